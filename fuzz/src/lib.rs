@@ -2,10 +2,10 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
+use guprof_tools::files::{Data, Recording};
 use guprof_tools::model::{Model, Naming, Selection};
-use guprof_tools::read::{Data, Recording};
+use guprof_tools::reports;
 use guprof_tools::symbols::Executable;
-use guprof_tools::{visual, write};
 use std::io::sink;
 
 /// Where the text of the tests' fixtures starts.
@@ -39,19 +39,20 @@ pub fn report(data: Data) {
     let kernel = Executable::parse("kernel", listing.into()).expect("the listing is sound");
     let recording = Recording { name: "profile".into(), data, warnings: Vec::new() };
     let Ok(model) = Model::new(kernel, recording, &Naming::default()) else { return };
-    let (view, out, options, all) = (&model.view(None), &mut sink(), &write::Options::default(), &Selection::default());
-    let sections = write::text::Sections { flat: Some(Default::default()), graph: Some(Default::default()) };
+    let (view, out, options, all) =
+        (&model.view(None), &mut sink(), &reports::Options::default(), &Selection::default());
+    let sections = reports::text::Sections { flat: Some(Default::default()), graph: Some(Default::default()) };
     // A refusal is as good as a report.
-    _ = write::text::write(out, view, &sections, options);
-    _ = write::tree::write(out, view, Default::default(), options);
-    _ = write::json::write(out, view, all, options);
-    _ = write::folded::write(out, view);
-    _ = write::callgrind::write(out, view);
-    _ = visual::svg::write(out, view);
-    _ = visual::chrome::write(out, view);
-    _ = visual::replay::write(out, view, None, None, options);
-    _ = visual::latency::write(out, view, options);
-    _ = write::gnu::write(out, view, None);
-    _ = write::pprof::write(out, view);
-    _ = visual::html::write(out, view, all);
+    _ = reports::text::write(out, view, &sections, options);
+    _ = reports::tree::write(out, view, Default::default(), options);
+    _ = reports::json::write(out, view, all, options);
+    _ = reports::folded::write(out, view);
+    _ = reports::callgrind::write(out, view);
+    _ = reports::svg::write(out, view);
+    _ = reports::chrome::write(out, view);
+    _ = reports::replay::write(out, view, None, None, options);
+    _ = reports::latency::write(out, view, options);
+    _ = reports::gnu::write(out, view, None);
+    _ = reports::pprof::write(out, view);
+    _ = reports::html::write(out, view, all);
 }

@@ -8,7 +8,7 @@ mod profiler;
 
 use guprof::profile::Profile;
 use guprof::{Console, kgmon, wire};
-use guprof_tools::kgmon::Log;
+use guprof_tools::sources::kgmon::Log;
 use profiler::MockProfiler;
 use std::sync::LazyLock;
 

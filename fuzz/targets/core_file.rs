@@ -38,7 +38,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let Sound { folder, file, bytes, places } = &*SOUND;
     let changes = || guprof_fuzz::changes(input, places);
     changes().for_each(|(at, new)| file.write_all_at(&new, at as u64).unwrap());
-    let found = guprof_tools::kgmon::read_regions(&folder.join("core"), &folder.join("kernel"), MAGIC);
+    let found = guprof_tools::sources::kgmon::read_regions(&folder.join("core"), &folder.join("kernel"), MAGIC);
     assert!(found.map_or(changes().count() > 0, |regions| regions.memory.starts_with(&MAGIC)));
     changes().for_each(|(at, _)| file.write_all_at(&bytes[at..at + 4], at as u64).unwrap());
 });

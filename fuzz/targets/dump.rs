@@ -3,8 +3,8 @@
 #![no_main]
 
 use guprof::profile::Profile;
-use guprof_tools::read::{Data, Gmon, Hints};
-use guprof_tools::store::gmon;
+use guprof_tools::files::gmon;
+use guprof_tools::files::{Data, Gmon, Hints};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let Ok(profile) = Profile::decode(input) else { return };

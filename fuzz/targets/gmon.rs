@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use guprof_tools::read::{Counter, Data, Gmon, Hints};
+use guprof_tools::files::{Counter, Data, Gmon, Hints};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     for (pointer_bytes, counter) in [(8, None), (4, None), (8, Some(Counter::I64)), (4, Some(Counter::U8))] {

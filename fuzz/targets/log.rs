@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use guprof_tools::kgmon::Log;
+use guprof_tools::sources::kgmon::Log;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let text = guprof_fuzz::with_frames(input);

@@ -125,7 +125,7 @@ fn make_files(folder: &Path, functions: u64) -> Result<()> {
             unattached: false,
         };
         let profile = Profile { header, skipped: Vec::new(), marks: Default::default(), cpus: vec![cpu] };
-        guprof_tools::store::save(&folder.join(file), &profile.encode(), 0)?;
+        guprof_tools::files::store::save(&folder.join(file), &profile.encode(), 0)?;
     }
     Ok(())
 }

@@ -4,7 +4,7 @@
 mod subject;
 mod support;
 
-use guprof_tools::cargo::recipe::Level;
+use guprof_tools::sources::build::recipe::Level;
 use guprof_tools::symbols::Executable;
 use subject::{Subject, build_hosted};
 

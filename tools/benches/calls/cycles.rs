@@ -5,7 +5,7 @@
 use crate::subject::{Subject, build_hosted};
 use crate::support::Scratch;
 use crate::{at_most, peers, quantile};
-use guprof_tools::cargo::recipe::Level;
+use guprof_tools::sources::build::recipe::Level;
 use std::collections::HashMap;
 use std::path::Path;
 

@@ -4,7 +4,7 @@
 
 use crate::subject::{Subject, build_hosted};
 use crate::{at_most, below, quantile};
-use guprof_tools::cargo::recipe::Level;
+use guprof_tools::sources::build::recipe::Level;
 use guprof_tools::symbols::Executable;
 
 const RECORDINGS: usize = 201;

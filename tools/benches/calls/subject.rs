@@ -2,8 +2,8 @@
 
 use crate::support::{root, succeed};
 use guprof::profile::Profile;
-use guprof_tools::cargo::recipe::{BOOTSTRAP, Level};
-use guprof_tools::kgmon::Log;
+use guprof_tools::sources::build::recipe::{BOOTSTRAP, Level};
+use guprof_tools::sources::kgmon::Log;
 use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};

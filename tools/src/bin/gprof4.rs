@@ -1,5 +1,5 @@
 //! `gprof4`: turns a kernel's profile into a report.
 
 fn main() -> std::process::ExitCode {
-    guprof_tools::gprof4::main()
+    guprof_tools::commands::gprof4::main()
 }

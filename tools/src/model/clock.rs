@@ -1,6 +1,6 @@
 //! What a tick is, and the units that ticks are shown in.
 
-use crate::read::Gmon;
+use crate::files::Gmon;
 use guprof::dump::{Header, Source};
 
 /// What one tick stands for.

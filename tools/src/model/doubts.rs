@@ -2,7 +2,6 @@
 
 use super::rows::UNKNOWN;
 use super::{RowId, RowKind, Selection, Tick, View};
-use crate::write::counted;
 use guprof::dump::{Losses, Machine, Totals};
 use guprof::profile::Profile;
 
@@ -47,6 +46,12 @@ pub(super) fn gather(view: &mut View, selection: &Selection) {
                     with no call for it.";
         view.notes.push(note.into());
     }
+}
+
+/// A count with its noun: "1 row", "2 rows".
+pub(crate) fn counted(count: impl std::fmt::Display, noun: &str) -> String {
+    let count = count.to_string();
+    format!("{count} {noun}{}", if count == "1" { "" } else { "s" })
 }
 
 /// Keeps the sentences whose condition holds.

@@ -10,22 +10,27 @@ mod diff;
 mod doubts;
 mod guess;
 mod measured;
+mod open;
 mod paths;
 mod propagate;
 mod resolve;
 mod rows;
 mod sites;
+mod sum;
+pub mod timeline;
 mod tree;
 mod view;
 
 pub use clock::{Clock, Tick, Unit, decimal};
 pub use diff::{Change, Diff, Status};
+pub(crate) use doubts::counted;
+pub use open::{Reading, open};
 pub use rows::{Grouping, Naming, Row, RowId, RowKind};
 pub use sites::{CallSite, Line};
 pub use tree::{Tree, TreeNode};
 pub use view::{Arc, Cost, Cycle, Rest, Selection, View};
 
-use crate::read::{Data, Recording};
+use crate::files::{Data, Recording};
 use crate::symbols::{Executable, is_called};
 use anyhow::{Result, ensure};
 use guprof::profile::Profile;

@@ -2,7 +2,7 @@
 
 use super::rows::Rows;
 use super::{Clock, Model, Naming, RowId, RowKind};
-use crate::read::{Data, Gmon, Recording};
+use crate::files::{Data, Gmon, Recording};
 use crate::symbols::Executable;
 use anyhow::{Result, bail};
 use guprof::dump::{BUCKET_BYTES, NodeKind, Source};

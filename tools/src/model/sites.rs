@@ -1,7 +1,7 @@
 //! Time by place in the source: by line for a histogram, and by call site for a call tree.
 
 use super::{RowId, View};
-use crate::read::Data;
+use crate::files::Data;
 use crate::symbols::{Lines, Position};
 use guprof::dump::{BUCKET_BYTES, NodeKind};
 use std::collections::BTreeMap;

@@ -227,7 +227,7 @@ impl Cost {
 impl Arc {
     /// Sorts arcs, and sums those with the same two ends.
     pub(super) fn merge(arcs: &mut Vec<Arc>) {
-        crate::read::merge_by_key(
+        crate::files::merge_by_key(
             arcs,
             |arc| (arc.caller, arc.callee),
             |kept, next| {

@@ -2,12 +2,8 @@
 
 use super::table::{Contents, Entry};
 use anyhow::Result;
-use object::{BinaryFormat, File, FileKind, Object, ObjectSection, ObjectSymbol, SectionFlags, SectionKind};
+use object::{BinaryFormat, File, Object, ObjectSection, ObjectSymbol, SectionFlags, SectionKind};
 use object::{SymbolFlags, SymbolKind};
-
-pub(super) fn is_binary(bytes: &[u8]) -> bool {
-    bytes.starts_with(b"\x7fELF") || bytes.starts_with(b"MZ") || FileKind::parse(bytes) == Ok(FileKind::Coff)
-}
 
 /// Parses a file, or the COFF image that DJGPP puts behind a DOS program.
 pub(super) fn parse(bytes: &[u8]) -> object::Result<File<'_>> {

@@ -58,11 +58,11 @@ impl Executable {
 
     /// Reads the bytes of a file that messages call `name`. The result may have no symbols.
     pub fn parse(name: &str, bytes: Vec<u8>) -> Result<Self> {
-        let (contents, image) = if binary::is_binary(&bytes) {
+        let (contents, image) = if crate::files::is_executable(&bytes) {
             (binary::read(&bytes).with_context(|| format!("{name} is a damaged or truncated executable"))?, bytes)
         } else if let Some(contents) = listing::read(&bytes) {
             (contents, Vec::new())
-        } else if crate::read::is_profile(&bytes) {
+        } else if crate::files::is_profile(&bytes) {
             bail!("{name} is a profile, not a kernel; the kernel comes first, then the profile");
         } else {
             bail!("{name} is not an ELF or PE/COFF file, nor a listing from nm; give the kernel that was profiled");
@@ -70,11 +70,6 @@ impl Executable {
         let table::Contents { entries, pointer_bytes, is_djgpp, anchor, build_id } = contents;
         let symbols = Symbols::new(entries);
         Ok(Self { name: name.into(), symbols, pointer_bytes, is_djgpp, anchor, build_id, image, debug_image: None })
-    }
-
-    /// Whether these bytes start as an ELF or PE/COFF file does.
-    pub fn is_binary(bytes: &[u8]) -> bool {
-        binary::is_binary(bytes)
     }
 
     /// The linker's build id.
@@ -89,7 +84,7 @@ impl Executable {
     }
 
     fn read(path: &Path) -> Result<Self> {
-        Self::parse(&path.display().to_string(), crate::read::file(path)?)
+        Self::parse(&path.display().to_string(), crate::files::file(path)?)
     }
 
     fn take_symbols(&mut self, other: Self) -> Result<()> {

@@ -121,9 +121,9 @@ fn a_saved_sum_of_any_layout_reads_as_its_parts_do() {
 
 #[test]
 fn no_cut_or_changed_byte_crashes_a_reader() {
+    use guprof_tools::files::{Data, Gmon, Hints, Recording};
     use guprof_tools::model::{Model, Naming};
-    use guprof_tools::read::{Data, Gmon, Hints, Recording};
-    use guprof_tools::{symbols::Executable, write};
+    use guprof_tools::{reports, symbols::Executable};
     let listing = program(8).read("kernel");
     let mut accepted = 0;
     for file in [gnu(8), old_bsd(8, 24), bsd(8, -64, 8, [1, 2, 3, 4])] {
@@ -138,9 +138,9 @@ fn no_cut_or_changed_byte_crashes_a_reader() {
             };
             let (view, out, options) = (model.view(None), &mut std::io::sink(), Default::default());
             assert_eq!(view.costs.iter().map(|cost| cost.own).sum::<i64>(), view.elapsed);
-            let sections = write::text::Sections { flat: Some(Default::default()), graph: Some(Default::default()) };
-            write::text::write(out, &view, &sections, &options).unwrap();
-            write::tree::write(out, &view, Default::default(), &options).unwrap();
+            let sections = reports::text::Sections { flat: Some(Default::default()), graph: Some(Default::default()) };
+            reports::text::write(out, &view, &sections, &options).unwrap();
+            reports::tree::write(out, &view, Default::default(), &options).unwrap();
             accepted += 1;
         }
     }

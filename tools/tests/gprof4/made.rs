@@ -199,7 +199,7 @@ impl Run<'_> {
 
     pub fn save_as_it_is(&self, name: &str) {
         let slide = self.profile.header.anchor.wrapping_sub(TEXT);
-        guprof_tools::store::save(&self.kernel.scratch.path(name), &self.profile.encode(), slide).unwrap();
+        guprof_tools::files::store::save(&self.kernel.scratch.path(name), &self.profile.encode(), slide).unwrap();
     }
 }
 

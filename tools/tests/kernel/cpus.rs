@@ -4,7 +4,7 @@ use crate::load::repeat_during;
 use crate::reading::{FIB_20_CALLS, assert_no_losses, list, paths_to, profile};
 use crate::support::{Booted, Level, Scratch, succeed};
 use guprof::profile::Profile;
-use guprof_tools::store::{Companion, load_companion};
+use guprof_tools::files::store::{Companion, load_companion};
 use serde_json::Value;
 
 #[test]

@@ -148,7 +148,7 @@ fn the_reset_waits_until_the_files_are_whole() {
 fn a_full_disk_or_a_bad_folder_loses_nothing() {
     let (earlier, data) = (profile(10, 8), profile(3000, 9));
     let mock = Mock::new(&data);
-    guprof_tools::store::save(&mock.scratch.path("gmon.out"), &earlier.encode(), 0).unwrap();
+    guprof_tools::files::store::save(&mock.scratch.path("gmon.out"), &earlier.encode(), 0).unwrap();
 
     // A limit on file size fails a write as a full disk does, and needs no privilege.
     let kgmon = mock.kgmon("-pr");

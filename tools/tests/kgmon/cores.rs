@@ -3,7 +3,7 @@
 use crate::machine::{DESCRIPTOR, HIGH, MAGIC, Machine, PAGE, expected, link, scattered};
 use crate::sample::assert_has;
 use crate::support::{Scratch, fail};
-use guprof_tools::kgmon::{Regions, read_regions};
+use guprof_tools::sources::kgmon::{Regions, read_regions};
 use std::fs;
 
 fn read(scratch: &Scratch, core: &[u8]) -> Result<Regions, String> {

@@ -4,7 +4,7 @@ use crate::sample::{TEXT, assert_has, listing, load, node, profile};
 use crate::support::{Scratch, root, succeed};
 use guprof::dump::{Event, EventKind, Frozen, Losses, Node, NodeKind, Samples, Source, TraceWindow, Unplaced};
 use guprof::profile::{Profile, Trace};
-use guprof_tools::store::{self, Companion, companion, gmon};
+use guprof_tools::files::store::{self, Companion, companion, gmon};
 use std::fs;
 
 fn field(file: &[u8], at: usize, len: usize) -> i64 {

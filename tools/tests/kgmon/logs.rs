@@ -6,7 +6,7 @@ use crate::sample::{assert_has, listing, profile, saved};
 use crate::support::{Scratch, fail, succeed, text};
 use guprof::profile::Profile;
 use guprof::wire::Summary;
-use guprof_tools::kgmon::Log;
+use guprof_tools::sources::kgmon::Log;
 use std::fs;
 use std::io::Write;
 use std::os::unix::net::UnixListener;

@@ -1,6 +1,6 @@
 //! A made-up machine with a kernel in it, and its core as QEMU would write it. The core fuzzer starts from it too.
 
-use guprof_tools::kgmon::Regions;
+use guprof_tools::sources::kgmon::Regions;
 use std::fs;
 use std::path::Path;
 use std::process::Command;

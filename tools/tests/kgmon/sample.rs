@@ -3,7 +3,7 @@
 use crate::support::Scratch;
 use guprof::dump::{BuildId, Header, Machine, Node, NodeKind, Source, Totals};
 use guprof::profile::{Cpu, Profile};
-use guprof_tools::store::{Companion, load_companion};
+use guprof_tools::files::store::{Companion, load_companion};
 use std::fs;
 use std::path::Path;
 

@@ -4,7 +4,7 @@ use crate::mock::{Mock, Shell};
 use crate::relay::{Faults, Relay};
 use crate::sample::{assert_has, listing, load, profile};
 use crate::support::{PATIENCE, fail, succeed, text};
-use guprof_tools::kgmon::{Address, Limits, Recording, Session};
+use guprof_tools::sources::kgmon::{Address, Limits, Recording, Session};
 use std::path::Path;
 
 fn mock() -> Mock {

@@ -7,7 +7,7 @@ use std::process::Command;
 
 #[test]
 fn every_subcommand_has_examples() {
-    for subcommand in guprof_tools::cargo::command().get_subcommands() {
+    for subcommand in guprof_tools::commands::guprof::command().get_subcommands() {
         let name = subcommand.get_name();
         let help = succeed(tool("cargo-guprof").args(["guprof", name, "--help"]));
         assert_has(&help, &[&format!("Usage: cargo guprof {name}"), &format!("Examples:\n  cargo guprof {name}")]);

@@ -4,7 +4,7 @@ use crate::lab::{Lab, assert_has};
 use crate::support::{Level, kernel, succeed};
 use guprof::dump::Source;
 use guprof::profile::Profile;
-use guprof_tools::store::{Companion, load_companion};
+use guprof_tools::files::store::{Companion, load_companion};
 use std::fs;
 
 fn profile(lab: &Lab, name: &str) -> Profile {

@@ -113,7 +113,7 @@ impl Made {
             unattached: false,
         };
         let profile = Profile { header, skipped: Vec::new(), marks: self.marks.clone(), cpus: self.cpus.clone() };
-        guprof_tools::store::save(&folder.join(format!("{name}.out")), &profile.encode(), 0).unwrap();
+        guprof_tools::files::store::save(&folder.join(format!("{name}.out")), &profile.encode(), 0).unwrap();
     }
 
     fn current(&mut self) -> &mut Cpu {

@@ -1,0 +1,111 @@
+//! The values of `--format`, and the writer of each.
+
+use super::arguments::Arguments;
+use crate::model::{Diff, Selection, View};
+use crate::reports;
+use anyhow::{Result, bail};
+use std::io::Write;
+
+/// What gprof4 writes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    /// gprof's flat profile and call graph
+    #[default]
+    Text,
+    /// The call hierarchy, indented
+    Tree,
+    /// Every number, in ticks, for scripts
+    Json,
+    /// A gmon.out for unmodified GNU gprof
+    Gnu,
+    /// Folded stacks, for flame graph tools
+    Folded,
+    /// For `go tool pprof`
+    Pprof,
+    /// For KCachegrind and callgrind_annotate
+    Callgrind,
+    /// A flame graph
+    Svg,
+    /// One page for a browser: flame graph, table, callers and callees, timeline and latencies
+    Html,
+    /// A trace as Trace Event JSON, for Perfetto and speedscope
+    Chrome,
+    /// A trace as indented calls, with their durations
+    Replay,
+    /// From a trace, each function's min, median, p99 and max, and its slowest call
+    Latency,
+}
+
+impl Format {
+    /// Whether another program reads it. That may never show a warning, so standard error gets them too.
+    pub(super) fn is_export(self) -> bool {
+        matches!(self, Self::Gnu | Self::Folded | Self::Pprof | Self::Callgrind | Self::Chrome)
+    }
+
+    /// Whether it would garble a terminal.
+    pub(super) fn is_binary(self) -> bool {
+        matches!(self, Self::Gnu | Self::Pprof)
+    }
+}
+
+/// Writes a view that was made with `selection`. Returns the warnings that are the format's own.
+pub(super) fn write(
+    out: &mut dyn Write,
+    view: &View,
+    selection: &Selection,
+    arguments: &Arguments,
+) -> Result<Vec<String>> {
+    let options = arguments.options();
+    match arguments.format {
+        Format::Text => {
+            let sections = arguments.sections(view.model)?;
+            each_view(out, view, selection, arguments, |out, view| {
+                reports::text::write(out, view, &sections, &options)
+            })?;
+        }
+        Format::Tree => {
+            let shape = arguments.shape();
+            each_view(out, view, selection, arguments, |out, view| reports::tree::write(out, view, shape, &options))?;
+        }
+        Format::Json => reports::json::write(out, view, selection, &options)?,
+        Format::Gnu => return reports::gnu::write(out, view, arguments.output.as_deref()),
+        Format::Folded => return reports::folded::write(out, view),
+        Format::Pprof => return reports::pprof::write(out, view),
+        Format::Callgrind => return reports::callgrind::write(out, view),
+        Format::Svg => reports::svg::write(out, view)?,
+        Format::Html => reports::html::write(out, view, selection)?,
+        Format::Chrome => return reports::chrome::write(out, view),
+        Format::Replay => reports::replay::write(out, view, arguments.slowest.as_deref(), arguments.depth, &options)?,
+        Format::Latency => reports::latency::write(out, view, &options)?,
+    }
+    Ok(Vec::new())
+}
+
+/// Writes a comparison.
+pub(super) fn write_diff(out: &mut dyn Write, diff: &Diff, arguments: &Arguments) -> Result<()> {
+    match arguments.format {
+        Format::Text => reports::diff::text(out, diff, &arguments.options()),
+        Format::Json => reports::diff::json(out, diff, &arguments.options()),
+        Format::Svg => reports::svg::write_diff(out, diff),
+        _ => bail!("--diff writes --format text, json or svg"),
+    }
+}
+
+/// Writes the view, or with `--per-cpu` one for each CPU.
+fn each_view(
+    out: &mut dyn Write,
+    view: &View,
+    selection: &Selection,
+    arguments: &Arguments,
+    write: impl Fn(&mut dyn Write, &View) -> Result<()>,
+) -> Result<()> {
+    if !arguments.per_cpu {
+        return write(out, view);
+    }
+    view.model.cpus().into_iter().enumerate().try_for_each(|(index, cpu)| {
+        if index > 0 {
+            writeln!(out, "\n{}\n", "=".repeat(79))?;
+        }
+        write(out, &view.model.select(&Selection { cpu: Some(cpu), ..selection.clone() }))
+    })
+}

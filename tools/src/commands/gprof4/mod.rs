@@ -1,0 +1,121 @@
+//! `gprof4`: reads a kernel and its profiles, and writes a report, an export or a comparison.
+
+mod arguments;
+mod choice;
+mod format;
+mod getopt;
+mod output;
+
+pub use arguments::Arguments;
+
+use crate::files::Data;
+use crate::files::{gmon, store};
+use crate::model;
+use crate::model::{Diff, Model, decimal};
+use crate::symbols::{Executable, printable};
+use anyhow::{Result, ensure};
+use clap::{CommandFactory, Parser};
+use std::io::{IsTerminal, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+/// The exit status when `--fail-over` finds a regression.
+const REGRESSION: u8 = 3;
+
+/// The command line, for the man page and the shell completions.
+pub fn command() -> clap::Command {
+    Arguments::command()
+}
+
+/// Runs the command.
+pub fn main() -> ExitCode {
+    let mut command = command();
+    let arguments = Arguments::parse_from(getopt::normalise(&command, std::env::args_os()));
+    if let Some(fault) = arguments.misplaced() {
+        command.error(clap::error::ErrorKind::ArgumentConflict, fault).exit();
+    }
+    run(&arguments).unwrap_or_else(|error| {
+        say(&format!("{error:#}"));
+        ExitCode::FAILURE
+    })
+}
+
+/// Writes a line to standard error, which may be a closed pipe too.
+fn say(text: &str) {
+    let _ = writeln!(std::io::stderr(), "gprof4: {}", printable(text));
+}
+
+fn run(arguments: &Arguments) -> Result<ExitCode> {
+    let default = [PathBuf::from("gmon.out")];
+    let profiles = if arguments.profiles.is_empty() { &default } else { &arguments.profiles[..] };
+    match &arguments.output {
+        Some(path) => output::check_apart(path, profiles.iter().chain([&arguments.kernel]).chain(&arguments.symbols))?,
+        None => ensure!(
+            !arguments.format.is_binary() || !std::io::stdout().is_terminal(),
+            "this format is binary, so it is not written to a terminal; give -o FILE"
+        ),
+    }
+    match profiles {
+        [old, new] if arguments.diff => compare(arguments, [(&arguments.kernel, old), (&arguments.kernel, new)]),
+        [old, kernel, new] if arguments.diff => compare(arguments, [(&arguments.kernel, old), (kernel, new)]),
+        _ => report(arguments, profiles).map(|()| ExitCode::SUCCESS),
+    }
+}
+
+fn load(arguments: &Arguments, kernel: &Path, profiles: &[PathBuf]) -> Result<Model> {
+    let executable = Executable::open_with(kernel, arguments.symbols.as_deref())?;
+    if arguments.lines {
+        ensure!(
+            !executable.lines()?.is_empty(),
+            "{} has no line table for --lines; build it with debug information, or give its debug file with -S",
+            executable.name
+        );
+    }
+    let recording = model::open(&executable, profiles, arguments.reading())?;
+    Model::new(executable, recording, &arguments.naming())
+}
+
+fn report(arguments: &Arguments, profiles: &[PathBuf]) -> Result<()> {
+    let model = load(arguments, &arguments.kernel, profiles)?;
+    let selection = arguments.selection(&model)?;
+    if arguments.sum {
+        save_sum(&model, Path::new("gmon.sum"))?;
+    }
+    let view = model.select(&selection);
+    let own = output::deliver(arguments.output.as_deref(), |out| format::write(out, &view, &selection, arguments))?;
+    let shared = view.warnings.iter().filter(|_| arguments.format.is_export());
+    shared.chain(own.iter().flatten()).for_each(|warning| say(&format!("warning: {warning}")));
+    Ok(())
+}
+
+fn save_sum(model: &Model, path: &Path) -> Result<()> {
+    match model.data() {
+        Data::Dump(profile) => store::save(path, &profile.encode(), model.slide).map(drop),
+        Data::Gmon(gmon) => {
+            let mut gmon = gmon.clone();
+            gmon.merge_repeats();
+            output::deliver(Some(path), |out| gmon::write(out, &gmon, model.executable.pointer_bytes)).map(drop)
+        }
+    }
+}
+
+fn compare(arguments: &Arguments, runs: [(&PathBuf, &PathBuf); 2]) -> Result<ExitCode> {
+    let [old, new] = runs.map(|(kernel, profile)| load(arguments, kernel, std::slice::from_ref(profile)));
+    let (old, new) = (old?, new?);
+    let (old, new) = (old.select(&arguments.selection(&old)?), new.select(&arguments.selection(&new)?));
+    let diff = Diff::new(&old, &new)?;
+    output::deliver(arguments.output.as_deref(), |out| format::write_diff(out, &diff, arguments))?;
+
+    let Some(limit) = arguments.fail_over else { return Ok(ExitCode::SUCCESS) };
+    // A gate that passes because nothing was measured would hide every regression.
+    for view in [&old, &new] {
+        ensure!(view.work() > 0, "{} holds no work, so --fail-over has nothing to compare", view.model.name());
+    }
+    match diff.percent().filter(|&percent| percent > limit) {
+        Some(percent) => {
+            say(&format!("regression: the work grew by {}%, which is over the limit of {limit}%", decimal(percent)));
+            Ok(ExitCode::from(REGRESSION))
+        }
+        None => Ok(ExitCode::SUCCESS),
+    }
+}

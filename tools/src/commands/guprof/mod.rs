@@ -1,0 +1,85 @@
+//! `cargo guprof`: builds a kernel for profiling, boots it under QEMU, and records a profile.
+
+mod boot;
+mod build;
+mod doctor;
+mod guest;
+mod manuals;
+mod record;
+
+use crate::sources::{build::wrapper, signals, tell};
+use anyhow::Result;
+use clap::{CommandFactory, Parser};
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+const EXAMPLES: &str = "\
+Examples:
+  kernel=$(cargo guprof build --release)             Build, and keep the path
+  cargo guprof doctor $kernel                        Check the tools and the kernel
+  cargo guprof record $kernel --run 'run_test all'   Boot, profile one line, power off
+  gprof4 $kernel                                     Read the profile
+
+Exit status: 0; 20 for a kernel with no profiler; 2 for a wrong command line; otherwise 1.";
+
+/// Builds a kernel for profiling, boots it under QEMU, and records a profile
+#[derive(Debug, Parser)]
+#[command(name = "cargo-guprof", bin_name = "cargo guprof", version, after_help = EXAMPLES)]
+#[command(max_term_width = 120)]
+enum Cli {
+    /// Build the kernel with sleds, and print its path
+    #[command(after_help = build::EXAMPLES)]
+    Build(build::Build),
+    /// Boot a kernel under QEMU, with its console here and a port for kgmon
+    #[command(after_help = boot::EXAMPLES)]
+    Boot(boot::Boot),
+    /// Boot a kernel, profile it, save the profile and power off
+    #[command(after_help = record::EXAMPLES)]
+    Record(Box<record::Record>),
+    /// Check the toolchain, QEMU and a kernel, and give the remedy for each lack
+    #[command(after_help = doctor::EXAMPLES)]
+    Doctor(doctor::Doctor),
+    /// Run clippy on the kernel as `build` would compile it
+    #[command(after_help = build::CLIPPY_EXAMPLES)]
+    Clippy(build::Build),
+    /// Write the man pages and shell completions of cargo guprof, kgmon and gprof4
+    #[command(after_help = manuals::EXAMPLES)]
+    Manuals(manuals::Manuals),
+}
+
+/// The command line, for the man page and completions.
+pub fn command() -> clap::Command {
+    Cli::command()
+}
+
+/// Runs the command.
+pub fn main() -> ExitCode {
+    let result = run(std::env::args_os().collect());
+    signals::obey();
+    let Err(error) = result else { return ExitCode::SUCCESS };
+    tell(format_args!("{error:#}"));
+    crate::sources::kgmon::exit_status(&error).into()
+}
+
+fn run(mut arguments: Vec<OsString>) -> Result<()> {
+    // Cargo passes the subcommand's name first; a user who runs cargo-guprof directly need not.
+    if arguments.get(1).is_some_and(|word| word == "guprof") {
+        arguments.remove(1);
+    } else {
+        wrapper::take_over(arguments.get(1..).unwrap_or_default())?;
+    }
+    let has = |flag: &str| arguments.iter().any(|word| word == flag);
+    let has_separator = has("--");
+    // After the first of cargo's flags, clap would pass these on too.
+    if arguments.get(1).is_some_and(|word| word == "build" || word == "clippy") && (has("--help") || has("-h")) {
+        arguments.splice(2.., ["--help".into()]);
+    }
+    match Cli::parse_from(arguments) {
+        Cli::Build(build) => build.run(),
+        Cli::Boot(boot) => boot.run(),
+        Cli::Record(record) => record.run(),
+        Cli::Doctor(doctor) => doctor.run(),
+        Cli::Clippy(build) => build.clippy(has_separator),
+        Cli::Manuals(manuals) => manuals.run(),
+    }
+}

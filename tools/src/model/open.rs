@@ -1,0 +1,62 @@
+//! From the paths that a user gave to one recording.
+
+use super::sum;
+use crate::files::store::{self, Companion};
+use crate::files::{Counter, Data, Gmon, Hints, Recording, file, is_profile};
+use crate::symbols::Executable;
+use anyhow::{Context, Result, ensure};
+use std::path::{Path, PathBuf};
+
+/// DJGPP samples at the rate of the PC's timer.
+const DJGPP_RATE: f64 = 18.2;
+
+/// What a user may say about how to read profiles.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Reading {
+    /// The type of the bins, for a file that does not state it.
+    pub counter: Option<Counter>,
+    /// Ticks a second, for a file that does not state it.
+    pub rate: Option<f64>,
+    /// Companion files are left unread.
+    pub ignore_companion: bool,
+}
+
+/// Reads and sums profiles of `executable`.
+pub fn open(executable: &Executable, paths: &[PathBuf], reading: Reading) -> Result<Recording> {
+    let (first, others) = paths.split_first().context("no profile was given")?;
+    let mut total = open_one(executable, first, reading)?;
+    for path in others {
+        let next = open_one(executable, path, reading)?;
+        let failure = format!("cannot sum {} and {}", first.display(), next.name);
+        sum::add(&mut total, next).context(failure)?;
+    }
+    if !others.is_empty() {
+        total.name = format!("the sum of {} profiles", paths.len());
+    }
+    Ok(total)
+}
+
+fn open_one(executable: &Executable, path: &Path, reading: Reading) -> Result<Recording> {
+    let (name, bytes) = (path.display().to_string(), file(path)?);
+    ensure!(
+        is_profile(&bytes) || !bytes.windows(7).take(1 << 16).any(|text| text == b"guprof>"),
+        "{name} is a terminal log, not a profile; take the dump out of it with `kgmon -p -M {name} -N {}`",
+        executable.name
+    );
+    let hints = Hints { pointer_bytes: executable.pointer_bytes, counter: reading.counter };
+    let mut gmon = Gmon::parse(&bytes, hints).with_context(|| format!("cannot use {name}"))?;
+    let mut warnings = Vec::new();
+    match if reading.ignore_companion { Companion::Missing } else { store::load_companion(path, &bytes)? } {
+        Companion::Found(profile) => return Ok(Recording { name, data: Data::Dump(*profile), warnings }),
+        Companion::Stale => warnings.push(format!(
+            "The companion file {} is stale: it was written with another {name}, so it is ignored. Copy the two \
+             files together, or dump again.",
+            store::companion_path(path).display()
+        )),
+        Companion::Missing => {}
+    }
+    if gmon.rate == 0.0 {
+        gmon.rate = reading.rate.unwrap_or(if executable.is_djgpp { DJGPP_RATE } else { 0.0 });
+    }
+    Ok(Recording { name, data: Data::Gmon(gmon), warnings })
+}

@@ -1,0 +1,185 @@
+//! Adds one profile to another, with no loss.
+
+use crate::files::{Data, Gmon, Recording, merge_by_key};
+use crate::model::Clock;
+use anyhow::{Result, bail, ensure};
+use guprof::dump::{BuildId, Losses, Machine, Node, Source, Totals};
+use guprof::profile::{Cpu, Profile};
+use std::collections::HashMap;
+
+/// One clock's rate is measured anew at each boot. Rates that differ by more than this share are two clocks.
+const RATE_TOLERANCE: f64 = 0.02;
+
+pub(super) fn add(total: &mut Recording, next: Recording) -> Result<()> {
+    total.warnings.extend(next.warnings);
+    match (&mut total.data, next.data) {
+        (Data::Gmon(sum), Data::Gmon(gmon)) => add_gmon(sum, gmon),
+        (Data::Dump(sum), Data::Dump(profile)) => add_dump(sum, profile, &mut total.warnings),
+        _ => bail!(
+            "only one of them has its companion file; put the other's beside it, or sum both without theirs by \
+             giving --no-companion"
+        ),
+    }
+}
+
+fn check_clocks(ours: &Clock, theirs: &Clock) -> Result<()> {
+    let is_counted = ours.tick == crate::model::Tick::Instructions;
+    let is_near = (ours.per_second - theirs.per_second).abs() <= ours.per_second * RATE_TOLERANCE;
+    let is_same_rate = ours.per_second == theirs.per_second || is_counted || (is_near && ours.per_second >= 1e6);
+    ensure!(
+        ours.tick == theirs.tick && is_same_rate,
+        "they have different clocks, {} and {}; record both the same way",
+        ours.describe(),
+        theirs.describe()
+    );
+    Ok(())
+}
+
+fn add_gmon(sum: &mut Gmon, next: Gmon) -> Result<()> {
+    if sum.histograms.is_empty() {
+        (sum.rate, sum.dimension) = (next.rate, next.dimension.clone());
+    }
+    if !next.histograms.is_empty() {
+        check_clocks(&Clock::of_gmon(sum), &Clock::of_gmon(&next))?;
+    }
+    // A program's one histogram spans its text, so the span tells builds apart.
+    if let ([ours], [theirs]) = (&sum.histograms[..], &next.histograms[..]) {
+        ensure!(
+            ours.range == theirs.range && ours.bin_count == theirs.bin_count,
+            "they come from different builds: one has {} bins for {}, the other {} for {}; compare them \
+             with --diff",
+            ours.bin_count,
+            format_args!("{:#x} to {:#x}", ours.range.start, ours.range.end),
+            theirs.bin_count,
+            format_args!("{:#x} to {:#x}", theirs.range.start, theirs.range.end),
+        );
+    }
+    sum.histograms.extend(next.histograms);
+    sum.calls.extend(next.calls);
+    sum.check()?;
+    sum.merge_repeats();
+    Ok(())
+}
+
+fn add_dump(sum: &mut Profile, mut next: Profile, warnings: &mut Vec<String>) -> Result<()> {
+    relocate(&mut next, sum.header.anchor);
+    let (ours, theirs) = (sum.header, next.header);
+    ensure!(
+        ours.build == theirs.build,
+        "they come from different builds, {} and {}; compare them with --diff",
+        ours.build,
+        theirs.build
+    );
+    check_clocks(&Clock::of_dump(&ours), &Clock::of_dump(&theirs))?;
+    ensure!(
+        (ours.machine == Machine::Emulator) == (theirs.machine == Machine::Emulator),
+        "they have different clocks, an emulator's and a CPU's; record both the same way"
+    );
+    let mut warn = |holds: bool, text: &str| {
+        if holds && !warnings.iter().any(|said| said == text) {
+            warnings.push(text.into());
+        }
+    };
+    warn(
+        sum.skipped != next.skipped,
+        "The summed profiles had different filters, so some counts cover only some runs.",
+    );
+    let traces = sum.cpus.iter_mut().chain(&mut next.cpus).filter_map(|cpu| cpu.trace.take()).count();
+    warn(traces > 0, "A trace belongs to one run, so the sum has none.");
+
+    let [our_time, their_time] =
+        [&*sum, &next].map(|run| run.cpus.iter().map(|cpu| u128::from(cpu.totals.elapsed)).sum::<u128>().max(1));
+    let mean =
+        |a: u64, b: u64| ((u128::from(a) * our_time + u128::from(b) * their_time) / (our_time + their_time)) as u64;
+    if ours.source != Source::Samples {
+        sum.header.ticks_per_second = mean(ours.ticks_per_second, theirs.ticks_per_second);
+    }
+    sum.header.call_cost = mean(ours.call_cost, theirs.call_cost);
+    sum.header.starts = ours.starts.saturating_add(theirs.starts);
+    sum.header.rescued |= theirs.rescued;
+    sum.header.intruded |= theirs.intruded;
+    sum.header.unattached |= theirs.unattached;
+    if theirs.machine == Machine::VariantTsc {
+        sum.header.machine = Machine::VariantTsc;
+    }
+    sum.skipped.extend(next.skipped);
+    sum.skipped.sort_by_key(|range| (range.start, range.end));
+    sum.skipped.dedup();
+    sum.marks.extend(next.marks);
+    for cpu in next.cpus {
+        match sum.cpus.iter_mut().find(|own| own.totals.cpu == cpu.totals.cpu) {
+            Some(own) => add_cpu(own, cpu),
+            None => sum.cpus.push(cpu),
+        }
+    }
+    // Decoding checks the limit on totals.
+    *sum = Profile::decode(&sum.encode())?;
+    Ok(())
+}
+
+/// Moves every address, as if the kernel had been loaded with its anchor at `anchor`.
+fn relocate(profile: &mut Profile, anchor: u64) {
+    let distance = anchor.wrapping_sub(profile.header.anchor);
+    let shift = |address: &mut u64| *address = address.wrapping_add(distance);
+    if let BuildId::Text { start, .. } = &mut profile.header.build {
+        shift(start);
+    }
+    profile.skipped.iter_mut().flat_map(|range| [&mut range.start, &mut range.end]).for_each(shift);
+    let marks = std::mem::take(&mut profile.marks).into_iter();
+    profile.marks = marks.map(|(pc, name)| (pc.wrapping_add(distance), name)).collect();
+    for cpu in &mut profile.cpus {
+        for node in cpu.nodes.iter_mut().filter(|node| !node.kind.is_root()) {
+            shift(&mut node.pc);
+            if node.site != 0 {
+                shift(&mut node.site);
+            }
+        }
+        cpu.unplaced.iter_mut().for_each(|lost| shift(&mut lost.function));
+        cpu.samples.iter_mut().for_each(|samples| shift(&mut samples.pc));
+    }
+}
+
+/// Equal paths become one node, so that a running sum does not grow with the number of runs.
+fn add_cpu(sum: &mut Cpu, next: Cpu) {
+    add_totals(&mut sum.totals, &next.totals);
+    let key = |node: &Node| (node.kind as u8, node.parent, node.folded_into, node.pc, node.site);
+    let mut numbers: HashMap<_, u32> = sum.nodes.iter().map(key).zip(0..).collect();
+    let mut renumbered: Vec<u32> = Vec::with_capacity(next.nodes.len());
+    for node in next.nodes {
+        let [parent, folded_into] = [node.parent, node.folded_into].map(|old| Some(renumbered[old? as usize]));
+        let empty = Node { parent, folded_into, calls: 0, ticks: 0, ..node };
+        let number = *numbers.entry(key(&empty)).or_insert_with(|| {
+            sum.nodes.push(empty);
+            sum.nodes.len() as u32 - 1
+        });
+        sum.nodes[number as usize].calls += node.calls;
+        sum.nodes[number as usize].ticks += node.ticks;
+        renumbered.push(number);
+    }
+    sum.unplaced.extend(next.unplaced);
+    merge_by_key(
+        &mut sum.unplaced,
+        |lost| lost.function,
+        |kept, lost| {
+            kept.calls += lost.calls;
+            kept.ticks += lost.ticks;
+        },
+    );
+    sum.samples.extend(next.samples);
+    merge_by_key(&mut sum.samples, |samples| samples.pc, |kept, samples| kept.count += samples.count);
+}
+
+fn add_totals(sum: &mut Totals, next: &Totals) {
+    let Totals { cpu: _, elapsed, overhead, interrupts, switches, losses } = *next;
+    let Losses { resyncs, too_deep, clock_steps, unwrapped_interrupts, dropped_interrupts, dropped_samples } = losses;
+    sum.elapsed += elapsed;
+    sum.overhead += overhead;
+    sum.interrupts += interrupts;
+    sum.switches += switches;
+    sum.losses.resyncs += resyncs;
+    sum.losses.too_deep += too_deep;
+    sum.losses.clock_steps += clock_steps;
+    sum.losses.unwrapped_interrupts += unwrapped_interrupts;
+    sum.losses.dropped_interrupts += dropped_interrupts;
+    sum.losses.dropped_samples += dropped_samples;
+}

@@ -1,0 +1,221 @@
+//! The report for scripts. Keys may be added, but none is ever taken away or given another meaning.
+
+use super::Options;
+use crate::model::{RowId, Selection, View};
+use crate::symbols::{Lines, Position};
+use anyhow::Result;
+use guprof::dump::Machine;
+use serde::Serialize;
+use serde_json::{Number, Value, json};
+use std::io::Write;
+
+#[derive(Serialize)]
+struct Report<'a> {
+    ticks_per_second: Number,
+    clock: &'a str,
+    machine: Option<&'static str>,
+    build_id: Option<String>,
+    /// Whether inclusive times were measured, not estimated.
+    measured: bool,
+    call_cost: f64,
+    #[serde(flatten)]
+    numbers: Numbers<'a>,
+    cpus: Vec<Cpu<'a>>,
+    trace: Option<crate::reports::trace_json::Trace<'a>>,
+}
+
+#[derive(Serialize)]
+struct Numbers<'a> {
+    elapsed: i64,
+    overhead: i64,
+    warnings: Vec<String>,
+    notes: Vec<String>,
+    functions: Vec<Function<'a>>,
+    arcs: Vec<Arc>,
+    paths: Vec<Path<'a>>,
+    overhead_causes: Vec<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    lines: Option<Vec<Value>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    call_sites: Option<Vec<Value>>,
+}
+
+#[derive(Serialize)]
+struct Function<'a> {
+    id: RowId,
+    name: &'a str,
+    aliases: &'a [String],
+    kind: &'static str,
+    address: Option<u64>,
+    size: u64,
+    calls: u64,
+    recursive_calls: u64,
+    #[serde(rename = "self")]
+    own: i64,
+    inclusive: i64,
+    too_small: bool,
+    cycle: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    source: Option<Value>,
+}
+
+#[derive(Serialize)]
+struct Arc {
+    caller: Option<u64>,
+    callee: Option<u64>,
+    caller_id: Option<RowId>,
+    callee_id: RowId,
+    calls: u64,
+    inclusive: i64,
+}
+
+#[derive(Serialize)]
+struct Path<'a> {
+    name: &'a str,
+    id: RowId,
+    parent: Option<usize>,
+    calls: u64,
+    #[serde(rename = "self")]
+    own: i64,
+    inclusive: i64,
+}
+
+#[derive(Serialize)]
+struct Cpu<'a> {
+    cpu: u32,
+    elapsed: u64,
+    overhead: i64,
+    interrupts: u64,
+    switches: u64,
+    losses: Value,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    report: Option<Numbers<'a>>,
+}
+
+/// Writes a view that was made with `selection`.
+pub fn write(out: &mut dyn Write, view: &View, selection: &Selection, options: &Options) -> Result<()> {
+    let model = view.model;
+    let lines = options.lines.then(|| model.executable.lines()).transpose()?;
+    let recorded = model.profile().into_iter().flat_map(|profile| &profile.cpus);
+    let cpus = recorded.filter(|cpu| view.cpu.is_none_or(|number| number == cpu.totals.cpu)).map(|recorded| {
+        let (totals, lost) = (recorded.totals, recorded.totals.losses);
+        let losses = json!({
+            "resyncs": lost.resyncs,
+            "too_deep": lost.too_deep,
+            "clock_steps": lost.clock_steps,
+            "unwrapped_interrupts": lost.unwrapped_interrupts,
+            "dropped_interrupts": lost.dropped_interrupts,
+            "dropped_samples": lost.dropped_samples,
+            "unplaced_calls": recorded.unplaced.iter().map(|unplaced| unplaced.calls).sum::<u64>(),
+            "unplaced_ticks": recorded.unplaced.iter().map(|unplaced| unplaced.ticks).sum::<i64>(),
+        });
+        let own = || model.select(&Selection { cpu: Some(totals.cpu), ..selection.clone() });
+        let report = options.per_cpu.then(|| numbers(&own(), options, lines.as_ref()));
+        let guprof::dump::Totals { cpu, elapsed, overhead, interrupts, switches, .. } = totals;
+        Cpu { cpu, elapsed, overhead, interrupts, switches, losses, report }
+    });
+    let header = model.profile().map(|profile| profile.header);
+    let report = Report {
+        ticks_per_second: number(model.clock.per_second),
+        clock: model.clock.name(),
+        machine: header.map(|header| match header.machine {
+            Machine::InvariantTsc => "invariant-tsc",
+            Machine::VariantTsc => "variant-tsc",
+            Machine::Emulator => "emulator",
+        }),
+        build_id: header.map(|header| header.build.to_string()),
+        measured: model.is_measured(),
+        call_cost: model.clock.call_cost,
+        numbers: numbers(view, options, lines.as_ref()),
+        cpus: cpus.collect(),
+        trace: crate::reports::trace_json::Trace::new(view),
+    };
+    finish(out, &report)
+}
+
+fn numbers<'m>(view: &View<'m>, options: &Options, lines: Option<&Lines>) -> Numbers<'m> {
+    let rows = &view.model.rows;
+    let listed = options.rows(view);
+    let (shown, left_out) = options.cut(&listed);
+    let mut is_shown = vec![true; rows.len()];
+    left_out.iter().for_each(|&row| is_shown[row] = false);
+    let mut warnings = view.warnings.clone();
+    if !left_out.is_empty() {
+        let (count, ticks) = (left_out.len(), left_out.iter().map(|&row| view.costs[row].own).sum::<i64>());
+        warnings.push(format!("--top leaves out {count} rows with {ticks} ticks of self time, their arcs, and paths."));
+    }
+    let function = |&id: &RowId| {
+        let (row, cost) = (&rows[id], &view.costs[id]);
+        Function {
+            id,
+            name: &row.name,
+            aliases: &row.aliases,
+            kind: row.kind.name(),
+            address: row.address,
+            size: row.size,
+            calls: cost.calls,
+            recursive_calls: cost.recursive_calls,
+            own: cost.own,
+            inclusive: cost.inclusive,
+            too_small: cost.is_too_small,
+            cycle: cost.cycle.map(|index| index + 1),
+            source: lines.map(|lines| source(row.address.and_then(|address| lines.outermost_at(address)))),
+        }
+    };
+    let arcs = view.arcs.iter().filter(|arc| is_shown[arc.callee] && arc.caller.is_none_or(|row| is_shown[row]));
+    let arcs = arcs.map(|arc| Arc {
+        caller: arc.caller.and_then(|row| rows[row].address),
+        callee: rows[arc.callee].address,
+        caller_id: arc.caller,
+        callee_id: arc.callee,
+        calls: arc.calls,
+        inclusive: arc.inclusive,
+    });
+    let is_measured = view.model.is_measured();
+    let nodes = if is_measured && left_out.is_empty() { &view.tree().nodes[..] } else { &[] };
+    let paths = nodes.iter().map(|node| Path {
+        name: &rows[node.row].name,
+        id: node.row,
+        parent: node.parent,
+        calls: node.calls,
+        own: node.own,
+        inclusive: node.inclusive,
+    });
+    let cause = |(row, overhead): (RowId, i64)| json!({"id": row, "name": rows[row].name, "overhead": overhead});
+    let line = |line: crate::model::Line| json!({"id": line.row, "source": source(line.position), "self": line.own});
+    let site = |site: crate::model::CallSite| {
+        json!({
+            "caller_id": site.caller,
+            "callee_id": site.callee,
+            "source": source(site.position),
+            "calls": site.calls,
+            "inclusive": site.inclusive,
+        })
+    };
+    Numbers {
+        elapsed: view.elapsed,
+        overhead: view.overhead,
+        warnings,
+        notes: view.notes.clone(),
+        functions: shown.iter().map(function).collect(),
+        arcs: arcs.collect(),
+        paths: paths.collect(),
+        overhead_causes: view.overhead_causes().into_iter().map(cause).collect(),
+        lines: lines.filter(|_| !is_measured).map(|lines| view.lines(lines).into_iter().map(line).collect()),
+        call_sites: lines.filter(|_| is_measured).map(|lines| view.call_sites(lines).into_iter().map(site).collect()),
+    }
+}
+
+fn source(position: Option<Position>) -> Value {
+    position.map_or(Value::Null, |Position { file, line }| json!({"file": file, "line": line}))
+}
+
+/// A whole number is written with no point, so that a typed reader can take it for an integer.
+pub(super) fn number(value: f64) -> Number {
+    Number::from_f64(value).filter(|_| value.fract() != 0.0).unwrap_or_else(|| (value as u64).into())
+}
+
+pub(super) fn finish(out: &mut dyn Write, value: &impl Serialize) -> Result<()> {
+    serde_json::to_writer_pretty(&mut *out, value).map_err(std::io::Error::from)?;
+    Ok(writeln!(out)?)
+}

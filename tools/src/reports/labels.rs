@@ -1,0 +1,36 @@
+//! Names and colours for the reports that are drawn.
+
+use crate::model::{Row, RowKind, View};
+use crate::symbols::{module_path, printable, shorten};
+use std::path::Path;
+
+/// The kernel's file name, which heads a picture.
+pub(super) fn title(view: &View) -> String {
+    let name = &view.model.executable.name;
+    printable(&Path::new(name).file_name().map_or(name.into(), |file| file.to_string_lossy())).into()
+}
+
+/// A name for where there is little room: `<a::T<u8> as b::Trait>::f` is `a::T::f`.
+pub(super) fn short_name(row: &Row) -> String {
+    let plain = if row.kind == RowKind::Function { crate::symbols::plain_path(&row.name) } else { String::new() };
+    let is_rust = plain.contains("::");
+    printable(&shorten(if is_rust { &plain } else { &row.name }, 120)).into()
+}
+
+/// The crate or outermost namespace of a row, which picks its colour. It is empty if there is none.
+pub(super) fn crate_of(rows: &[Row], row: &Row) -> String {
+    match row.kind {
+        RowKind::Function => module_path(&row.name).into_iter().next().unwrap_or_default(),
+        RowKind::Group => row.name.split("::").next().unwrap_or_default().into(),
+        RowKind::Mark(function) => crate_of(rows, &rows[function]),
+        RowKind::Idle | RowKind::User | RowKind::Interrupt(_) | RowKind::Other => String::new(),
+    }
+}
+
+/// Text that stays text in XML, both between tags and in a quoted attribute.
+pub(super) fn escaped(text: &str) -> String {
+    let markup = [("&", "&amp;"), ("<", "&lt;"), (">", "&gt;"), ("\"", "&quot;")];
+    // XML has no way to write these two.
+    let text = printable(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}");
+    markup.iter().fold(text, |text, (special, entity)| text.replace(special, entity))
+}

@@ -1,0 +1,154 @@
+//! A view's trace, with the words that all its reports share.
+
+use crate::model::View;
+use crate::model::timeline::{Call, Subject, ThreadId, Timeline, Window};
+use crate::reports::Options;
+use crate::symbols::{printable, shorten};
+use anyhow::{Context, Result};
+use guprof::dump::Frozen;
+use std::borrow::Cow;
+use std::io::{self, Write};
+
+/// A path is given from this many frames around a call.
+const MAX_PATH: usize = 100;
+
+pub struct Traced<'a> {
+    pub view: &'a View<'a>,
+    pub timeline: Timeline,
+}
+
+impl<'a> Traced<'a> {
+    /// Decodes the view's trace, if it has one.
+    pub fn find(view: &'a View<'a>) -> Option<Self> {
+        let model = view.model;
+        let timeline = Timeline::decode(model.profile()?, view.cpu, |cpu, node| model.node_row(cpu, node as u32))?;
+        Some(Self { view, timeline })
+    }
+
+    /// Like [`Self::find`], for a report that is nothing without a trace.
+    pub fn require(view: &'a View<'a>) -> Result<Self> {
+        Self::find(view).with_context(|| {
+            format!(
+                "{} has no trace; record one with `kgmon -B --trace` or `cargo guprof record --trace`, \
+                 and give that one profile, with its .guprof file beside it",
+                view.model.name()
+            )
+        })
+    }
+
+    pub fn name(&self, subject: Subject) -> &'a str {
+        match subject {
+            Subject::Row(row) => &self.view.model.rows[row].name,
+            Subject::Unplaced => "<unplaced call>",
+            Subject::OffCpu => "<off the CPU>",
+        }
+    }
+
+    pub fn show(&self, ticks: u64) -> String {
+        self.view.model.clock.show(ticks as i64)
+    }
+
+    /// The events that no ring kept.
+    pub fn lost(&self) -> u64 {
+        self.timeline.windows.iter().map(|window| window.lost_before + window.lost_after).sum()
+    }
+
+    /// Whether every event was kept and understood.
+    pub fn is_complete(&self) -> bool {
+        self.lost() == 0 && self.unplaced() == 0 && self.timeline.contradictions == 0
+    }
+
+    fn unplaced(&self) -> usize {
+        let spans = self.timeline.threads.iter().flat_map(|thread| &thread.spans);
+        spans.filter(|span| span.subject == Subject::Unplaced).count()
+    }
+
+    /// Sentences on the part of the run that the trace covers, and on whatever it lacks.
+    pub fn coverage(&self) -> Vec<String> {
+        let mut sentences: Vec<_> = self.timeline.windows.iter().map(|window| self.describe(window)).collect();
+        let unplaced = self.unplaced();
+        if unplaced > 0 {
+            sentences.push(format!(
+                "The profiler's pool was full, so the trace cannot name {unplaced} of its calls. \
+                 They and the calls around them are not measured."
+            ));
+        }
+        if self.timeline.contradictions > 0 {
+            sentences.push(format!(
+                "{} of the events contradict those before them. The calls that were open then are not measured.",
+                self.timeline.contradictions
+            ));
+        }
+        sentences
+    }
+
+    fn describe(&self, window: &Window) -> String {
+        let &Window { cpu, from, to, events, lost_before, lost_after, frozen } = window;
+        let mut sentence = format!("CPU {cpu}: {events} events");
+        if events > 0 {
+            let after = if from == 0 { String::new() } else { format!("{} after ", self.show(from)) };
+            sentence += &format!(" over {}, from {after}the start", self.show(to - from));
+        }
+        if lost_before > 0 {
+            sentence += &format!("; {lost_before} earlier events were overwritten");
+        }
+        sentence += match frozen {
+            Frozen::No if lost_before + lost_after == 0 => "; none was lost",
+            Frozen::No => "",
+            Frozen::Full => "; then the ring was full",
+            Frozen::ByKernel => "; then the kernel froze the ring",
+            Frozen::ByTrigger => "; then the trigger froze the ring",
+        };
+        if lost_after > 0 {
+            sentence += &format!("; {lost_after} later events were not kept");
+        }
+        sentence + "."
+    }
+
+    /// Writes the head of a text report: a title, a legend unless it is to be brief, the coverage and the warnings.
+    pub fn write_head(&self, out: &mut dyn Write, title: &str, legend: &str, options: &Options) -> io::Result<()> {
+        writeln!(out, "{title}")?;
+        if !options.brief {
+            writeln!(out, "{legend}")?;
+        }
+        writeln!(out)?;
+        self.coverage().iter().try_for_each(|sentence| writeln!(out, "{sentence}"))?;
+        self.view.warnings.iter().try_for_each(|warning| writeln!(out, "Warning: {}", printable(warning)))
+    }
+
+    /// What was running around a call, outermost first and ending with the call itself.
+    pub fn path(&self, call: Call) -> Vec<Subject> {
+        let mut path: Vec<_> = call.outwards().take(MAX_PATH).map(|span| span.subject).collect();
+        path.reverse();
+        path
+    }
+
+    /// A call's path as a list to read: short names, with a recursion written once.
+    pub fn trail(&self, call: Call) -> Vec<Cow<'a, str>> {
+        let path = self.path(call);
+        let omitted = call.span.depth as usize + 1 - path.len();
+        let steps = path.chunk_by(|a, b| a == b).map(|run| {
+            let name = match run[0] {
+                Subject::Row(row) => super::labels::short_name(&self.view.model.rows[row]).into(),
+                other => Cow::from(self.name(other)),
+            };
+            if run.len() > 1 { format!("{name} ({} deep)", run.len()).into() } else { name }
+        });
+        (omitted > 0).then(|| format!("({omitted} more)").into()).into_iter().chain(steps).collect()
+    }
+}
+
+/// A name for a terminal, shortened to fit after `used` columns if the options give a width.
+pub fn fitted(name: &str, used: usize, options: &Options) -> String {
+    const LEAST: usize = 40;
+    let room = options.width.map_or(usize::MAX, |width| width.saturating_sub(used).max(LEAST));
+    shorten(&printable(name), room).into()
+}
+
+/// Where a call began: "thread 3 on CPU 1".
+pub fn place(call: Call) -> String {
+    match call.thread.id {
+        id @ ThreadId::Numbered(_) => format!("{id} on CPU {}", call.span.start.cpu),
+        on_cpu => on_cpu.to_string(),
+    }
+}

@@ -1,0 +1,6 @@
+//! The build for profiling.
+
+pub(crate) mod project;
+pub mod recipe;
+pub(crate) mod toolchain;
+pub(crate) mod wrapper;

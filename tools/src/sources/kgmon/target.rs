@@ -1,0 +1,66 @@
+//! Where a dump goes, and the kernel's file that it is checked against.
+
+use super::note;
+use super::recording::Names;
+use crate::files::store;
+use crate::symbols::Executable;
+use anyhow::{Result, ensure};
+use guprof::control::Identity;
+use guprof::dump::{Decoder, Item, Machine, Source};
+use guprof::profile::Profile;
+use std::path::Path;
+
+/// A kernel's file.
+pub(crate) struct Kernel(Executable);
+
+impl Kernel {
+    pub fn open(path: &Path) -> Result<Self> {
+        Executable::open(path).map(Self)
+    }
+
+    /// The names of a running kernel. Another build is refused.
+    pub fn names(&self, identity: Identity) -> Result<Names<'_>> {
+        Ok(Names { symbols: &self.0.symbols, slide: self.0.place(identity.build, identity.anchor)?.slide })
+    }
+}
+
+/// What `-p` is to write.
+pub(crate) struct Output<'a> {
+    pub path: &'a Path,
+    pub cpu: Option<u32>,
+    /// The kernel's data is cleared afterwards.
+    pub resets: bool,
+    /// With it, `gmon.out` holds link-time addresses even if the kernel was moved.
+    pub kernel: Option<&'a Kernel>,
+}
+
+impl Output<'_> {
+    pub fn save(&self, dump: &[u8]) -> Result<()> {
+        let mut slide = 0;
+        if let (Some(kernel), Item::Header(header)) = (self.kernel, Decoder::new(dump)?.item()?) {
+            slide = kernel.names(Identity { build: header.build, anchor: header.anchor })?.slide;
+        }
+        let one_cpu = self.cpu.map(|cpu| only_cpu(dump, cpu, self.resets)).transpose()?;
+        let header = store::save(self.path, one_cpu.as_deref().unwrap_or(dump), slide)?.header;
+        if header.starts == 0 {
+            note(format_args!("the profile is empty, as profiling has not run since the last reset; start it with -B"));
+        } else if header.source == Source::Tsc && header.machine == Machine::VariantTsc {
+            note(format_args!("warning: this CPU's TSC is not invariant, so times may be off; try --clock 8254"));
+        }
+        Ok(())
+    }
+}
+
+fn only_cpu(dump: &[u8], wanted: u32, resets: bool) -> Result<Vec<u8>> {
+    let mut profile = Profile::decode(dump)?;
+    let all: Vec<String> = profile.cpus.iter().map(|cpu| cpu.totals.cpu.to_string()).collect();
+    profile.cpus.retain(|cpu| cpu.totals.cpu == wanted);
+    ensure!(!profile.cpus.is_empty(), "the profile has no CPU {wanted}; -c takes one of [{}]", all.join(", "));
+    ensure!(!resets || all.len() == 1, "-r would clear the CPUs that -c leaves out; drop -c, or give -r afterwards");
+    Ok(profile.encode())
+}
+
+/// Writes `dump` as `path` and its companion. A dump of another build than `kernel` is refused.
+pub fn save(path: &Path, dump: &[u8], kernel: Option<&Path>) -> Result<()> {
+    Output { path, cpu: None, resets: false, kernel: kernel.map(Kernel::open).transpose()?.as_ref() }.save(dump)
+}

@@ -1,0 +1,14 @@
+//! Getting a profile: building a kernel, running it, and taking a dump from its line, a log or a core.
+
+pub mod build;
+pub(crate) mod image;
+pub mod kgmon;
+pub(crate) mod signals;
+pub(crate) mod watch;
+
+use std::io::{Write, stderr};
+
+/// Tells the user. A closed terminal must not stop the clean-up.
+pub(crate) fn tell(message: impl std::fmt::Display) {
+    _ = writeln!(stderr(), "cargo guprof: {message}");
+}
