@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use guprof_tools::files::store::{Companion, companion};
+use guprof_tools::files::{companion, store::Companion};
 
 const GMON: &[u8] = include_bytes!("../../tools/tests/kgmon/fixtures/v1/profile.gmon");
 static CRC: crc::Crc<u64> = crc::Crc::<u64>::new(&crc::CRC_64_XZ);

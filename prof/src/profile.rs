@@ -3,8 +3,8 @@
 #![forbid(unsafe_code)]
 
 use crate::dump::{
-    BUCKET_BYTES, DecodeError, Decoder, Encoder, Event, EventKind, Header, Item, Node, NodeKind, Samples, Totals,
-    TraceWindow, Unplaced,
+    BUCKET_BYTES, BlockRuns, DecodeError, Decoder, Encoder, Event, EventKind, Header, Item, Node, NodeKind, Overhead,
+    Samples, Span, Thread, Totals, TraceWindow, Unplaced, Unsure,
 };
 use alloc::collections::BTreeMap;
 use alloc::string::String;
@@ -18,7 +18,7 @@ pub const MAX_TEXT_BYTES: u64 = 1 << 30;
 pub const MAX_TOTAL: u64 = 1 << 60;
 
 /// Everything that a kernel recorded.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Profile {
     /// What was recorded, and how.
     pub header: Header,
@@ -28,6 +28,23 @@ pub struct Profile {
     pub marks: BTreeMap<u64, String>,
     /// One for each CPU that ran.
     pub cpus: Vec<Cpu>,
+    /// The names of threads and locks, by [`Thread::name`] and [`Span::lock`].
+    pub names: BTreeMap<u64, String>,
+    /// The code that the observer saw run.
+    pub blocks: Vec<Block>,
+    /// Other runs of the same work, which have none of their own.
+    pub repeats: Vec<Profile>,
+    /// How many items of a later release were passed over. They are not written again.
+    pub unknown_items: u64,
+}
+
+/// Instructions that follow one another.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Block {
+    /// The address of the first.
+    pub pc: u64,
+    /// The length of each.
+    pub lengths: Vec<u8>,
 }
 
 /// What one CPU recorded.
@@ -43,6 +60,16 @@ pub struct Cpu {
     pub samples: Vec<Samples>,
     /// Its trace, if one was asked for.
     pub trace: Option<Trace>,
+    /// Its overhead by cause. Version 1 has none.
+    pub overheads: Vec<Overhead>,
+    /// The functions whose self time is in doubt.
+    pub unsure: Vec<Unsure>,
+    /// The threads that ran on it, by name.
+    pub threads: Vec<Thread>,
+    /// Its waits, locks and times with interrupts off, by path.
+    pub spans: Vec<Span>,
+    /// Which of [`Profile::blocks`] ran on each path.
+    pub block_runs: Vec<BlockRuns>,
 }
 
 /// What one CPU's trace ring held.
@@ -57,10 +84,14 @@ pub struct Trace {
 impl Profile {
     /// Reads a dump of any released version.
     pub fn decode(bytes: &[u8]) -> Result<Self, DecodeError> {
+        Self::decode_run(bytes, true)
+    }
+
+    fn decode_run(bytes: &[u8], may_repeat: bool) -> Result<Self, DecodeError> {
         const MISPLACED: DecodeError = DecodeError::Malformed("an item out of place");
         let mut decoder = Decoder::new(bytes)?;
         let Item::Header(header) = decoder.item()? else { return Err(MISPLACED) };
-        let mut profile = Self { header, skipped: Vec::new(), marks: BTreeMap::new(), cpus: Vec::new() };
+        let mut profile = Self { header, ..Self::default() };
         loop {
             match (decoder.item()?, profile.cpus.last_mut()) {
                 (Item::End, _) if decoder.is_finished() => break,
@@ -74,6 +105,15 @@ impl Profile {
                     *trace = Some(Trace { window, events: Vec::new() });
                 }
                 (Item::Event(event), Some(Cpu { trace: Some(trace), .. })) => trace.events.push(event),
+                (Item::Name { key, name }, _) => _ = profile.names.insert(key, String::from_utf8_lossy(name).into()),
+                (Item::Block { pc, lengths }, _) => profile.blocks.push(Block { pc, lengths: lengths.into() }),
+                (Item::Repeat(dump), _) if may_repeat => profile.repeats.push(Self::decode_run(dump, false)?),
+                (Item::Unknown(_), _) => profile.unknown_items += 1,
+                (Item::Overhead(overhead), Some(cpu)) => cpu.overheads.push(overhead),
+                (Item::Unsure(unsure), Some(cpu)) => cpu.unsure.push(unsure),
+                (Item::Thread(thread), Some(cpu)) => cpu.threads.push(thread),
+                (Item::Span(span), Some(cpu)) => cpu.spans.push(span),
+                (Item::BlockRuns(runs), Some(cpu)) => cpu.block_runs.push(runs),
                 _ => return Err(MISPLACED),
             }
         }
@@ -86,20 +126,28 @@ impl Profile {
         let mut bytes = Vec::new();
         let mut append = |part: &[u8]| bytes.extend_from_slice(part);
         let mut encoder = Encoder::new(&mut append);
-        let mut put = |item| encoder.put(item);
+        let mut put = |item: Item<'_>| encoder.put(item);
         put(Item::Header(self.header));
         self.skipped.iter().for_each(|range| put(Item::Skipped { start: range.start, end: range.end }));
         self.marks.iter().for_each(|(&pc, name)| put(Item::Mark { pc, name: name.as_bytes() }));
+        self.names.iter().for_each(|(&key, name)| put(Item::Name { key, name: name.as_bytes() }));
+        self.blocks.iter().for_each(|block| put(Item::Block { pc: block.pc, lengths: &block.lengths }));
         for cpu in &self.cpus {
             put(Item::Cpu(cpu.totals));
             cpu.nodes.iter().for_each(|&node| put(Item::Node(node)));
             cpu.unplaced.iter().for_each(|&unplaced| put(Item::Unplaced(unplaced)));
             cpu.samples.iter().for_each(|&samples| put(Item::Samples(samples)));
+            cpu.overheads.iter().for_each(|&overhead| put(Item::Overhead(overhead)));
+            cpu.unsure.iter().for_each(|&unsure| put(Item::Unsure(unsure)));
+            cpu.threads.iter().for_each(|&thread| put(Item::Thread(thread)));
+            cpu.spans.iter().for_each(|&span| put(Item::Span(span)));
+            cpu.block_runs.iter().for_each(|&runs| put(Item::BlockRuns(runs)));
             if let Some(trace) = &cpu.trace {
                 put(Item::Trace(trace.window));
                 trace.events.iter().for_each(|&event| put(Item::Event(event)));
             }
         }
+        self.repeats.iter().for_each(|run| put(Item::Repeat(&run.encode())));
         put(Item::End);
         bytes
     }
@@ -127,7 +175,12 @@ impl Profile {
         if !aligned || text_end.checked_sub(text_start).is_none_or(|size| size > MAX_TEXT_BYTES) {
             return Err("a text range that is misaligned or over 1 GiB");
         }
-        if self.cpus.iter().map(Cpu::magnitude).sum::<u128>() > MAX_TOTAL.into() {
+        let mut instructions = 0;
+        for runs in self.cpus.iter().flat_map(|cpu| &cpu.block_runs) {
+            let block = self.blocks.get(runs.block as usize).ok_or("a count for no block")?;
+            instructions += u128::from(runs.count) * block.lengths.len().max(1) as u128;
+        }
+        if instructions + self.cpus.iter().map(Cpu::magnitude).sum::<u128>() > MAX_TOTAL.into() {
             return Err("times and counts that add up to over 2^60");
         }
         self.cpus.iter().try_for_each(Cpu::check)
@@ -147,7 +200,12 @@ impl Cpu {
             let spent = trace.events.iter().map(|event| event.spent.unsigned_abs());
             spent.chain([trace.window.lost_before, trace.window.lost_after])
         });
-        totals.into_iter().chain(losses).chain(nodes).chain(unplaced).chain(samples).chain(trace).map(u128::from).sum()
+        let overheads = self.overheads.iter().flat_map(|part| [part.count, part.ticks.unsigned_abs()]);
+        let unsure = self.unsure.iter().map(|unsure| unsure.ticks);
+        let threads = self.threads.iter().flat_map(|thread| [thread.count, thread.stack_bytes]);
+        let spans = self.spans.iter().flat_map(|span| [span.count, span.total, span.max]).chain([lost.dropped_spans]);
+        let calls = totals.into_iter().chain(losses).chain(nodes).chain(unplaced).chain(samples).chain(trace);
+        calls.chain(overheads).chain(unsure).chain(threads).chain(spans).map(u128::from).sum()
     }
 
     fn check(&self) -> Result<(), &'static str> {
@@ -161,9 +219,15 @@ impl Cpu {
             }
         }
         use EventKind::*;
-        let unknown = |event: &Event| {
-            matches!(event.kind, Call(Some(n)) | Return(Some(n)) | Charge(Some(n)) | Found(Some(n)) | Abandon(Some(n))
-                if n as usize >= self.nodes.len())
+        let is_past = |number: Option<u32>, len: usize| number.is_some_and(|number| number as usize >= len);
+        let links = self.spans.iter().map(|span| span.node).chain(self.threads.iter().map(|thread| thread.deepest));
+        if links.chain(self.block_runs.iter().map(|runs| runs.node)).any(|node| is_past(node, self.nodes.len())) {
+            return Err("a total that names no node");
+        }
+        let unknown = |event: &Event| match event.kind {
+            Call(node) | Return(node) | Charge(node) | Found(node) | Abandon(node) => is_past(node, self.nodes.len()),
+            Begin(span) | End(span) => is_past(span, self.spans.len()),
+            SwitchOut(_) | SwitchIn(_) | Start | Stop | Wake(_) => false,
         };
         if self.trace.iter().flat_map(|trace| &trace.events).any(unknown) {
             return Err("an event that names no node");

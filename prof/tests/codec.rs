@@ -1,8 +1,9 @@
 //! Seeded properties of the dump's codec and of the frames that carry it.
 
 use guprof::dump::{
-    BuildId, DecodeError, Decoder, Encoder, Event, EventKind, Frozen, Header, Item, Losses, Machine, Node, NodeKind,
-    Samples, Source, Totals, TraceWindow, Unplaced,
+    BlockRuns, BuildId, Cause, DecodeError, Decoder, Encoder, Event, EventKind, Frozen, Header, InstructionSet, Item,
+    Losses, Machine, Node, NodeKind, Origin, Overhead, Samples, Source, SpanKind, Thread, Totals, TraceWindow,
+    Unplaced, Unsure,
 };
 use guprof::profile::Profile;
 use guprof::wire::{self, Ask, Id, Numbers, Piece, Request, Summary};
@@ -29,8 +30,11 @@ fn header() -> impl Strategy<Value = Header> {
     ];
     let source = select(&[Source::Tsc, Source::Instructions, Source::I8254, Source::Samples]);
     let machine = select(&[Machine::InvariantTsc, Machine::VariantTsc, Machine::Emulator]);
-    (build, source, machine, any::<[bool; 3]>(), numbers()).prop_map(
-        |(build, source, machine, [rescued, intruded, unattached], numbers)| {
+    use InstructionSet::*;
+    let recorder = (select(&[X86_64, I386, AArch64, RiscV64, RiscV32]), select(&[Origin::Kernel, Origin::Observer]));
+    (build, source, machine, recorder, any::<[bool; 7]>(), numbers()).prop_map(
+        |(build, source, machine, (instruction_set, origin), flags, numbers)| {
+            let [rescued, intruded, unattached, precise, spans, threads, unrepeatable] = flags;
             let [anchor, text, ticks_per_second, call_cost, starts] = numbers;
             let (text_start, text_end) = (text >> 13 << 12, (text >> 13 << 12) + 4096);
             Header {
@@ -46,24 +50,41 @@ fn header() -> impl Strategy<Value = Header> {
                 rescued,
                 intruded,
                 unattached,
+                precise,
+                spans,
+                threads,
+                unrepeatable,
+                instruction_set,
+                origin,
             }
         },
     )
 }
 
 fn totals() -> impl Strategy<Value = Totals> {
-    (any::<(u32, i64)>(), numbers(), numbers()).prop_map(|((cpu, overhead), [elapsed, interrupts, switches], lost)| {
-        let [resyncs, too_deep, clock_steps, unwrapped_interrupts, dropped_interrupts, dropped_samples] = lost;
-        let losses =
-            Losses { resyncs, too_deep, clock_steps, unwrapped_interrupts, dropped_interrupts, dropped_samples };
-        Totals { cpu, elapsed, overhead, interrupts, switches, losses }
+    (any::<(u32, i64)>(), numbers(), numbers(), numbers()).prop_map(|((cpu, overhead), counts, lost, call_cost)| {
+        let [elapsed, interrupts, switches] = counts;
+        let [resyncs, too_deep, clock_steps, unwrapped_interrupts, dropped_interrupts, dropped_samples, dropped_spans] =
+            lost;
+        let losses = Losses {
+            resyncs,
+            too_deep,
+            clock_steps,
+            unwrapped_interrupts,
+            dropped_interrupts,
+            dropped_samples,
+            dropped_spans,
+        };
+        Totals { cpu, elapsed, overhead, interrupts, switches, losses, call_cost }
     })
 }
 
 /// A node whose links [`link`] has yet to bring into range.
 fn node() -> impl Strategy<Value = Node> {
     use NodeKind::*;
-    let kind = select(&[Top, Idle, User, Interrupt, Unwrapped, Call, TailCall, Mark, Found, Repeat, Arc]);
+    let kind = select(&[
+        Top, Idle, User, Interrupt, Unwrapped, Call, TailCall, Mark, Found, Repeat, Arc, Thread, Firmware, Trap,
+    ]);
     (kind, any::<[Option<u32>; 2]>(), numbers()).prop_map(|(kind, [parent, folded_into], [pc, site, calls, ticks])| {
         let site = if matches!(kind, Call | Arc) { site } else { 0 };
         Node { kind, parent, folded_into, pc, site, calls, ticks: ticks as i64 }
@@ -73,9 +94,30 @@ fn node() -> impl Strategy<Value = Node> {
 fn event() -> impl Strategy<Value = Event> {
     use EventKind::*;
     (option::of(0..u32::MAX), any::<(u32, Index)>(), numbers()).prop_map(|(node, (thread, choice), [at, spent])| {
-        let of_nodes = [Call, Return, Charge, Found, Abandon].map(|kind| kind(node));
-        let kinds = [&of_nodes[..], &[SwitchOut(thread), SwitchIn(thread), Start, Stop]].concat();
+        let of_nodes = [Call, Return, Charge, Found, Abandon, Begin, End].map(|kind| kind(node));
+        let kinds = [&of_nodes[..], &[SwitchOut(thread), SwitchIn(thread), Wake(thread), Start, Stop]].concat();
         Event { at, spent: spent as i64, kind: *choice.get(&kinds) }
+    })
+}
+
+/// The items that version 2 added.
+fn later_item() -> impl Strategy<Value = Item<'static>> {
+    use {Cause::*, SpanKind::*};
+    let cause = select(&[Call, SlowCall, Mark, Interrupt, Idle, Switch, Cause::Span, Control]);
+    let kind = select(&[OffCpu, Runnable, InterruptsOff, LockWait, LockHold]);
+    let parts = (cause, kind, option::of(0..u32::MAX), numbers(), any::<Index>());
+    parts.prop_map(|(cause, kind, node, [key, count, total, max, ended_at], choice)| {
+        *choice.get(&[
+            Item::Name { key, name: b"worker" },
+            Item::Overhead(Overhead { cause, count, ticks: total as i64 }),
+            Item::Unsure(Unsure { function: key, ticks: total }),
+            Item::Thread(Thread { name: key, count, stack_bytes: max, deepest: node }),
+            Item::Span(guprof::dump::Span { kind, node, lock: key, count, total, max, ended_at }),
+            Item::Block { pc: key, lengths: &[1, 15, 4] },
+            Item::BlockRuns(BlockRuns { node, block: max as u32, count }),
+            Item::Repeat(&[7; 300]),
+            Item::Unknown(key.max(96)),
+        ])
     })
 }
 
@@ -83,17 +125,18 @@ fn item() -> impl Strategy<Value = Item<'static>> {
     let frozen = select(&[Frozen::No, Frozen::Full, Frozen::ByKernel, Frozen::ByTrigger]);
     let name = select(vec![&b""[..], b"slow path", b"\xff\0", &[b'x'; 200]]);
     prop_oneof![
-        1 => numbers().prop_map(|[start, end]| Item::Skipped { start, end }),
-        1 => (number(), name).prop_map(|(pc, name)| Item::Mark { pc, name }),
-        1 => totals().prop_map(Item::Cpu),
-        6 => node().prop_map(Item::Node),
-        1 => numbers().prop_map(|[function, calls, ticks]| Item::Unplaced(Unplaced { function, calls, ticks: ticks as i64 })),
-        1 => numbers().prop_map(|[pc, count]| Item::Samples(Samples { pc, count })),
-        1 => (numbers(), frozen, any::<u32>()).prop_map(|([started_at, lost_before, lost_after], frozen, thread)| {
-            Item::Trace(TraceWindow { started_at, lost_before, lost_after, frozen, thread })
-        }),
-        3 => event().prop_map(Item::Event),
-    ]
+            1 => numbers().prop_map(|[start, end]| Item::Skipped { start, end }),
+            1 => (number(), name).prop_map(|(pc, name)| Item::Mark { pc, name }),
+            1 => totals().prop_map(Item::Cpu),
+            6 => node().prop_map(Item::Node),
+            1 => numbers().prop_map(|[function, calls, ticks]| Item::Unplaced(Unplaced { function, calls, ticks: ticks as i64 })),
+            1 => numbers().prop_map(|[pc, count]| Item::Samples(Samples { pc, count })),
+            1 => (numbers(), frozen, any::<u32>()).prop_map(|([started_at, lost_before, lost_after], frozen, thread)| {
+                Item::Trace(TraceWindow { started_at, lost_before, lost_after, frozen, thread })
+            }),
+    4 => later_item(),
+            3 => event().prop_map(Item::Event),
+        ]
 }
 
 /// Makes every link lead to an earlier node of the same CPU.
@@ -220,7 +263,31 @@ proptest! {
     }
 
     #[test]
-    fn another_version_is_named(mut dump in sound_dump(), version in 2..128u8) {
+    fn an_item_of_a_later_release_is_passed_over_and_counted(dump in sound_dump(), fields in vec(any::<u8>(), 0..99)) {
+        let (items, end) = dump.split_at(dump.len() - 2);
+        let later = Profile::decode(&[items, &[100, fields.len() as u8], &fields, end].concat())?;
+        prop_assert_eq!(later, Profile { unknown_items: 1, ..Profile::decode(&dump)? });
+    }
+
+    #[test]
+    fn fields_of_a_later_release_are_passed_over(dump in sound_dump(), fields in vec(any::<u8>(), 0..9)) {
+        let (items, end) = dump.split_at(dump.len() - 2);
+        let unsure = [10, 2 + fields.len() as u8, 64, 7];
+        let later = Profile::decode(&[items, &unsure, &fields, end].concat())?;
+        prop_assert_eq!(&later.cpus[0].unsure, &[Unsure { function: 64, ticks: 7 }]);
+    }
+
+    #[test]
+    fn repeats_do_not_nest(dump in sound_dump()) {
+        let run = Profile::decode(&dump)?;
+        let repeated = Profile { repeats: vec![run.clone(); 2], ..run.clone() };
+        prop_assert_eq!(&Profile::decode(&repeated.encode())?, &repeated);
+        let nested = Profile { repeats: vec![repeated], ..run };
+        prop_assert!(Profile::decode(&nested.encode()).is_err());
+    }
+
+    #[test]
+    fn another_version_is_named(mut dump in sound_dump(), version in 3..128u8) {
         dump[0] = version;
         prop_assert_eq!(Profile::decode(&dump), Err(DecodeError::Version(version.into())));
     }

@@ -120,11 +120,9 @@ fn make_files(folder: &Path, functions: u64) -> Result<()> {
             machine: Machine::InvariantTsc,
             call_cost: 0,
             starts: 1,
-            rescued: false,
-            intruded: false,
-            unattached: false,
+            ..Header::default()
         };
-        let profile = Profile { header, skipped: Vec::new(), marks: Default::default(), cpus: vec![cpu] };
+        let profile = Profile { header, cpus: vec![cpu], ..Profile::default() };
         guprof_tools::files::store::save(&folder.join(file), &profile.encode(), 0)?;
     }
     Ok(())

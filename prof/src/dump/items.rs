@@ -1,6 +1,6 @@
 //! The parts of a dump. Addresses are run-time addresses, and times are ticks with the hooks' cost taken out.
 
-use core::fmt;
+use super::{Event, Header, Span, Thread, TraceWindow};
 
 /// One record of a dump. A header comes first and `End` last. The items after a `Cpu` belong to that CPU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,102 +33,36 @@ pub enum Item<'a> {
     Trace(TraceWindow),
     /// The next event of this CPU's trace.
     Event(Event),
+    /// The name of a thread or a lock.
+    Name {
+        /// A [`Thread::name`], or a [`Span::lock`].
+        key: u64,
+        /// The name, as bytes that need not be UTF-8.
+        name: &'a [u8],
+    },
+    /// A part of this CPU's overhead.
+    Overhead(Overhead),
+    /// Time that this CPU may have given to the wrong function.
+    Unsure(Unsure),
+    /// The threads of one name on this CPU.
+    Thread(Thread),
+    /// The next total of spans on this CPU. They are numbered from 0.
+    Span(Span),
+    /// The next run of instructions that the observer saw. Blocks are numbered from 0, for all CPUs.
+    Block {
+        /// The first instruction's address.
+        pc: u64,
+        /// The length of each instruction.
+        lengths: &'a [u8],
+    },
+    /// How often a block ran on one path of this CPU.
+    BlockRuns(BlockRuns),
+    /// A whole dump of another run of the same work, which shows how far runs differ. It has no such item itself.
+    Repeat(&'a [u8]),
+    /// An item of a later release, with this tag. It was passed over.
+    Unknown(u64),
     /// Ends the dump.
     End,
-}
-
-/// Tells one build of a kernel from another.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum BuildId {
-    /// The linker's build id, cut to 32 bytes.
-    Gnu {
-        /// The id, then zeros.
-        bytes: [u8; 32],
-        /// The id's length.
-        len: u8,
-    },
-    /// For a kernel that does not know its linker's id: the CRC-32 (ISO-HDLC) of its unpatched text.
-    Text {
-        /// The run-time address of the first byte summed.
-        start: u64,
-        /// The number of bytes summed.
-        len: u32,
-        /// The sum.
-        crc: u32,
-    },
-}
-
-impl BuildId {
-    /// Wraps the descriptor of a GNU build-id note.
-    pub fn gnu(id: &[u8]) -> Self {
-        let mut bytes = [0; 32];
-        let len = id.len().min(bytes.len());
-        bytes[..len].copy_from_slice(&id[..len]);
-        Self::Gnu { bytes, len: len as u8 }
-    }
-}
-
-impl fmt::Display for BuildId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Gnu { bytes, len } => bytes.iter().take(usize::from(*len)).try_for_each(|b| write!(f, "{b:02x}")),
-            Self::Text { crc, .. } => write!(f, "text-{crc:08x}"),
-        }
-    }
-}
-
-/// What a tick is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Source {
-    /// A step of the time-stamp counter.
-    Tsc,
-    /// A step of a TSC that was seen to count instructions, as it does under `--exact`.
-    Instructions,
-    /// A step of the 8254.
-    I8254,
-    /// A timer sample.
-    Samples,
-}
-
-/// What the kernel ran on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Machine {
-    /// Real hardware, or a hypervisor on it, with an invariant TSC.
-    InvariantTsc,
-    /// Real hardware, or a hypervisor on it, whose TSC may change speed or stop.
-    VariantTsc,
-    /// QEMU's TCG, so times are the emulator's and not a CPU's.
-    Emulator,
-}
-
-/// What was recorded, and how.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Header {
-    /// The kernel's build.
-    pub build: BuildId,
-    /// The run-time address of [`super::ANCHOR_SYMBOL`].
-    pub anchor: u64,
-    /// The first address that the histogram covers, a multiple of [`super::BUCKET_BYTES`].
-    pub text_start: u64,
-    /// One past the last address that the histogram covers, also such a multiple.
-    pub text_end: u64,
-    /// What a tick is.
-    pub source: Source,
-    /// Measured for the TSC; the rate for samples.
-    pub ticks_per_second: u64,
-    /// What the kernel ran on.
-    pub machine: Machine,
-    /// The calibrated cost of one call's two hooks, in 1/256 ticks.
-    pub call_cost: u64,
-    /// How often recording was started since the last reset. Zero means that nothing was recorded.
-    pub starts: u64,
-    /// The data was taken from a kernel that could not halt every CPU: after a panic, or from a core.
-    /// The time since such a CPU's last event is missing.
-    pub rescued: bool,
-    /// A second CPU ran the hooks of a kernel that was set up for one, so no number is sure.
-    pub intruded: bool,
-    /// The profiler was set up for more CPUs than were attached.
-    pub unattached: bool,
 }
 
 /// One CPU's totals. In high resolution, its nodes, unplaced time and overhead add up to `elapsed`.
@@ -146,12 +80,14 @@ pub struct Totals {
     pub switches: u64,
     /// What went wrong.
     pub losses: Losses,
+    /// The cost of one call's two hooks on this CPU in 1/256 ticks, at the start and at the halt; zero if not measured.
+    pub call_cost: [u64; 2],
 }
 
 /// Counts of events that make a profile less than exact.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Losses {
-    /// The stack changed unannounced, so the path had to be found again. Self times and calls stay right.
+    /// The stack changed unannounced, or the observer lost the path, so it had to be found again.
     pub resyncs: u64,
     /// Callers were forgotten on a very deep stack of distinct functions. Self times and calls stay right.
     pub too_deep: u64,
@@ -163,12 +99,66 @@ pub struct Losses {
     pub dropped_interrupts: u64,
     /// A sample fell outside the text, or its bucket was full. It is in `elapsed` and in no bucket.
     pub dropped_samples: u64,
+    /// A span, a wait or a thread's name found its table full, and is in no total.
+    pub dropped_spans: u64,
+}
+
+/// A kind of event that has a cost.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Cause {
+    /// Usual calls, with their returns.
+    Call,
+    /// Calls and returns that the hooks could not record alone: a new path, a deep recursion, a full pool.
+    SlowCall,
+    /// Marks.
+    Mark,
+    /// Interrupts, traps and system calls, in and out.
+    Interrupt,
+    /// Idle waits, in and out.
+    Idle,
+    /// Context switches.
+    Switch,
+    /// The events of spans, and wake-ups.
+    Span,
+    /// The profiler's own functions, such as `serve`.
+    Control,
+}
+
+/// The part of [`Totals::overhead`] that has one cause. Where a CPU has any, they add up to the whole.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Overhead {
+    /// The kind of event.
+    pub cause: Cause,
+    /// How many there were.
+    pub count: u64,
+    /// What they cost together.
+    pub ticks: i64,
+}
+
+/// A function's self time may be too long or too short, as after a `longjmp`, which no hook sees.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Unsure {
+    /// An address in the function.
+    pub function: u64,
+    /// By how much at most.
+    pub ticks: u64,
+}
+
+/// How often a block ran on one call path. Its instructions are part of that node's ticks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct BlockRuns {
+    /// The node, or `None` for a path that had no room.
+    pub node: Option<u32>,
+    /// The block's number.
+    pub block: u32,
+    /// How often it ran.
+    pub count: u64,
 }
 
 /// What a node of the calling-context tree stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum NodeKind {
-    /// The root of all threads. Its own time was spent outside any hooked function.
+    /// The root of the threads that have no name. Its own time was spent outside any hooked function.
     Top,
     /// The root for a halted CPU.
     Idle,
@@ -192,12 +182,24 @@ pub enum NodeKind {
     Repeat,
     /// When sampling: the calls from `site` to the function that contains `pc`. It has no parent and no time.
     Arc,
+    /// Like `Top`, but for the threads of one name. `pc` is their [`Thread::name`].
+    Thread,
+    /// The root for code that the observer saw run outside both the kernel and user mode.
+    Firmware,
+    /// The root for the traps that the observer saw enter the kernel at `pc`. The handler is its child.
+    Trap,
 }
 
 impl NodeKind {
     /// Whether nodes of this kind start a tree, and stand for no function.
     pub fn is_root(self) -> bool {
-        matches!(self, Self::Top | Self::Idle | Self::User | Self::Interrupt | Self::Unwrapped)
+        use NodeKind::*;
+        matches!(self, Top | Idle | User | Interrupt | Unwrapped | Thread | Firmware | Trap)
+    }
+
+    /// Whether this is the root under which a thread's calls lie.
+    pub fn is_top(self) -> bool {
+        matches!(self, Self::Top | Self::Thread)
     }
 }
 
@@ -239,72 +241,4 @@ pub struct Samples {
     pub pc: u64,
     /// How many fell in it.
     pub count: u64,
-}
-
-/// Why a trace ring took no more events.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Frozen {
-    /// It took events until the halt.
-    No,
-    /// It was full, and was to stop then.
-    Full,
-    /// The kernel froze it.
-    ByKernel,
-    /// A call of the trigger's function took too long.
-    ByTrigger,
-}
-
-/// The part of a run that one CPU's trace covers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct TraceWindow {
-    /// The clock's reading at the first start since the reset.
-    pub started_at: u64,
-    /// Events that were overwritten before the first one here.
-    pub lost_before: u64,
-    /// Events that came after the ring froze.
-    pub lost_after: u64,
-    /// Why the ring took no more.
-    pub frozen: Frozen,
-    /// The thread that was running at the last event, should no switch tell.
-    pub thread: u32,
-}
-
-/// One event of a CPU's trace.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Event {
-    /// The clock's reading, on one scale for all CPUs. The hooks' cost is still in it.
-    pub at: u64,
-    /// Ticks that the kernel's own code ran since the event before. `Call` gives them to the running frame (the
-    /// node's parent), `Return` and `Charge` to their node; for all other kinds they are zero.
-    pub spent: i64,
-    /// What happened.
-    pub kind: EventKind,
-}
-
-/// What happened. A node is a number in this CPU's tree; `None` is a path for which the pool had no room.
-///
-/// Each thread has a stack of open nodes, and the interrupts that it takes go on that stack.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum EventKind {
-    /// The node was entered, and its `calls` went up by one. It may be folded, and may be a root other than `Top`.
-    /// A tail call or a mark stays open above its function; a mark first closes the mark before it.
-    Call(Option<u32>),
-    /// The innermost open node, which is this one, ended. If it was a tail call or a mark, so did the nodes
-    /// under it, down to and with the first that is neither. A ring that wrapped may never have seen them open.
-    Return(Option<u32>),
-    /// Time for this node, with no change to the stack.
-    Charge(Option<u32>),
-    /// The node was found running, and is now the innermost open one. Its call was not seen.
-    Found(Option<u32>),
-    /// Like `Return`, but the true end was not seen, so the duration is unknown.
-    Abandon(Option<u32>),
-    /// The running thread, whose number this is, leaves the CPU with its stack open.
-    SwitchOut(u32),
-    /// This thread takes the CPU, with the stack that it left on any CPU. Code before the first switch is thread 0
-    /// until `SwitchOut` names it.
-    SwitchIn(u32),
-    /// Recording starts, with no thread having an open node.
-    Start,
-    /// Recording stops. Every open node is cut short.
-    Stop,
 }

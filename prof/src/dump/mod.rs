@@ -5,14 +5,23 @@
 
 #![forbid(unsafe_code)]
 
-mod codec;
+mod codes;
+mod decode;
+mod encode;
+mod header;
 mod items;
+mod spans;
+mod trace;
 
-pub use codec::{DecodeError, Decoder, Encoder};
+pub use decode::{DecodeError, Decoder};
+pub use encode::Encoder;
+pub use header::*;
 pub use items::*;
+pub use spans::*;
+pub use trace::*;
 
 /// The format version that this release writes. Every earlier one stays readable.
-pub const VERSION: u64 = 1;
+pub const VERSION: u64 = 2;
 
 /// The symbol whose run-time address a dump gives, so that a host can undo a kernel's relocation.
 pub const ANCHOR_SYMBOL: &str = "guprof_anchor";

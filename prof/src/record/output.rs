@@ -20,6 +20,7 @@ impl Arena<'_> {
             rescued: header.rescued.get() != 0,
             intruded: header.intruded.get() != 0,
             unattached: self.cpus().any(|cpu| cpu.block.attached.get() == 0),
+            ..dump::Header::default()
         }));
         places.skipped().for_each(|range| encoder.put(Item::Skipped { start: range.start, end: range.end }));
         for mark in places.marks.iter().filter(|mark| mark.ran.get() != 0) {
@@ -92,7 +93,9 @@ impl Cpu<'_> {
                 unwrapped_interrupts: counters.unwrapped_interrupts.get(),
                 dropped_interrupts: counters.dropped_interrupts.get(),
                 dropped_samples: counters.dropped_samples.get(),
+                dropped_spans: 0,
             },
+            call_cost: [0; 2],
         }
     }
 }

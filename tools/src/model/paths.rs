@@ -71,7 +71,7 @@ impl Merger<'_> {
         let home = same.unwrap_or(index);
         self.tree.nodes[home].own += node.ticks;
         self.tree.nodes[home].was_found |= node.kind == NodeKind::Found;
-        if node.kind == NodeKind::Top { Place::Above } else { Place::At(home) }
+        if node.kind.is_top() { Place::Above } else { Place::At(home) }
     }
 }
 

@@ -196,7 +196,9 @@ impl<'a> Rows<'a> {
 
     pub fn node(&mut self, node: &Node, marks: &BTreeMap<u64, String>) -> RowId {
         match node.kind {
-            NodeKind::Top => self.named(RowKind::Other, "top level"),
+            NodeKind::Top | NodeKind::Thread => self.named(RowKind::Other, "top level"),
+            NodeKind::Firmware => self.named(RowKind::Other, "firmware"),
+            NodeKind::Trap => self.named(RowKind::Other, "trap"),
             NodeKind::Idle => self.named(RowKind::Idle, "idle"),
             NodeKind::User => self.named(RowKind::User, "user"),
             NodeKind::Interrupt if node.pc == 256 => self.named(RowKind::Interrupt(256), "syscall entry"),

@@ -3,9 +3,9 @@
 use crate::files::{Data, Gmon, Recording, merge_by_key};
 use crate::model::Clock;
 use anyhow::{Result, bail, ensure};
-use guprof::dump::{BuildId, Losses, Machine, Node, Source, Totals};
-use guprof::profile::{Cpu, Profile};
-use std::collections::HashMap;
+use guprof::dump::{BlockRuns, BuildId, Losses, Machine, Node, Source, Span, Thread, Totals};
+use guprof::profile::{Block, Cpu, Profile};
+use std::collections::{HashMap, HashSet};
 
 /// One clock's rate is measured anew at each boot. Rates that differ by more than this share are two clocks.
 const RATE_TOLERANCE: f64 = 0.02;
@@ -75,6 +75,7 @@ fn add_dump(sum: &mut Profile, mut next: Profile, warnings: &mut Vec<String>) ->
         (ours.machine == Machine::Emulator) == (theirs.machine == Machine::Emulator),
         "they have different clocks, an emulator's and a CPU's; record both the same way"
     );
+    ensure!(ours.origin == theirs.origin, "one was observed and one recorded by the kernel; compare them with --diff");
     let mut warn = |holds: bool, text: &str| {
         if holds && !warnings.iter().any(|said| said == text) {
             warnings.push(text.into());
@@ -86,6 +87,7 @@ fn add_dump(sum: &mut Profile, mut next: Profile, warnings: &mut Vec<String>) ->
     );
     let traces = sum.cpus.iter_mut().chain(&mut next.cpus).filter_map(|cpu| cpu.trace.take()).count();
     warn(traces > 0, "A trace belongs to one run, so the sum has none.");
+    sum.repeats.clear();
 
     let [our_time, their_time] =
         [&*sum, &next].map(|run| run.cpus.iter().map(|cpu| u128::from(cpu.totals.elapsed)).sum::<u128>().max(1));
@@ -99,6 +101,10 @@ fn add_dump(sum: &mut Profile, mut next: Profile, warnings: &mut Vec<String>) ->
     sum.header.rescued |= theirs.rescued;
     sum.header.intruded |= theirs.intruded;
     sum.header.unattached |= theirs.unattached;
+    sum.header.unrepeatable |= theirs.unrepeatable;
+    sum.header.precise &= theirs.precise;
+    sum.header.spans &= theirs.spans;
+    sum.header.threads &= theirs.threads;
     if theirs.machine == Machine::VariantTsc {
         sum.header.machine = Machine::VariantTsc;
     }
@@ -106,14 +112,24 @@ fn add_dump(sum: &mut Profile, mut next: Profile, warnings: &mut Vec<String>) ->
     sum.skipped.sort_by_key(|range| (range.start, range.end));
     sum.skipped.dedup();
     sum.marks.extend(next.marks);
-    for cpu in next.cpus {
+    sum.names.extend(next.names);
+    let mut numbers: HashMap<Block, u32> = sum.blocks.iter().cloned().zip(0..).collect();
+    let number = |block: Block| {
+        *numbers.entry(block).or_insert_with_key(|block| {
+            sum.blocks.push(block.clone());
+            sum.blocks.len() as u32 - 1
+        })
+    };
+    let blocks: Vec<u32> = next.blocks.into_iter().map(number).collect();
+    for mut cpu in next.cpus {
+        cpu.block_runs.iter_mut().for_each(|runs| runs.block = blocks[runs.block as usize]);
         match sum.cpus.iter_mut().find(|own| own.totals.cpu == cpu.totals.cpu) {
             Some(own) => add_cpu(own, cpu),
             None => sum.cpus.push(cpu),
         }
     }
     // Decoding checks the limit on totals.
-    *sum = Profile::decode(&sum.encode())?;
+    *sum = Profile { unknown_items: sum.unknown_items + next.unknown_items, ..Profile::decode(&sum.encode())? };
     Ok(())
 }
 
@@ -127,6 +143,9 @@ fn relocate(profile: &mut Profile, anchor: u64) {
     profile.skipped.iter_mut().flat_map(|range| [&mut range.start, &mut range.end]).for_each(shift);
     let marks = std::mem::take(&mut profile.marks).into_iter();
     profile.marks = marks.map(|(pc, name)| (pc.wrapping_add(distance), name)).collect();
+    let locks: HashSet<u64> = profile.cpus.iter().flat_map(|cpu| &cpu.spans).map(|span| span.lock).collect();
+    let moved = |key: u64| if locks.contains(&key) { key.wrapping_add(distance) } else { key };
+    profile.names = std::mem::take(&mut profile.names).into_iter().map(|(key, name)| (moved(key), name)).collect();
     for cpu in &mut profile.cpus {
         for node in cpu.nodes.iter_mut().filter(|node| !node.kind.is_root()) {
             shift(&mut node.pc);
@@ -136,6 +155,9 @@ fn relocate(profile: &mut Profile, anchor: u64) {
         }
         cpu.unplaced.iter_mut().for_each(|lost| shift(&mut lost.function));
         cpu.samples.iter_mut().for_each(|samples| shift(&mut samples.pc));
+        cpu.unsure.iter_mut().for_each(|unsure| shift(&mut unsure.function));
+        let addresses = cpu.spans.iter_mut().flat_map(|span| [&mut span.lock, &mut span.ended_at]);
+        addresses.filter(|address| **address != 0).for_each(shift);
     }
 }
 
@@ -167,11 +189,60 @@ fn add_cpu(sum: &mut Cpu, next: Cpu) {
     );
     sum.samples.extend(next.samples);
     merge_by_key(&mut sum.samples, |samples| samples.pc, |kept, samples| kept.count += samples.count);
+
+    // Causes must account for all of the overhead or for none, and version 1 has none.
+    let has_causes = !sum.overheads.is_empty() && !next.overheads.is_empty();
+    sum.overheads.extend(next.overheads);
+    sum.overheads.retain(|_| has_causes);
+    merge_by_key(
+        &mut sum.overheads,
+        |part| part.cause,
+        |kept, part| {
+            kept.count += part.count;
+            kept.ticks += part.ticks;
+        },
+    );
+    sum.unsure.extend(next.unsure);
+    merge_by_key(&mut sum.unsure, |unsure| unsure.function, |kept, unsure| kept.ticks += unsure.ticks);
+
+    let renumber = |node: Option<u32>| node.map(|node| renumbered[node as usize]);
+    sum.block_runs.extend(next.block_runs.into_iter().map(|runs| BlockRuns { node: renumber(runs.node), ..runs }));
+    merge_by_key(&mut sum.block_runs, |runs| (runs.node, runs.block), |kept, runs| kept.count += runs.count);
+    sum.threads.extend(next.threads.into_iter().map(|thread| Thread { deepest: renumber(thread.deepest), ..thread }));
+    merge_by_key(
+        &mut sum.threads,
+        |thread| thread.name,
+        |kept, thread| {
+            let deeper = if thread.stack_bytes > kept.stack_bytes { *thread } else { *kept };
+            *kept = Thread { count: kept.count + thread.count, ..deeper };
+        },
+    );
+    sum.spans.extend(next.spans.into_iter().map(|span| Span { node: renumber(span.node), ..span }));
+    merge_by_key(
+        &mut sum.spans,
+        |span| (span.node, span.kind, span.lock),
+        |kept, span| {
+            let longer = if span.max > kept.max { *span } else { *kept };
+            *kept = Span { count: kept.count + span.count, total: kept.total + span.total, ..longer };
+        },
+    );
 }
 
 fn add_totals(sum: &mut Totals, next: &Totals) {
-    let Totals { cpu: _, elapsed, overhead, interrupts, switches, losses } = *next;
-    let Losses { resyncs, too_deep, clock_steps, unwrapped_interrupts, dropped_interrupts, dropped_samples } = losses;
+    let Totals { cpu: _, elapsed, overhead, interrupts, switches, losses, call_cost } = *next;
+    let Losses {
+        resyncs,
+        too_deep,
+        clock_steps,
+        unwrapped_interrupts,
+        dropped_interrupts,
+        dropped_samples,
+        dropped_spans,
+    } = losses;
+    // The run whose calibration drifted most stands for all.
+    if call_cost[0].abs_diff(call_cost[1]) > sum.call_cost[0].abs_diff(sum.call_cost[1]) {
+        sum.call_cost = call_cost;
+    }
     sum.elapsed += elapsed;
     sum.overhead += overhead;
     sum.interrupts += interrupts;
@@ -182,4 +253,5 @@ fn add_totals(sum: &mut Totals, next: &Totals) {
     sum.losses.unwrapped_interrupts += unwrapped_interrupts;
     sum.losses.dropped_interrupts += dropped_interrupts;
     sum.losses.dropped_samples += dropped_samples;
+    sum.losses.dropped_spans += dropped_spans;
 }

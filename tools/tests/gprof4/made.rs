@@ -72,11 +72,9 @@ impl Kernel {
             machine: Machine::Emulator,
             call_cost: 0,
             starts: 1,
-            rescued: false,
-            intruded: false,
-            unattached: false,
+            ..Header::default()
         };
-        let profile = Profile { header, skipped: Vec::new(), marks: Default::default(), cpus: Vec::new() };
+        let profile = Profile { header, cpus: Vec::new(), ..Profile::default() };
         let mut run = Run { kernel: self, profile };
         run.next_cpu();
         run

@@ -4,7 +4,8 @@ use crate::sample::{TEXT, assert_has, listing, load, node, profile};
 use crate::support::{Scratch, root, succeed};
 use guprof::dump::{Event, EventKind, Frozen, Losses, Node, NodeKind, Samples, Source, TraceWindow, Unplaced};
 use guprof::profile::{Profile, Trace};
-use guprof_tools::files::store::{self, Companion, companion, gmon};
+use guprof_tools::files::store::{self, Companion};
+use guprof_tools::files::{companion, gmon};
 use std::fs;
 
 fn field(file: &[u8], at: usize, len: usize) -> i64 {
@@ -135,6 +136,7 @@ fn version_1() -> Profile {
         unwrapped_interrupts: 4,
         dropped_interrupts: 5,
         dropped_samples: 6,
+        dropped_spans: 0,
     };
     (cpu.totals.elapsed, cpu.totals.overhead, cpu.totals.interrupts, cpu.totals.switches) = (4000, 110, 4, 1);
     let kinds = {

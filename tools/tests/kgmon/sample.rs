@@ -23,9 +23,7 @@ pub fn profile(nodes: u32, seed: u64) -> Profile {
         machine: Machine::Emulator,
         call_cost: 60 * 256,
         starts: 1,
-        rescued: false,
-        intruded: false,
-        unattached: false,
+        ..Header::default()
     };
     let cpus = (0..2).map(|cpu| {
         let mut tree = vec![node(NodeKind::Top, None, 0, 0, 0)];
@@ -37,7 +35,7 @@ pub fn profile(nodes: u32, seed: u64) -> Profile {
         let elapsed = tree.iter().map(|node| node.ticks as u64).sum();
         Cpu { totals: Totals { cpu, elapsed, ..Totals::default() }, nodes: tree, ..Cpu::default() }
     });
-    Profile { header, skipped: Vec::new(), marks: Default::default(), cpus: cpus.collect() }
+    Profile { header, cpus: cpus.collect(), ..Profile::default() }
 }
 
 pub fn node(kind: NodeKind, parent: Option<u32>, pc: u64, calls: u64, ticks: i64) -> Node {

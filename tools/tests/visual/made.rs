@@ -108,11 +108,9 @@ impl Made {
             machine: Machine::Emulator,
             call_cost: 2 * HOOK * 256,
             starts: 1,
-            rescued: false,
-            intruded: false,
-            unattached: false,
+            ..Header::default()
         };
-        let profile = Profile { header, skipped: Vec::new(), marks: self.marks.clone(), cpus: self.cpus.clone() };
+        let profile = Profile { header, marks: self.marks.clone(), cpus: self.cpus.clone(), ..Profile::default() };
         guprof_tools::files::store::save(&folder.join(format!("{name}.out")), &profile.encode(), 0).unwrap();
     }
 

@@ -112,8 +112,8 @@ impl Role {
     fn of(kind: NodeKind, pc: u64) -> Self {
         match kind {
             NodeKind::Interrupt if pc == Self::SYSCALL => Self::Apart,
-            NodeKind::Interrupt | NodeKind::Unwrapped => Self::Interrupt,
-            NodeKind::Top | NodeKind::Idle => Self::Apart,
+            NodeKind::Interrupt | NodeKind::Unwrapped | NodeKind::Trap => Self::Interrupt,
+            NodeKind::Top | NodeKind::Thread | NodeKind::Idle | NodeKind::Firmware => Self::Apart,
             NodeKind::User => Self::User,
             NodeKind::TailCall => Self::TailCall,
             NodeKind::Mark => Self::Mark,

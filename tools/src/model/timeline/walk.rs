@@ -2,7 +2,7 @@
 
 use super::stack::{Frame, Stack};
 use super::{Moment, Role, Span, Subject};
-use guprof::dump::{EventKind, Node, NodeKind};
+use guprof::dump::{EventKind, Node};
 use std::collections::BTreeMap;
 
 /// One CPU's tree, with the row of each node.
@@ -34,7 +34,7 @@ impl<'a> Place<'a> {
 
     /// The top is no frame: it is what runs when the stack is empty.
     fn is_top(self) -> bool {
-        self.tree.nodes[self.index].kind == NodeKind::Top
+        self.tree.nodes[self.index].kind.is_top()
     }
 }
 
@@ -115,6 +115,7 @@ impl<'a> Walk<'a> {
                 place => self.stack.push(frame_of(place), now, false),
             },
             EventKind::SwitchOut(_) | EventKind::SwitchIn(_) | EventKind::Start | EventKind::Stop => {}
+            EventKind::Begin(_) | EventKind::End(_) | EventKind::Wake(_) => {}
         }
         self.now = now;
     }

@@ -202,10 +202,25 @@ impl Numbers {
 fn losses(view: &View) -> Option<u64> {
     let cpus = view.model.profile()?.cpus.iter().filter(|cpu| view.cpu.is_none_or(|only| only == cpu.totals.cpu));
     let counts = cpus.flat_map(|cpu| {
-        let Losses { resyncs, too_deep, clock_steps, unwrapped_interrupts, dropped_interrupts, dropped_samples } =
-            cpu.totals.losses;
+        let Losses {
+            resyncs,
+            too_deep,
+            clock_steps,
+            unwrapped_interrupts,
+            dropped_interrupts,
+            dropped_samples,
+            dropped_spans,
+        } = cpu.totals.losses;
         let unplaced = cpu.unplaced.iter().map(|lost| lost.calls.max(1));
-        unplaced.chain([resyncs, too_deep, clock_steps, unwrapped_interrupts, dropped_interrupts, dropped_samples])
+        unplaced.chain([
+            resyncs,
+            too_deep,
+            clock_steps,
+            unwrapped_interrupts,
+            dropped_interrupts,
+            dropped_samples,
+            dropped_spans,
+        ])
     });
     Some(counts.sum())
 }

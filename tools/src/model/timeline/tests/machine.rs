@@ -31,11 +31,9 @@ pub fn profile(cpus: Vec<Cpu>) -> Profile {
         machine: Machine::InvariantTsc,
         call_cost: 0,
         starts: 1,
-        rescued: false,
-        intruded: false,
-        unattached: false,
+        ..Header::default()
     };
-    Profile { header, skipped: Vec::new(), marks: Default::default(), cpus }
+    Profile { header, cpus, ..Profile::default() }
 }
 
 struct Frame {
