@@ -17,6 +17,9 @@ pub const MAX_TEXT_BYTES: u64 = 1 << 30;
 /// The most that all the times in a profile may add up to, and likewise all its counts: 15 years at 2.4 GHz.
 pub const MAX_TOTAL: u64 = 1 << 60;
 
+/// No release will give this tag a meaning.
+const UNKNOWN_TAG: u64 = 127;
+
 /// Everything that a kernel recorded.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Profile {
@@ -34,7 +37,7 @@ pub struct Profile {
     pub blocks: Vec<Block>,
     /// Other runs of the same work, which have none of their own.
     pub repeats: Vec<Profile>,
-    /// How many items of a later release were passed over. They are not written again.
+    /// How many items of a later release were passed over. They are written again with no fields.
     pub unknown_items: u64,
 }
 
@@ -148,6 +151,7 @@ impl Profile {
             }
         }
         self.repeats.iter().for_each(|run| put(Item::Repeat(&run.encode())));
+        (0..self.unknown_items).for_each(|_| put(Item::Unknown(UNKNOWN_TAG)));
         put(Item::End);
         bytes
     }

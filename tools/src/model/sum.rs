@@ -112,6 +112,7 @@ fn add_dump(sum: &mut Profile, mut next: Profile, warnings: &mut Vec<String>) ->
     sum.skipped.sort_by_key(|range| (range.start, range.end));
     sum.skipped.dedup();
     sum.marks.extend(next.marks);
+    sum.unknown_items += next.unknown_items;
     sum.names.extend(next.names);
     let mut numbers: HashMap<Block, u32> = sum.blocks.iter().cloned().zip(0..).collect();
     let number = |block: Block| {
@@ -129,7 +130,7 @@ fn add_dump(sum: &mut Profile, mut next: Profile, warnings: &mut Vec<String>) ->
         }
     }
     // Decoding checks the limit on totals.
-    *sum = Profile { unknown_items: sum.unknown_items + next.unknown_items, ..Profile::decode(&sum.encode())? };
+    *sum = Profile::decode(&sum.encode())?;
     Ok(())
 }
 
