@@ -86,7 +86,7 @@ fn node() -> impl Strategy<Value = Node> {
         Top, Idle, User, Interrupt, Unwrapped, Call, TailCall, Mark, Found, Repeat, Arc, Thread, Firmware, Trap,
     ]);
     (kind, any::<[Option<u32>; 2]>(), numbers()).prop_map(|(kind, [parent, folded_into], [pc, site, calls, ticks])| {
-        let site = if matches!(kind, Call | Arc) { site } else { 0 };
+        let site = if matches!(kind, Call | Arc) || kind.is_root() { site } else { 0 };
         Node { kind, parent, folded_into, pc, site, calls, ticks: ticks as i64 }
     })
 }

@@ -203,7 +203,9 @@ impl<'a> Decoder<'a> {
             site = base.wrapping_add_signed(self.signed()?);
             self.previous.site = site;
         }
-        Ok(Node { kind, parent, folded_into, site, pc: self.pc()?, calls: self.number()?, ticks: self.signed()? })
+        let node =
+            Node { kind, parent, folded_into, site, pc: self.pc()?, calls: self.number()?, ticks: self.signed()? };
+        Ok(if kind.is_root() { Node { site: self.added()?, ..node } } else { node })
     }
 
     fn pc(&mut self) -> Result<u64, DecodeError> {

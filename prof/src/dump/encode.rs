@@ -121,7 +121,7 @@ impl<'a> Encoder<'a> {
             self.numbers(&[zigzag(node.site.wrapping_sub(base) as i64)]);
         }
         let pc = step(&mut self.previous.pc, node.pc);
-        self.item(tag, &[pc, node.calls, zigzag(node.ticks)], &[]);
+        self.item(tag, &[pc, node.calls, zigzag(node.ticks), node.site][..3 + usize::from(node.kind.is_root())], &[]);
     }
 
     /// Writes the numbers that wait, then `last`, then `bytes`, as one item.

@@ -215,12 +215,23 @@ pub struct Node {
     pub folded_into: Option<u32>,
     /// See [`NodeKind`].
     pub pc: u64,
-    /// The return address of a call, or zero if that lies outside the text.
+    /// The return address of a call, or zero if that lies outside the text. For the root of an interrupt, a trap or
+    /// user mode, it is the [`Thread::name`] of the threads that it befell.
     pub site: u64,
     /// How often it was entered.
     pub calls: u64,
     /// Its own time. On a real CPU, taking out the hooks' cost can leave a little less than zero.
     pub ticks: i64,
+}
+
+impl Node {
+    /// For a root, the [`Thread::name`] of the threads whose time lies under it. An idle CPU runs no thread.
+    pub fn thread(&self) -> Option<u64> {
+        match self.kind {
+            NodeKind::Thread => Some(self.pc),
+            kind => (kind.is_root() && kind != NodeKind::Idle).then_some(self.site),
+        }
+    }
 }
 
 /// What a function did on paths for which the pool had no room.
