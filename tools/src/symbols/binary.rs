@@ -1,5 +1,6 @@
 //! Symbols from ELF, PE and DJGPP's COFF.
 
+use super::statics::Static;
 use super::table::{Contents, Entry};
 use anyhow::Result;
 use object::{BinaryFormat, File, Object, ObjectSection, ObjectSymbol, SectionFlags, SectionKind};
@@ -47,6 +48,10 @@ pub(super) fn read(bytes: &[u8]) -> Result<Contents> {
             SectionFlags::Elf { sh_flags } => sh_flags & u64::from(object::elf::SHF_EXECINSTR) != 0,
             _ => section.kind() == SectionKind::Text,
         };
+        if !is_code && symbol.kind() == SymbolKind::Data {
+            let name = String::from_utf8_lossy(name).into();
+            contents.statics.push(Static { name, address: symbol.address(), size: symbol.size() });
+        }
         let is_place = matches!(symbol.kind(), SymbolKind::Section | SymbolKind::File);
         if !is_code || is_place || name.is_empty() || (!is_elf && name.starts_with(b".")) {
             continue;

@@ -1,5 +1,6 @@
 //! Symbols from the output of `nm`, with or without `-S` and `-C`, and from files like it, such as `System.map`.
 
+use super::statics::Static;
 use super::table::{Contents, Entry};
 use encoding_rs_io::DecodeReaderBytes;
 use std::io::Read;
@@ -34,7 +35,11 @@ pub(super) fn read(bytes: &[u8]) -> Option<Contents> {
         is_local: line.class == 't',
         is_function: !line.name.starts_with(".L") && (line.size != 0 || !has_sizes),
     };
+    let variables = lines.iter().filter(|line| "BbDdGgRrSsVv".contains(line.class));
     Some(Contents {
+        statics: variables
+            .map(|line| Static { name: line.name.into(), address: line.address, size: line.size })
+            .collect(),
         entries: lines.iter().filter(is_code).map(entry).collect(),
         pointer_bytes: if digits > 8 { 8 } else { 4 },
         anchor: lines.iter().find(|line| line.name == guprof::dump::ANCHOR_SYMBOL).map(|line| line.address),

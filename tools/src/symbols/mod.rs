@@ -5,11 +5,13 @@ mod identity;
 mod lines;
 mod listing;
 mod names;
+mod statics;
 mod table;
 
 pub use identity::Placement;
 pub use lines::{Lines, Position};
 pub use names::{demangle, is_called, module_path, plain_path, printable, shorten};
+pub use statics::Statics;
 pub use table::{Symbol, SymbolKind, Symbols};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -21,6 +23,8 @@ pub struct Executable {
     pub name: String,
     /// Its code symbols, at link-time addresses.
     pub symbols: Symbols,
+    /// Its data symbols.
+    pub statics: Statics,
     /// The size of a pointer: 4 or 8.
     pub pointer_bytes: usize,
     /// Whether it is a DJGPP program, whose profiles do not state their rate.
@@ -67,9 +71,19 @@ impl Executable {
         } else {
             bail!("{name} is not an ELF or PE/COFF file, nor a listing from nm; give the kernel that was profiled");
         };
-        let table::Contents { entries, pointer_bytes, is_djgpp, anchor, build_id } = contents;
-        let symbols = Symbols::new(entries);
-        Ok(Self { name: name.into(), symbols, pointer_bytes, is_djgpp, anchor, build_id, image, debug_image: None })
+        let table::Contents { entries, statics, pointer_bytes, is_djgpp, anchor, build_id } = contents;
+        let (symbols, statics) = (Symbols::new(entries), Statics::new(statics));
+        Ok(Self {
+            name: name.into(),
+            symbols,
+            statics,
+            pointer_bytes,
+            is_djgpp,
+            anchor,
+            build_id,
+            image,
+            debug_image: None,
+        })
     }
 
     /// The linker's build id.
@@ -97,7 +111,7 @@ impl Executable {
                 other.name
             );
         }
-        self.symbols = other.symbols;
+        (self.symbols, self.statics) = (other.symbols, other.statics);
         self.anchor = other.anchor.or(self.anchor);
         self.debug_image = Some(other.image).filter(|image| !image.is_empty());
         Ok(())

@@ -22,6 +22,7 @@ pub(super) struct Entry {
 #[derive(Default)]
 pub(super) struct Contents {
     pub entries: Vec<Entry>,
+    pub statics: Vec<super::statics::Static>,
     pub pointer_bytes: usize,
     pub is_djgpp: bool,
     pub anchor: Option<u64>,
