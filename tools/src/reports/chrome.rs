@@ -76,22 +76,22 @@ impl Events<'_> {
     }
 
     fn edge(&mut self, slice: &Slice, phase: char, time: u64, place: &str) -> io::Result<()> {
-        let span = slice.span;
-        let category = match span.role {
-            _ if span.subject == Subject::OffCpu => "wait",
+        let scope = slice.scope;
+        let category = match scope.role {
+            _ if scope.subject == Subject::OffCpu => "wait",
             Role::Call | Role::TailCall => "call",
             Role::Mark => "mark",
             Role::Interrupt => "interrupt",
             Role::Apart | Role::User => "mode",
         };
         // speedscope takes slices with different arguments for different functions, so whole calls have none.
-        let arguments = match (span.start_seen, span.end_seen) {
+        let arguments = match (scope.start_seen, scope.end_seen) {
             (true, true) => "",
             (false, true) => r#","args":{"not seen":"start"}"#,
             (true, false) => r#","args":{"not seen":"end"}"#,
             (false, false) => r#","args":{"not seen":"start, end"}"#,
         };
-        self.begin_event(phase, time, self.traced.name(span.subject))?;
+        self.begin_event(phase, time, self.traced.name(scope.subject))?;
         write!(self.out, ",\"cat\":\"{category}\",{place}{arguments}}}")
     }
 

@@ -2,7 +2,7 @@
 
 use super::traced::{Traced, fitted, place};
 use crate::model::View;
-use crate::model::timeline::{Durations, Latency, Spread};
+use crate::model::timeline::{Durations, Latency, Percentiles};
 use crate::reports::Options;
 use anyhow::Result;
 use std::io::Write;
@@ -25,7 +25,7 @@ pub fn write(out: &mut dyn Write, view: &View, options: &Options) -> Result<()> 
     }
 
     let figures = |&(latency, whole): &(&Latency, &Durations)| {
-        let Spread { min, median, p99, max, .. } = whole.running;
+        let Percentiles { min, median, p99, max, .. } = whole.running;
         let [min, median, p99, max, wall] =
             [min, median, p99, max, whole.wall.max].map(|ticks| unit.show(ticks as i64));
         [whole.count.to_string(), min, median, p99, max, wall, latency.cut.to_string()]
@@ -48,9 +48,9 @@ pub fn write(out: &mut dyn Write, view: &View, options: &Options) -> Result<()> 
 
     writeln!(out, "\nThe slowest call of each, with its moment by the clock and its place on the timeline:")?;
     for (latency, whole) in shown {
-        let Spread { max, worst, .. } = whole.running;
+        let Percentiles { max, worst, .. } = whole.running;
         let [max, clock, time] =
-            [max, worst.span.start.clock, worst.span.start.time].map(|ticks| unit.show(ticks as i64));
+            [max, worst.scope.start.clock, worst.scope.start.time].map(|ticks| unit.show(ticks as i64));
         writeln!(
             out,
             "\n{}\n    took {max} {} at {clock} (timeline {time}), in {}",

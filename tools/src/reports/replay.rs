@@ -1,7 +1,7 @@
 //! The trace as text: each thread's calls in order, indented, with their durations.
 
 use super::traced::{Traced, fitted, place};
-use crate::model::timeline::{Role, Span, Subject};
+use crate::model::timeline::{Role, Scope, Subject};
 use crate::model::{Unit, View};
 use crate::reports::Options;
 use anyhow::{Context, Result};
@@ -25,25 +25,25 @@ pub fn write(
     let traced = Traced::require(view)?;
     let parts = match slowest {
         Some(name) => vec![slowest_call(&traced, name)?],
-        None => traced.timeline.threads.iter().map(|thread| (thread.id.to_string(), &thread.spans[..])).collect(),
+        None => traced.timeline.threads.iter().map(|thread| (thread.id.to_string(), &thread.scopes[..])).collect(),
     };
-    let spans = || parts.iter().flat_map(|(_, spans)| *spans);
-    let unit = view.model.clock.unit_for(spans().map(|span| span.inclusive as f64));
-    let latest = spans().map(|span| span.end.clock).max().unwrap_or(0);
+    let scopes = || parts.iter().flat_map(|(_, scopes)| *scopes);
+    let unit = view.model.clock.unit_for(scopes().map(|scope| scope.inclusive as f64));
+    let latest = scopes().map(|scope| scope.end.clock).max().unwrap_or(0);
     let column = (unit.show(latest as i64).len() + 1).max("duration".len());
     traced.write_head(out, &format!("Replay, in {}.", unit.name), LEGEND, options)?;
     let lines = Lines { traced: &traced, unit, column, options };
-    for (heading, spans) in &parts {
+    for (heading, scopes) in &parts {
         writeln!(out, "\n{heading}\n{:>column$}  {:>column$}  {:>column$}  cpu  name", "at", "duration", "self")?;
-        let nested = spans.iter().map(|span| (span, span.depth - spans[0].depth));
+        let nested = scopes.iter().map(|scope| (scope, scope.depth - scopes[0].depth));
         let mut shown = nested.filter(|&(_, depth)| levels.is_none_or(|levels| (depth as usize) < levels));
-        shown.try_for_each(|(span, depth)| lines.write(out, span, depth))?;
+        shown.try_for_each(|(scope, depth)| lines.write(out, scope, depth))?;
     }
     Ok(())
 }
 
-/// A heading, and the spans of the call.
-fn slowest_call<'a>(traced: &'a Traced, name: &str) -> Result<(String, &'a [Span])> {
+/// A heading, and the scopes of the call.
+fn slowest_call<'a>(traced: &'a Traced, name: &str) -> Result<(String, &'a [Scope])> {
     let rows = traced.view.model.rows_named(name)?;
     let named = traced.timeline.latencies().into_iter().filter(|latency| rows.contains(&latency.row));
     let call =
@@ -51,7 +51,7 @@ fn slowest_call<'a>(traced: &'a Traced, name: &str) -> Result<(String, &'a [Span
             format!("the trace holds no whole call of `{name}`; --format latency lists the functions that it has")
         })?;
     let heading = format!("The slowest call, in {}: {}", place(call), traced.trail(call).join(" > "));
-    Ok((heading, call.spans()))
+    Ok((heading, call.scopes()))
 }
 
 struct Lines<'a> {
@@ -62,30 +62,30 @@ struct Lines<'a> {
 }
 
 impl Lines<'_> {
-    fn write(&self, out: &mut dyn Write, span: &Span, depth: u32) -> io::Result<()> {
+    fn write(&self, out: &mut dyn Write, scope: &Scope, depth: u32) -> io::Result<()> {
         let Self { unit, column, .. } = self;
-        let (duration, own) = match span.subject {
-            Subject::OffCpu => (format!("({})", unit.show(span.wall() as i64)), String::new()),
+        let (duration, own) = match scope.subject {
+            Subject::OffCpu => (format!("({})", unit.show(scope.wall() as i64)), String::new()),
             _ => (
-                format!("{}{}", if span.is_whole() { "" } else { ">" }, unit.show(span.inclusive)),
-                unit.show(span.own),
+                format!("{}{}", if scope.is_whole() { "" } else { ">" }, unit.show(scope.inclusive)),
+                unit.show(scope.own),
             ),
         };
-        let remark = match (span.start_seen, span.end_seen) {
-            (true, true) if span.role == Role::TailCall => " (tail call)",
+        let remark = match (scope.start_seen, scope.end_seen) {
+            (true, true) if scope.role == Role::TailCall => " (tail call)",
             (true, true) => "",
             (false, true) => " (start not seen)",
             (true, false) => " (end not seen)",
             (false, false) => " (start and end not seen)",
         };
-        let at = unit.show(span.start.clock as i64);
+        let at = unit.show(scope.start.clock as i64);
         let indent = 2 * depth.min(MAX_INDENT) as usize;
         let mut line =
-            format!("{at:>column$}  {duration:>column$}  {own:>column$}  {:>3}  {:indent$}", span.start.cpu, "");
+            format!("{at:>column$}  {duration:>column$}  {own:>column$}  {:>3}  {:indent$}", scope.start.cpu, "");
         if depth > MAX_INDENT {
             line += &format!("[{depth}] ");
         }
-        let name = fitted(self.traced.name(span.subject), line.len() + remark.len(), self.options);
+        let name = fitted(self.traced.name(scope.subject), line.len() + remark.len(), self.options);
         writeln!(out, "{line}{name}{remark}")
     }
 }

@@ -1,7 +1,7 @@
 //! The key `trace` of the JSON report: the windows that a trace covers, and each row's latency.
 
 use super::traced::Traced;
-use crate::model::timeline::{Latency, Spread, ThreadId, Window};
+use crate::model::timeline::{Latency, Percentiles, ThreadId, Window};
 use crate::model::{RowId, View};
 use guprof::dump::Frozen;
 use serde::Serialize;
@@ -28,12 +28,12 @@ struct Function<'a> {
     own: i64,
     count: usize,
     cut: usize,
-    duration: Option<Percentiles<'a>>,
-    wall: Option<Percentiles<'a>>,
+    duration: Option<Ranked<'a>>,
+    wall: Option<Ranked<'a>>,
 }
 
 #[derive(Serialize)]
-struct Percentiles<'a> {
+struct Ranked<'a> {
     min: u64,
     median: u64,
     p99: u64,
@@ -94,13 +94,13 @@ fn function<'a>(traced: &Traced<'a>, latency: &Latency) -> Function<'a> {
     }
 }
 
-fn percentiles<'a>(traced: &Traced<'a>, &Spread { min, median, p99, max, worst }: &Spread) -> Percentiles<'a> {
-    let (start, depth) = (worst.span.start, worst.span.depth + 1);
+fn percentiles<'a>(traced: &Traced<'a>, &Percentiles { min, median, p99, max, worst }: &Percentiles) -> Ranked<'a> {
+    let (start, depth) = (worst.scope.start, worst.scope.depth + 1);
     let thread = match worst.thread.id {
         ThreadId::Numbered(number) => Some(number),
         ThreadId::OnCpu(_) => None,
     };
     let path = traced.path(worst).into_iter().map(|subject| traced.name(subject)).collect();
     let worst = Worst { at: start.clock, timeline: start.time, cpu: start.cpu, thread, depth, path };
-    Percentiles { min, median, p99, max, worst }
+    Ranked { min, median, p99, max, worst }
 }

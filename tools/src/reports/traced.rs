@@ -59,8 +59,8 @@ impl<'a> Traced<'a> {
     }
 
     fn unplaced(&self) -> usize {
-        let spans = self.timeline.threads.iter().flat_map(|thread| &thread.spans);
-        spans.filter(|span| span.subject == Subject::Unplaced).count()
+        let scopes = self.timeline.threads.iter().flat_map(|thread| &thread.scopes);
+        scopes.filter(|scope| scope.subject == Subject::Unplaced).count()
     }
 
     /// Sentences on the part of the run that the trace covers, and on whatever it lacks.
@@ -118,7 +118,7 @@ impl<'a> Traced<'a> {
 
     /// What was running around a call, outermost first and ending with the call itself.
     pub fn path(&self, call: Call) -> Vec<Subject> {
-        let mut path: Vec<_> = call.outwards().take(MAX_PATH).map(|span| span.subject).collect();
+        let mut path: Vec<_> = call.outwards().take(MAX_PATH).map(|scope| scope.subject).collect();
         path.reverse();
         path
     }
@@ -126,7 +126,7 @@ impl<'a> Traced<'a> {
     /// A call's path as a list to read: short names, with a recursion written once.
     pub fn trail(&self, call: Call) -> Vec<Cow<'a, str>> {
         let path = self.path(call);
-        let omitted = call.span.depth as usize + 1 - path.len();
+        let omitted = call.scope.depth as usize + 1 - path.len();
         let steps = path.chunk_by(|a, b| a == b).map(|run| {
             let name = match run[0] {
                 Subject::Row(row) => super::labels::short_name(&self.view.model.rows[row]).into(),
@@ -148,7 +148,7 @@ pub fn fitted(name: &str, used: usize, options: &Options) -> String {
 /// Where a call began: "thread 3 on CPU 1".
 pub fn place(call: Call) -> String {
     match call.thread.id {
-        id @ ThreadId::Numbered(_) => format!("{id} on CPU {}", call.span.start.cpu),
+        id @ ThreadId::Numbered(_) => format!("{id} on CPU {}", call.scope.start.cpu),
         on_cpu => on_cpu.to_string(),
     }
 }

@@ -5,8 +5,8 @@
 //! the CPU stay exact, and the cost taken out shows as time off the CPU.
 
 use super::refunds::net_out;
-use super::walk::{Tally, Tree, Walk};
-use super::{Moment, Thread, ThreadId, Timeline, Window};
+use super::walk::{CpuNodes, Tally, Walk};
+use super::{Moment, ThreadHistory, ThreadId, Timeline, Window};
 use guprof::dump::{Event, EventKind, Frozen};
 use guprof::profile::{Profile, Trace};
 use std::cmp::Reverse;
@@ -25,7 +25,7 @@ impl Timeline {
             .filter_map(|(index, cpu)| {
                 let trace = cpu.trace.as_ref()?;
                 let rows = (0..cpu.nodes.len()).map(|node| row_of(index, node)).collect();
-                Some((cpu.totals.cpu, trace, Tree { nodes: &cpu.nodes, rows }))
+                Some((cpu.totals.cpu, trace, CpuNodes { nodes: &cpu.nodes, rows }))
             })
             .collect();
         let origin = traced.iter().map(|(_, trace, _)| trace.window.started_at).min()?;
@@ -51,8 +51,8 @@ impl Timeline {
         merge.run();
         let Merge { threads, mut tally, .. } = merge;
         let threads = (threads.into_iter())
-            .map(|(id, thread)| Thread { id, spans: thread.walk.into_spans(&mut tally) })
-            .filter(|thread| !thread.spans.is_empty())
+            .map(|(id, thread)| ThreadHistory { id, scopes: thread.walk.into_scopes(&mut tally) })
+            .filter(|thread| !thread.scopes.is_empty())
             .collect();
         Some(Self { threads, windows, loose: tally.loose, contradictions: tally.contradictions })
     }
@@ -68,7 +68,7 @@ fn covered_by_all(windows: &[Window]) -> RangeInclusive<u64> {
 /// One CPU's events, as far as they have been read.
 struct Ring<'a> {
     trace: &'a Trace,
-    tree: &'a Tree<'a>,
+    tree: &'a CpuNodes<'a>,
     origin: u64,
     /// Those still to read.
     events: &'a [Event],
@@ -79,7 +79,7 @@ struct Ring<'a> {
 }
 
 impl<'a> Ring<'a> {
-    fn new(cpu: u32, trace: &'a Trace, events: &'a [Event], tree: &'a Tree<'a>, origin: u64) -> Self {
+    fn new(cpu: u32, trace: &'a Trace, events: &'a [Event], tree: &'a CpuNodes<'a>, origin: u64) -> Self {
         let now = Moment { cpu, ..Moment::default() };
         Self { trace, tree, origin, events, running: None, position: 0, now }
     }

@@ -1,6 +1,6 @@
 //! How long each function's calls took. Only calls that the trace holds from entry to return are measured.
 
-use super::{Role, Span, Subject, Thread, Timeline};
+use super::{Role, Scope, Subject, ThreadHistory, Timeline};
 use std::collections::BTreeMap;
 
 /// What the trace says of one row.
@@ -23,15 +23,15 @@ pub struct Latency<'a> {
 pub struct Durations<'a> {
     /// How many there are.
     pub count: usize,
-    /// By [`Span::inclusive`].
-    pub running: Spread<'a>,
-    /// By [`Span::wall`].
-    pub wall: Spread<'a>,
+    /// By [`Scope::inclusive`].
+    pub running: Percentiles<'a>,
+    /// By [`Scope::wall`].
+    pub wall: Percentiles<'a>,
 }
 
 /// Percentiles by nearest rank, so that each is the duration of some call.
 #[derive(Debug)]
-pub struct Spread<'a> {
+pub struct Percentiles<'a> {
     /// The shortest.
     pub min: u64,
     /// The 50th percentile.
@@ -44,35 +44,36 @@ pub struct Spread<'a> {
     pub worst: Call<'a>,
 }
 
-/// A span, and the thread that it is in.
+/// A scope, and the thread that it is in.
 #[derive(Clone, Copy, Debug)]
 pub struct Call<'a> {
     /// The thread.
-    pub thread: &'a Thread,
-    /// The span.
-    pub span: &'a Span,
+    pub thread: &'a ThreadHistory,
+    /// The scope.
+    pub scope: &'a Scope,
     index: usize,
 }
 
 impl<'a> Call<'a> {
-    /// The span itself, and then those inside it.
-    pub fn spans(self) -> &'a [Span] {
-        let rest = &self.thread.spans[self.index..];
-        &rest[..1 + rest[1..].iter().take_while(|inner| inner.depth > self.span.depth).count()]
+    /// The scope itself, and then those inside it.
+    pub fn scopes(self) -> &'a [Scope] {
+        let rest = &self.thread.scopes[self.index..];
+        &rest[..1 + rest[1..].iter().take_while(|inner| inner.depth > self.scope.depth).count()]
     }
 
-    /// The span itself, and then those around it.
-    pub fn outwards(self) -> impl Iterator<Item = &'a Span> {
-        std::iter::successors(Some(self.span), move |span| span.parent.map(|parent| &self.thread.spans[parent]))
+    /// The scope itself, and then those around it.
+    pub fn outwards(self) -> impl Iterator<Item = &'a Scope> {
+        std::iter::successors(Some(self.scope), move |scope| scope.parent.map(|parent| &self.thread.scopes[parent]))
     }
 }
 
-impl<'a> Spread<'a> {
-    fn of(calls: &[Call<'a>], measure: fn(&Span) -> u64) -> Option<Self> {
-        let mut sorted: Vec<u64> = calls.iter().map(|call| measure(call.span)).collect();
+impl<'a> Percentiles<'a> {
+    fn of(calls: &[Call<'a>], measure: fn(&Scope) -> u64) -> Option<Self> {
+        let mut sorted: Vec<u64> = calls.iter().map(|call| measure(call.scope)).collect();
         sorted.sort_unstable();
         let max = *sorted.last()?;
-        let worst = *calls.iter().filter(|call| measure(call.span) == max).min_by_key(|call| call.span.start.clock)?;
+        let worst =
+            *calls.iter().filter(|call| measure(call.scope) == max).min_by_key(|call| call.scope.start.clock)?;
         let percentile = |percent: usize| sorted[(sorted.len() * percent).div_ceil(100) - 1];
         Some(Self { min: sorted[0], median: percentile(50), p99: percentile(99), max, worst })
     }
@@ -83,20 +84,21 @@ impl Timeline {
     pub fn latencies(&self) -> Vec<Latency<'_>> {
         let mut by_subject: BTreeMap<_, Vec<Call>> = self.loose.keys().map(|&subject| (subject, Vec::new())).collect();
         for thread in &self.threads {
-            for (index, span) in thread.spans.iter().enumerate() {
-                by_subject.entry(span.subject).or_default().push(Call { thread, span, index });
+            for (index, scope) in thread.scopes.iter().enumerate() {
+                by_subject.entry(scope.subject).or_default().push(Call { thread, scope, index });
             }
         }
         let measure = |(subject, seen): (Subject, Vec<_>)| {
             let Subject::Row(row) = subject else { return None };
-            let spans = || seen.iter().map(|call: &Call| call.span);
-            let whole: Vec<_> = seen.iter().copied().filter(|call| call.span.is_whole()).collect();
+            let scopes = || seen.iter().map(|call: &Call| call.scope);
+            let whole: Vec<_> = seen.iter().copied().filter(|call| call.scope.is_whole()).collect();
             // Taking the hooks' cost out of a very short call can leave a little less than zero.
-            let spreads = Spread::of(&whole, |span| span.inclusive.max(0) as u64).zip(Spread::of(&whole, Span::wall));
+            let spreads = Percentiles::of(&whole, |scope| scope.inclusive.max(0) as u64)
+                .zip(Percentiles::of(&whole, Scope::wall));
             Some(Latency {
                 row,
-                calls: spans().filter(|span| span.start_seen && span.role != Role::User).count() as u64,
-                own: spans().map(|span| span.own).chain(self.loose.get(&subject).copied()).sum(),
+                calls: scopes().filter(|scope| scope.start_seen && scope.role != Role::User).count() as u64,
+                own: scopes().map(|scope| scope.own).chain(self.loose.get(&subject).copied()).sum(),
                 cut: seen.len() - whole.len(),
                 whole: spreads.map(|(running, wall)| Durations { count: whole.len(), running, wall }),
             })

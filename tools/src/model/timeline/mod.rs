@@ -1,4 +1,4 @@
-//! What ran when: the events of the trace rings as nested spans, and how long those took.
+//! What ran when: the events of the trace rings as nested scopes, and how long those took.
 //!
 //! Two scales of time meet here. *The clock* is what the kernel read, counted from the start of recording, with the
 //! hooks' cost in it. *The timeline* advances only while the kernel's own code runs.
@@ -16,17 +16,17 @@ use guprof::dump::{Frozen, NodeKind};
 use std::collections::BTreeMap;
 use std::fmt;
 
-pub use latency::{Call, Durations, Latency, Spread};
+pub use latency::{Call, Durations, Latency, Percentiles};
 pub use tracks::{Slice, Track, TrackId};
 
 /// The traces of one profile, decoded.
 #[derive(Debug, Default)]
 pub struct Timeline {
     /// Every thread that ran in a window.
-    pub threads: Vec<Thread>,
+    pub threads: Vec<ThreadHistory>,
     /// What each traced CPU's ring covers.
     pub windows: Vec<Window>,
-    /// Ticks by row that belong to no span, such as those outside any hooked function.
+    /// Ticks by row that belong to no scope, such as those outside any hooked function.
     pub loose: BTreeMap<Subject, i64>,
     /// Events that contradict the ones before them. Every call that was open then counts as cut short.
     pub contradictions: u64,
@@ -71,14 +71,14 @@ impl fmt::Display for ThreadId {
 
 /// One thread's calls, with the interrupts that it took.
 #[derive(Debug)]
-pub struct Thread {
+pub struct ThreadHistory {
     /// Which thread.
     pub id: ThreadId,
     /// In order of entry, each before those inside it.
-    pub spans: Vec<Span>,
+    pub scopes: Vec<Scope>,
 }
 
-/// What a span stands for.
+/// What a scope stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Subject {
     /// A row of the report: a function, mark or root.
@@ -89,16 +89,16 @@ pub enum Subject {
     OffCpu,
 }
 
-/// Whose time a span's is.
+/// Whose time a scope's is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
     /// A call. Its time counts for its caller too.
     Call,
-    /// A tail call, which also ends the span around it.
+    /// A tail call, which also ends the scope around it.
     TailCall,
-    /// A marked region, which ends at the next mark or with the span around it.
+    /// A marked region, which ends at the next mark or with the scope around it.
     Mark,
-    /// An interrupt or trap. Its time is not that of the span around it.
+    /// An interrupt or trap. Its time is not that of the scope around it.
     Interrupt,
     /// Idle, a system call or time off the CPU: apart like an interrupt, but the thread's own doing.
     Apart,
@@ -143,14 +143,14 @@ pub struct Moment {
 
 /// One call, interrupt, marked region or stretch off the CPU.
 #[derive(Clone, Copy, Debug)]
-pub struct Span {
+pub struct Scope {
     /// What ran.
     pub subject: Subject,
     /// Whose time it is.
     pub role: Role,
-    /// The index of the span around it.
+    /// The index of the scope around it.
     pub parent: Option<usize>,
-    /// How many spans are around it.
+    /// How many scopes are around it.
     pub depth: u32,
     /// Its entry, or else the first moment at which it may have been running.
     pub start: Moment,
@@ -166,8 +166,8 @@ pub struct Span {
     pub end_seen: bool,
 }
 
-impl Span {
-    /// Whether its duration is known. No other span enters a statistic.
+impl Scope {
+    /// Whether its duration is known. No other scope enters a statistic.
     pub fn is_whole(&self) -> bool {
         self.start_seen && self.end_seen
     }

@@ -4,11 +4,11 @@
 //! many on one side and too few on the other. The sum is right, but one part may be negative, and a timeline cannot
 //! run backwards.
 
-use super::walk::Tree;
+use super::walk::CpuNodes;
 use guprof::dump::{Event, EventKind, NodeKind};
 
 /// The events, with ticks moved only between two that charge the same call.
-pub fn net_out(events: &[Event], tree: &Tree) -> Vec<Event> {
+pub fn net_out(events: &[Event], tree: &CpuNodes) -> Vec<Event> {
     let node = |number: Option<u32>| tree.nodes.get(number? as usize);
     let row = |number: Option<u32>| tree.rows.get(number? as usize).copied();
     let is_interrupt = |number| node(number).is_some_and(|node| node.kind == NodeKind::Interrupt);

@@ -1,20 +1,20 @@
-//! One thread's stack of open calls, and the spans that it leaves behind.
+//! One thread's stack of open calls, and the scopes that it leaves behind.
 //!
 //! A wrapped ring begins in the middle of calls. They come to light from the inside out, each when an event needs a
-//! frame and the stack is empty, and each encloses all that the thread has done so far. So spans are kept in the
+//! frame and the stack is empty, and each encloses all that the thread has done so far. So scopes are kept in the
 //! order in which they end, where enclosing costs nothing, and are sorted at the end.
 
-use super::{Moment, Role, Span, Subject};
+use super::{Moment, Role, Scope, Subject};
 use std::cmp::Reverse;
 
 /// What an event says about a frame.
 #[derive(Clone, Copy)]
-pub struct Frame {
+pub struct Entered {
     pub subject: Subject,
     pub role: Role,
 }
 
-impl Frame {
+impl Entered {
     pub const UNPLACED: Self = Self { subject: Subject::Unplaced, role: Role::Call };
 
     /// A path may have a node on one CPU and none on another, so an unplaced frame may be anything.
@@ -25,10 +25,10 @@ impl Frame {
 
 #[derive(Clone, Copy)]
 struct Open {
-    frame: Frame,
+    frame: Entered,
     start: Moment,
     start_seen: bool,
-    /// The index in `closed` of the first span inside it.
+    /// The index in `closed` of the first scope inside it.
     first_inside: usize,
     own: i64,
     callees: i64,
@@ -46,7 +46,7 @@ struct Origin {
 pub struct Stack {
     open: Vec<Open>,
     /// Each with its `first_inside`.
-    closed: Vec<(usize, Span)>,
+    closed: Vec<(usize, Scope)>,
     origin: Origin,
     /// This many outer frames have had an unplaced call inside. That may have been an interrupt or a tail call, so
     /// their durations are not known.
@@ -57,7 +57,7 @@ impl Stack {
     /// How far from the top a charge looks for its frame.
     const CHARGE_REACH: usize = 16;
 
-    pub fn top(&self) -> Option<Frame> {
+    pub fn top(&self) -> Option<Entered> {
         self.open.last().map(|open| open.frame)
     }
 
@@ -66,7 +66,7 @@ impl Stack {
         self.origin = Origin { moment: now, first_inside: self.closed.len(), callees: 0 };
     }
 
-    pub fn push(&mut self, frame: Frame, now: Moment, start_seen: bool) {
+    pub fn push(&mut self, frame: Entered, now: Moment, start_seen: bool) {
         if frame.subject == Subject::Unplaced {
             self.doubted = self.open.len() + 1;
         }
@@ -74,20 +74,20 @@ impl Stack {
     }
 
     /// Opens a frame that was running all along. The stack is empty.
-    pub fn reveal(&mut self, frame: Frame) {
+    pub fn reveal(&mut self, frame: Entered) {
         let Origin { moment, first_inside, callees } = self.origin;
         self.origin.callees = 0;
         self.open.push(Open { frame, start: moment, start_seen: false, first_inside, own: 0, callees });
     }
 
     /// Gives ticks to the innermost frame that may be `frame`, and tells whether there was one.
-    pub fn charge(&mut self, frame: Frame, ticks: i64) -> bool {
+    pub fn charge(&mut self, frame: Entered, ticks: i64) -> bool {
         let owner = self.open.iter_mut().rev().take(Self::CHARGE_REACH).find(|open| open.frame.may_be(frame));
         owner.map(|open| open.own += ticks).is_some()
     }
 
     /// Ends the innermost frame.
-    pub fn pop(&mut self, now: Moment, end_seen: bool) -> Option<Frame> {
+    pub fn pop(&mut self, now: Moment, end_seen: bool) -> Option<Entered> {
         let Open { frame, start, start_seen, first_inside, own, callees } = self.open.pop()?;
         let end_seen = end_seen && self.open.len() >= self.doubted;
         self.doubted = self.doubted.min(self.open.len());
@@ -95,25 +95,25 @@ impl Stack {
         if !frame.role.is_root() {
             *self.open.last_mut().map_or(&mut self.origin.callees, |caller| &mut caller.callees) += inclusive;
         }
-        let Frame { subject, role } = frame;
-        let span =
-            Span { subject, role, parent: None, depth: 0, start, end: now, own, inclusive, start_seen, end_seen };
-        self.closed.push((first_inside, span));
+        let Entered { subject, role } = frame;
+        let scope =
+            Scope { subject, role, parent: None, depth: 0, start, end: now, own, inclusive, start_seen, end_seen };
+        self.closed.push((first_inside, scope));
         Some(frame)
     }
 
-    /// The spans in order of entry. The stack is empty.
-    pub fn into_spans(self) -> Vec<Span> {
+    /// The scopes in order of entry. The stack is empty.
+    pub fn into_scopes(self) -> Vec<Scope> {
         let mut order: Vec<usize> = (0..self.closed.len()).collect();
         order.sort_unstable_by_key(|&ended| (self.closed[ended].0, Reverse(ended)));
-        let mut spans = Vec::with_capacity(order.len());
+        let mut scopes = Vec::with_capacity(order.len());
         let mut around: Vec<(usize, usize)> = Vec::new();
         for ended in order {
             while around.pop_if(|&mut (_, outer_ended)| outer_ended < ended).is_some() {}
             let parent = around.last().map(|&(index, _)| index);
-            spans.push(Span { parent, depth: around.len() as u32, ..self.closed[ended].1 });
-            around.push((spans.len() - 1, ended));
+            scopes.push(Scope { parent, depth: around.len() as u32, ..self.closed[ended].1 });
+            around.push((scopes.len() - 1, ended));
         }
-        spans
+        scopes
     }
 }

@@ -1,9 +1,9 @@
-//! Lays spans out for drawing: a track for each thread, and one for each CPU's interrupts.
+//! Lays scopes out for drawing: a track for each thread, and one for each CPU's interrupts.
 //!
 //! A thread's track shows where an interrupt came, and the CPU's track shows what the handler did. A handler that
 //! switches threads is there in several slices, one for each stretch on a CPU.
 
-use super::{Role, Span, Subject, ThreadId, Timeline};
+use super::{Role, Scope, Subject, ThreadId, Timeline};
 use std::collections::BTreeMap;
 use std::fmt;
 
@@ -37,24 +37,24 @@ pub struct Track<'a> {
     pub slices: Vec<Slice<'a>>,
 }
 
-/// A span, or its part between two switches.
+/// A scope, or its part between two switches.
 #[derive(Clone, Copy, Debug)]
 pub struct Slice<'a> {
     /// What it is a part of.
-    pub span: &'a Span,
+    pub scope: &'a Scope,
     /// How many slices of its track are around it.
     pub depth: u32,
     /// Its start on the timeline.
     pub start: u64,
     /// Its end on the timeline.
     pub end: u64,
-    /// An earlier slice of this span, on this track or another, stands for the call.
+    /// An earlier slice of this scope, on this track or another, stands for the call.
     pub repeats: bool,
 }
 
 impl<'a> Slice<'a> {
-    fn whole(span: &'a Span, depth: u32) -> Self {
-        Self { span, depth, start: span.start.time, end: span.end.time, repeats: false }
+    fn whole(scope: &'a Scope, depth: u32) -> Self {
+        Self { scope, depth, start: scope.start.time, end: scope.end.time, repeats: false }
     }
 }
 
@@ -68,16 +68,16 @@ impl Timeline {
         let mut tracks = Vec::new();
         for thread in &self.threads {
             let mut slices = Vec::new();
-            let mut rest = thread.spans.as_slice();
-            while let Some(span) = rest.first() {
-                slices.push(Slice::whole(span, span.depth));
+            let mut rest = thread.scopes.as_slice();
+            while let Some(scope) = rest.first() {
+                slices.push(Slice::whole(scope, scope.depth));
                 let inside =
-                    rest[1..].iter().take_while(|inner| span.role == Role::Interrupt && inner.depth > span.depth);
-                let (spans, after) = rest.split_at(1 + inside.count());
-                if span.role == Role::Interrupt {
-                    split_at_switches(spans, &mut stretches);
-                    let waits = spans.iter().filter(|inner| inner.subject == Subject::OffCpu);
-                    slices.extend(waits.map(|wait| Slice::whole(wait, span.depth + 1)));
+                    rest[1..].iter().take_while(|inner| scope.role == Role::Interrupt && inner.depth > scope.depth);
+                let (scopes, after) = rest.split_at(1 + inside.count());
+                if scope.role == Role::Interrupt {
+                    split_at_switches(scopes, &mut stretches);
+                    let waits = scopes.iter().filter(|inner| inner.subject == Subject::OffCpu);
+                    slices.extend(waits.map(|wait| Slice::whole(wait, scope.depth + 1)));
                 }
                 rest = after;
             }
@@ -91,25 +91,25 @@ impl Timeline {
     }
 }
 
-/// Adds an interrupt, which is the first of `spans`, and all inside it to the CPUs on which it ran.
-fn split_at_switches<'a>(spans: &'a [Span], stretches: &mut Stretches<'a>) {
-    let mut cpu = spans[0].start.cpu;
-    let mut slices = vec![Slice { repeats: true, ..Slice::whole(&spans[0], 0) }];
+/// Adds an interrupt, which is the first of `scopes`, and all inside it to the CPUs on which it ran.
+fn split_at_switches<'a>(scopes: &'a [Scope], stretches: &mut Stretches<'a>) {
+    let mut cpu = scopes[0].start.cpu;
+    let mut slices = vec![Slice { repeats: true, ..Slice::whole(&scopes[0], 0) }];
     let mut open = vec![0];
-    for span in &spans[1..] {
-        while open.pop_if(|&mut index| slices[index].span.depth >= span.depth).is_some() {}
-        if span.subject != Subject::OffCpu {
-            slices.push(Slice::whole(span, open.len() as u32));
+    for scope in &scopes[1..] {
+        while open.pop_if(|&mut index| slices[index].scope.depth >= scope.depth).is_some() {}
+        if scope.subject != Subject::OffCpu {
+            slices.push(Slice::whole(scope, open.len() as u32));
             open.push(slices.len() - 1);
             continue;
         }
         let reopened = open.iter().take(MAX_REOPENED);
         let reopened: Vec<_> =
-            reopened.map(|&index| Slice { start: span.end.time, repeats: true, ..slices[index] }).collect();
-        open.iter().for_each(|&index| slices[index].end = span.start.time);
+            reopened.map(|&index| Slice { start: scope.end.time, repeats: true, ..slices[index] }).collect();
+        open.iter().for_each(|&index| slices[index].end = scope.start.time);
         open = (0..reopened.len()).collect();
         stretches.entry(cpu).or_default().push(std::mem::replace(&mut slices, reopened));
-        cpu = span.end.cpu;
+        cpu = scope.end.cpu;
     }
     stretches.entry(cpu).or_default().push(slices);
 }

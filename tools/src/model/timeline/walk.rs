@@ -1,12 +1,12 @@
 //! Applies the events of calls and returns to the thread that was running.
 
-use super::stack::{Frame, Stack};
-use super::{Moment, Role, Span, Subject};
+use super::stack::{Entered, Stack};
+use super::{Moment, Role, Scope, Subject};
 use guprof::dump::{EventKind, Node};
 use std::collections::BTreeMap;
 
 /// One CPU's tree, with the row of each node.
-pub struct Tree<'a> {
+pub struct CpuNodes<'a> {
     pub nodes: &'a [Node],
     pub rows: Vec<usize>,
 }
@@ -14,18 +14,18 @@ pub struct Tree<'a> {
 /// A node that an event names.
 #[derive(Clone, Copy)]
 struct Place<'a> {
-    tree: &'a Tree<'a>,
+    tree: &'a CpuNodes<'a>,
     index: usize,
 }
 
 impl<'a> Place<'a> {
-    fn new(tree: &'a Tree<'a>, number: Option<u32>) -> Option<Self> {
+    fn new(tree: &'a CpuNodes<'a>, number: Option<u32>) -> Option<Self> {
         number.map(|number| number as usize).filter(|&index| index < tree.nodes.len()).map(|index| Self { tree, index })
     }
 
-    fn frame(self) -> Frame {
+    fn frame(self) -> Entered {
         let Node { kind, pc, .. } = self.tree.nodes[self.index];
-        Frame { subject: Subject::Row(self.tree.rows[self.index]), role: Role::of(kind, pc) }
+        Entered { subject: Subject::Row(self.tree.rows[self.index]), role: Role::of(kind, pc) }
     }
 
     fn parent(self) -> Option<Self> {
@@ -38,8 +38,8 @@ impl<'a> Place<'a> {
     }
 }
 
-fn frame_of(place: Option<Place>) -> Frame {
-    place.map_or(Frame::UNPLACED, Place::frame)
+fn frame_of(place: Option<Place>) -> Entered {
+    place.map_or(Entered::UNPLACED, Place::frame)
 }
 
 /// What all threads add to.
@@ -47,7 +47,7 @@ fn frame_of(place: Option<Place>) -> Frame {
 pub struct Tally {
     pub loose: BTreeMap<Subject, i64>,
     pub contradictions: u64,
-    /// How many more spans may be made from the tree alone. It keeps the output as small as the input.
+    /// How many more scopes may be made from the tree alone. It keeps the output as small as the input.
     pub inferences_left: usize,
 }
 
@@ -71,7 +71,7 @@ impl<'a> Walk<'a> {
 
     /// Goes on at `now` with the stack that the thread left.
     pub fn resume(&mut self, now: Moment) {
-        self.stack.push(Frame { subject: Subject::OffCpu, role: Role::Apart }, self.now, true);
+        self.stack.push(Entered { subject: Subject::OffCpu, role: Role::Apart }, self.now, true);
         self.stack.pop(now, true);
         self.now = now;
     }
@@ -85,13 +85,13 @@ impl<'a> Walk<'a> {
         self.begin(self.now);
     }
 
-    pub fn into_spans(mut self, tally: &mut Tally) -> Vec<Span> {
+    pub fn into_scopes(mut self, tally: &mut Tally) -> Vec<Scope> {
         self.cut(tally);
-        self.stack.into_spans()
+        self.stack.into_scopes()
     }
 
     /// Applies an event that names a node. The `spent` ticks ran between the thread's latest event and `now`.
-    pub fn apply(&mut self, tree: &'a Tree<'a>, kind: EventKind, spent: i64, now: Moment, tally: &mut Tally) {
+    pub fn apply(&mut self, tree: &'a CpuNodes<'a>, kind: EventKind, spent: i64, now: Moment, tally: &mut Tally) {
         match kind {
             EventKind::Call(number) => self.call(Place::new(tree, number), spent, now, tally),
             EventKind::Return(number) => self.end(Place::new(tree, number), spent, now, true, tally),
@@ -173,7 +173,7 @@ impl<'a> Walk<'a> {
         })
     }
 
-    fn charge(&mut self, frame: Frame, ticks: i64, tally: &mut Tally) {
+    fn charge(&mut self, frame: Entered, ticks: i64, tally: &mut Tally) {
         if ticks != 0 && !self.stack.charge(frame, ticks) {
             *tally.loose.entry(frame.subject).or_default() += ticks;
         }

@@ -1,7 +1,7 @@
 //! The trace in the form that `web/page/data.js` describes.
 
 use super::data::{Boxes, Rows};
-use crate::model::timeline::{Span, Subject};
+use crate::model::timeline::{Scope, Subject};
 use crate::reports::traced::{Traced, place};
 use serde::Serialize;
 use std::collections::HashMap;
@@ -60,9 +60,9 @@ impl Trace {
     pub fn new(traced: &Traced, rows: &mut Rows) -> Self {
         let (model, latencies) = (traced.view.model, traced.timeline.latencies());
         let measured = || latencies.iter().filter_map(|latency| Some((latency, latency.whole.as_ref()?)));
-        // The track and box of each worst call, by the identity of its span.
-        let mut places: HashMap<*const Span, (usize, usize)> =
-            measured().map(|(_, whole)| (std::ptr::from_ref(whole.running.worst.span), (0, 0))).collect();
+        // The track and box of each worst call, by the identity of its scope.
+        let mut places: HashMap<*const Scope, (usize, usize)> =
+            measured().map(|(_, whole)| (std::ptr::from_ref(whole.running.worst.scope), (0, 0))).collect();
         let unplaced = traced.name(Subject::Unplaced);
         let unplaced = rows.add(unplaced.into(), unplaced.into(), String::new(), "other");
 
@@ -70,8 +70,8 @@ impl Trace {
         for laid_out in traced.timeline.tracks() {
             let mut track = Track { name: laid_out.id.to_string(), ..Track::default() };
             for slice in laid_out.slices {
-                let (span, length) = (slice.span, slice.end - slice.start);
-                let row = match span.subject {
+                let (scope, length) = (slice.scope, slice.end - slice.start);
+                let row = match scope.subject {
                     Subject::Row(row) => rows.number(model, row),
                     Subject::Unplaced => unplaced,
                     Subject::OffCpu => {
@@ -80,20 +80,20 @@ impl Trace {
                         continue;
                     }
                 };
-                if let Some(place) = places.get_mut(&std::ptr::from_ref(span)).filter(|_| !slice.repeats) {
+                if let Some(place) = places.get_mut(&std::ptr::from_ref(scope)).filter(|_| !slice.repeats) {
                     *place = (tracks.len(), track.flags.len());
                 }
-                let flags = [(!span.start_seen, NO_START), (!span.end_seen, NO_END), (slice.repeats, REPEATS)];
+                let flags = [(!scope.start_seen, NO_START), (!scope.end_seen, NO_END), (slice.repeats, REPEATS)];
                 track.boxes.push(row, slice.depth as usize, slice.start, length);
-                track.inclusive.push(span.inclusive);
+                track.inclusive.push(scope.inclusive);
                 track.flags.push(flags.iter().filter(|(holds, _)| *holds).map(|(_, bit)| bit).sum());
             }
             tracks.push(track);
         }
 
         let latency = measured().map(|(latency, whole)| {
-            let crate::model::timeline::Spread { min, median, p99, max, worst } = whole.running;
-            let (track, index) = places[&std::ptr::from_ref(worst.span)];
+            let crate::model::timeline::Percentiles { min, median, p99, max, worst } = whole.running;
+            let (track, index) = places[&std::ptr::from_ref(worst.scope)];
             let worst = Worst { track, index, place: place(worst), path: traced.trail(worst).join(" › ") };
             let row = rows.number(model, latency.row);
             Latency { row, count: whole.count, cut: latency.cut, min, median, p99, max, worst }

@@ -1,6 +1,6 @@
 //! The differential flame graph. Both runs are drawn, to one scale, so that a path that went is seen too.
 
-use super::sheet::{Frame, Graph, Sheet};
+use super::sheet::{Caption, Graph, Sheet};
 use crate::model::{Diff, RowKind, View};
 use crate::reports::{
     flame,
@@ -46,7 +46,7 @@ pub fn write_diff(out: &mut dyn Write, diff: &Diff) -> Result<()> {
         let change = growth(times);
         let figures =
             format!("{old} before, {new} after, self {}{}", if change > 0 { "+" } else { "" }, clock.show(change));
-        Frame { name: row.name.clone(), label: short_name(row), figures, colour: colour(change, greatest) }
+        Caption { name: row.name.clone(), label: short_name(row), figures, colour: colour(change, greatest) }
     };
 
     let layouts = [0, 1].map(|run| flame::lay_out(views[run].tree(), |index| own(run, index)));

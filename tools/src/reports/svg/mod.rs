@@ -9,7 +9,7 @@ use super::flame;
 use super::labels::{crate_of, short_name, title};
 use crate::model::{RowKind, View};
 use anyhow::Result;
-use sheet::{Frame, Graph, Sheet};
+use sheet::{Caption, Graph, Sheet};
 use std::collections::HashMap;
 use std::io::Write;
 
@@ -48,7 +48,7 @@ pub fn write(out: &mut dyn Write, view: &View) -> Result<()> {
         let [inclusive, own] = [node.inclusive, node.own].map(|ticks| model.clock.show(ticks));
         let share = 100.0 * node.inclusive as f64 / total.max(1) as f64;
         let figures = format!("{inclusive} ({share:.2}%), self {own}, calls {}", node.calls);
-        Frame { name: row.label(), label, figures, colour }
+        Caption { name: row.label(), label, figures, colour }
     };
 
     let cpu = view.cpu.map_or(String::new(), |cpu| format!(", CPU {cpu}"));

@@ -21,7 +21,7 @@ const STYLE: &str = "text{font:12px system-ui,sans-serif;fill:#1a1f2b}.title{fon
 .faint{opacity:.25}#search{fill:#4353d9;cursor:pointer}";
 
 /// How one node is shown.
-pub struct Frame {
+pub struct Caption {
     pub name: String,
     pub label: String,
     pub figures: String,
@@ -32,7 +32,7 @@ pub struct Graph<'a> {
     pub tree: &'a Tree,
     pub extents: Vec<Extent>,
     /// Asked only for the nodes that are wide enough to draw.
-    pub frame: &'a dyn Fn(usize) -> Frame,
+    pub frame: &'a dyn Fn(usize) -> Caption,
 }
 
 pub struct Sheet {
@@ -81,7 +81,7 @@ impl Sheet {
         self.y += 8 + depths * LINE;
         self.elements += "<g class=\"graph\">\n";
         for index in drawn {
-            let Frame { name, label, figures, colour: [red, green, blue] } = (graph.frame)(index);
+            let Caption { name, label, figures, colour: [red, green, blue] } = (graph.frame)(index);
             let (x, width) = (MARGIN + pixels(graph.extents[index].start), pixels(graph.extents[index].length));
             let y = self.y - (graph.tree.nodes[index].depth + 1) * LINE;
             self.elements += &format!(

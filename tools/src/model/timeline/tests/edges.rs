@@ -1,7 +1,7 @@
 //! One small trace for each edge.
 
 use super::machine::{ORIGIN, cpu, node, profile};
-use super::{decode, spans};
+use super::{decode, scopes};
 use crate::model::timeline::{Subject, Timeline};
 use guprof::dump::EventKind::{self, *};
 use guprof::dump::{Event, NodeKind};
@@ -34,12 +34,13 @@ fn traced(number: u32, from: u64, events: &[(i64, EventKind)]) -> Cpu {
 fn drawn(timeline: &Timeline) -> Vec<String> {
     let line = |track: crate::model::timeline::Track| {
         let slices = track.slices.iter().map(|slice| {
-            let name = match slice.span.subject {
+            let name = match slice.scope.subject {
                 Subject::Row(row) => NAMES[row],
                 Subject::Unplaced => "unplaced",
                 Subject::OffCpu => "off",
             };
-            let [before, after] = [slice.span.start_seen, slice.span.end_seen].map(|seen| if seen { "" } else { "?" });
+            let [before, after] =
+                [slice.scope.start_seen, slice.scope.end_seen].map(|seen| if seen { "" } else { "?" });
             format!("{}{name} {before}{}-{}{after}", ">".repeat(slice.depth as usize), slice.start, slice.end)
         });
         format!("{}: {}", track.id, slices.collect::<Vec<_>>().join(", "))
@@ -73,7 +74,7 @@ fn a_handler_that_switches_threads_is_split_between_the_cpus_that_ran_it() {
         "CPU 1 interrupts: timer 450-454, >handler 450-453",
     ];
     assert_eq!(drawn(&timeline), tracks);
-    assert_eq!(spans(&timeline).map(|span| span.inclusive).collect::<Vec<_>>(), [9, 7, 5, 0]);
+    assert_eq!(scopes(&timeline).map(|scope| scope.inclusive).collect::<Vec<_>>(), [9, 7, 5, 0]);
 }
 
 #[test]
@@ -84,13 +85,13 @@ fn a_stop_cuts_short_the_calls_of_threads_that_wait() {
 }
 
 #[test]
-fn user_mode_is_a_span_of_its_own_and_no_call() {
+fn user_mode_is_a_scope_of_its_own_and_no_call() {
     let timeline =
         one_cpu(&[(0, Call(MAIN)), (9, Charge(USER)), (0, Call(TIMER)), (1, Return(TIMER)), (2, Return(MAIN))]);
     assert_eq!(drawn(&timeline), ["CPU 0: main 0-12, >user 0-9, >timer 9-10", "CPU 0 interrupts: timer 9-10"]);
     let user = &timeline.latencies()[0];
     assert_eq!((user.row, user.calls, user.own), (6, 0, 9));
-    assert_eq!(spans(&timeline).next().unwrap().inclusive, 2);
+    assert_eq!(scopes(&timeline).next().unwrap().inclusive, 2);
 }
 
 #[test]
@@ -121,5 +122,5 @@ fn percentiles_are_by_nearest_rank() {
     let latencies = timeline.latencies();
     let running = &latencies[0].whole.as_ref().unwrap().running;
     assert_eq!([running.min, running.median, running.p99, running.max], [1, 100, 198, 200]);
-    assert_eq!(running.worst.outwards().map(|span| span.subject).collect::<Vec<_>>(), [3, 2, 1].map(Subject::Row));
+    assert_eq!(running.worst.outwards().map(|scope| scope.subject).collect::<Vec<_>>(), [3, 2, 1].map(Subject::Row));
 }

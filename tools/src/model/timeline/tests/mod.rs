@@ -24,21 +24,21 @@ fn decode(profile: &Profile) -> Timeline {
     }
     let events = profile.cpus.iter().flat_map(|cpu| &cpu.trace.as_ref().unwrap().events);
     let events = events.filter(|event| matches!(event.kind, Call(_) | Return(_) | Charge(_) | Abandon(_)));
-    let placed: i64 = spans(&timeline).map(|span| span.own).chain(timeline.loose.values().copied()).sum();
+    let placed: i64 = scopes(&timeline).map(|scope| scope.own).chain(timeline.loose.values().copied()).sum();
     assert_eq!(placed, events.map(|event| event.spent).sum::<i64>(), "every tick has one owner");
     timeline
 }
 
-fn spans(timeline: &Timeline) -> impl Iterator<Item = &Span> {
-    timeline.threads.iter().flat_map(|thread| &thread.spans)
+fn scopes(timeline: &Timeline) -> impl Iterator<Item = &Scope> {
+    timeline.threads.iter().flat_map(|thread| &thread.scopes)
 }
 
 fn whole_calls(timeline: &Timeline) -> BTreeSet<Truth> {
-    let truth = |span: &Span| match span.subject {
-        Subject::Row(pc) if span.is_whole() => Some((pc as u64, span.start.clock, span.end.clock, span.inclusive)),
+    let truth = |scope: &Scope| match scope.subject {
+        Subject::Row(pc) if scope.is_whole() => Some((pc as u64, scope.start.clock, scope.end.clock, scope.inclusive)),
         _ => None,
     };
-    spans(timeline).filter_map(truth).collect()
+    scopes(timeline).filter_map(truth).collect()
 }
 
 fn assert_totals(timeline: &Timeline, cpus: &[Cpu]) {
@@ -78,7 +78,7 @@ fn one_cpu_alone_has_its_own_totals_and_no_false_call() {
         let timeline = Timeline::decode(&profile, Some(0), |cpu, node| profile.cpus[cpu].nodes[node].pc as usize);
         let timeline = timeline.unwrap();
         assert!(whole_calls(&timeline).is_subset(&kernel.returned.into_iter().collect()));
-        assert!(spans(&timeline).all(|span| (span.start.cpu, span.end.cpu) == (0, 0)));
+        assert!(scopes(&timeline).all(|scope| (scope.start.cpu, scope.end.cpu) == (0, 0)));
         assert_totals(&timeline, &profile.cpus[..1]);
     }
 }
