@@ -12,6 +12,7 @@ mod machine;
 mod qmp;
 mod registers;
 mod runtime;
+pub mod stream;
 mod vm;
 
 pub use error::Error;
