@@ -11,7 +11,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     assert_eq!(Profile::decode(&profile.encode()).as_ref(), Ok(&profile));
     // A gmon.out is as large as the text, which would only slow the search.
     if profile.header.text_end - profile.header.text_start <= 1 << 16 {
-        _ = Gmon::parse(&gmon::encode(&profile, 0), Hints { pointer_bytes: 8, counter: None });
+        _ = Gmon::parse(&gmon::encode(&profile, 0), Hints::new(8));
     }
     guprof_fuzz::report(Data::Dump(profile));
 });

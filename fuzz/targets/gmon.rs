@@ -6,7 +6,7 @@ use guprof_tools::files::{Counter, Data, Gmon, Hints};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     for (pointer_bytes, counter) in [(8, None), (4, None), (8, Some(Counter::I64)), (4, Some(Counter::U8))] {
-        if let Ok(gmon) = Gmon::parse(input, Hints { pointer_bytes, counter }) {
+        if let Ok(gmon) = Gmon::parse(input, Hints { counter, ..Hints::new(pointer_bytes) }) {
             guprof_fuzz::report(Data::Gmon(gmon));
         }
     }

@@ -31,7 +31,7 @@ pub use tree::{Tree, TreeNode};
 pub use view::{Arc, Cost, Cycle, Rest, Selection, View};
 
 use crate::files::{Data, Recording};
-use crate::symbols::{Executable, is_called};
+use crate::symbols::{Executable, select};
 use anyhow::{Result, ensure};
 use guprof::profile::Profile;
 
@@ -99,16 +99,9 @@ impl Model {
         numbers.into_iter().collect()
     }
 
-    /// The rows with exactly this name or, if there are none, those whose path ends in it. No match is an error.
+    /// The rows that [`select`] finds for this name. No match is an error.
     pub fn rows_named(&self, name: &str) -> Result<Vec<RowId>> {
-        let select = |matches: &dyn Fn(&str) -> bool| -> Vec<RowId> {
-            let is_match = |row: &Row| row.names().any(matches);
-            (0..self.rows.len()).filter(|&id| is_match(&self.rows[id])).collect()
-        };
-        let mut found = select(&|own| own == name);
-        if found.is_empty() {
-            found = select(&|own| is_called(own, name));
-        }
+        let found = select(0..self.rows.len(), |row| self.rows[row].names(), name);
         ensure!(
             !found.is_empty(),
             "no function of {} is named `{name}`; an inlined function has no row, and -z lists every name",

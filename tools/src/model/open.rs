@@ -43,7 +43,7 @@ fn open_one(executable: &Executable, path: &Path, reading: Reading) -> Result<Re
         "{name} is a terminal log, not a profile; take the dump out of it with `kgmon -p -M {name} -N {}`",
         executable.name
     );
-    let hints = Hints { pointer_bytes: executable.pointer_bytes, counter: reading.counter };
+    let hints = Hints { counter: reading.counter, ..executable.hints() };
     let mut gmon = Gmon::parse(&bytes, hints).with_context(|| format!("cannot use {name}"))?;
     let mut warnings = Vec::new();
     match if reading.ignore_companion { Companion::Missing } else { store::load_companion(path, &bytes)? } {

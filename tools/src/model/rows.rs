@@ -1,6 +1,6 @@
 //! The rows of a report, and which row an address belongs to.
 
-use crate::symbols::{Symbol, SymbolKind, Symbols, demangle, module_path};
+use crate::symbols::{Symbol, SymbolKind, Symbols, module_path};
 use guprof::dump::{Node, NodeKind};
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
@@ -150,8 +150,9 @@ impl<'a> Rows<'a> {
             return self.named(RowKind::Group, if path.is_empty() { "<no module>".into() } else { path.join("::") });
         }
         let name = if naming.mangled { &symbol.linkage_name } else { &symbol.name }.clone();
-        let shown = symbol.aliases.iter().map(|alias| if naming.mangled { alias.clone() } else { demangle(alias) });
-        let aliases = shown.filter(|alias| *alias != name).collect();
+        let mut aliases: Vec<String> =
+            if naming.mangled { symbol.aliases.clone() } else { symbol.names().map(Into::into).collect() };
+        aliases.retain(|alias| *alias != name);
         self.rows.push(Row {
             name,
             aliases,

@@ -39,7 +39,7 @@ pub fn write(out: &mut dyn Write, view: &View, path: Option<&Path>) -> Result<Ve
     let gmon =
         Gmon { layout: Layout::Gnu, rate, dimension, histograms: functions.iter().map(histogram).collect(), calls };
     ensure!(!gmon.histograms.is_empty(), "no function ran, so there is nothing for GNU gprof to read");
-    crate::files::gmon::write(out, &gmon, model.executable.pointer_bytes)?;
+    crate::files::gmon::write(out, &gmon, model.executable.hints())?;
 
     if scale > 1 {
         warnings.push(format!("Times are rounded to {scale} ticks, to fit GNU gprof's counters."));

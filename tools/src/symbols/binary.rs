@@ -1,9 +1,9 @@
 //! Symbols from ELF, PE and DJGPP's COFF.
 
 use super::statics::Static;
-use super::table::{Contents, Entry};
+use super::table::{Contents, Entry, is_annotation};
 use anyhow::Result;
-use object::{BinaryFormat, File, Object, ObjectSection, ObjectSymbol, SectionFlags, SectionKind};
+use object::{Architecture, BinaryFormat, File, Object, ObjectSection, ObjectSymbol, SectionFlags, SectionKind};
 use object::{SymbolFlags, SymbolKind};
 
 /// Parses a file, or the COFF image that DJGPP puts behind a DOS program.
@@ -28,12 +28,19 @@ pub(super) fn read(bytes: &[u8]) -> Result<Contents> {
     let mut contents = Contents {
         pointer_bytes: if file.is_64() { 8 } else { 4 },
         is_djgpp: file.format() == BinaryFormat::Coff,
+        is_windows: file.format() == BinaryFormat::Pe,
         build_id: file.build_id()?.map(<[u8]>::to_vec),
         ..Contents::default()
     };
     let is_elf = file.format() == BinaryFormat::Elf;
+    // An odd address says that the function is in Thumb code.
+    let thumb_bit = u64::from(file.architecture() == Architecture::Arm);
+    let mut source = None;
     for symbol in file.symbols() {
         let mut name = symbol.name_bytes()?;
+        if symbol.kind() == SymbolKind::File {
+            source = Some(String::from_utf8_lossy(name).into()).filter(|_| !name.is_empty());
+        }
         if !is_elf && !file.is_64() {
             name = name.strip_prefix(b"_").unwrap_or(name);
         }
@@ -53,11 +60,11 @@ pub(super) fn read(bytes: &[u8]) -> Result<Contents> {
             contents.statics.push(Static { name, address: symbol.address(), size: symbol.size() });
         }
         let is_place = matches!(symbol.kind(), SymbolKind::Section | SymbolKind::File);
-        if !is_code || is_place || name.is_empty() || (!is_elf && name.starts_with(b".")) {
+        if !is_code || is_place || name.is_empty() || is_annotation(name) || (!is_elf && name.starts_with(b".")) {
             continue;
         }
         // DJGPP's symbols hold addresses, where other COFF files hold offsets into the section.
-        let address = symbol.address().wrapping_sub(if contents.is_djgpp { section.address() } else { 0 });
+        let address = symbol.address().wrapping_sub(if contents.is_djgpp { section.address() } else { 0 }) & !thumb_bit;
         let is_untyped = matches!(symbol.flags(), SymbolFlags::Elf { .. }) && symbol.kind() != SymbolKind::Text;
         let limit = section.address().saturating_add(section.size());
         if address < limit {
@@ -68,6 +75,7 @@ pub(super) fn read(bytes: &[u8]) -> Result<Contents> {
                 limit,
                 is_local: symbol.is_local(),
                 is_function: !is_untyped && symbol.kind() != SymbolKind::Label,
+                file: source.clone().filter(|_| symbol.is_local()),
             });
         }
     }

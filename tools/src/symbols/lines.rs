@@ -47,6 +47,23 @@ impl Lines {
         std::iter::from_fn(|| frames.next().ok()?).last()?.location.and_then(position)
     }
 
+    /// What the compiled function that holds this address calls itself.
+    pub(super) fn function_name(&self, address: u64) -> Option<String> {
+        let unit = self.0.as_ref()?.find_dwarf_and_unit(address).skip_all_loads()?;
+        let mut frames = self.0.as_ref()?.find_frames(address).skip_all_loads().ok()?;
+        let function = unit.entry(std::iter::from_fn(|| frames.next().ok()?).last()?.dw_die_offset?).ok()?;
+        let name = unit.attr_string(function.attr_value(gimli::DW_AT_name).ok()??).ok()?;
+        Some(String::from_utf8_lossy(&name).into())
+    }
+
+    /// The source file that was compiled to make this instruction.
+    pub(super) fn unit_name(&self, address: u64) -> Option<String> {
+        let unit = self.0.as_ref()?.find_dwarf_and_unit(address).skip_all_loads()?;
+        let name = String::from_utf8_lossy(unit.name.as_ref()?);
+        // With link-time optimisation, gcc's units are no files.
+        if name == "<artificial>" { Some(self.outermost_at(address)?.file.into()) } else { Some(name.into()) }
+    }
+
     /// The line with the most bytes of code in a range.
     pub fn mostly(&self, range: Range<u64>) -> Option<Position<'_>> {
         let mut bytes = std::collections::BTreeMap::new();

@@ -1,7 +1,7 @@
 //! Symbols from the output of `nm`, with or without `-S` and `-C`, and from files like it, such as `System.map`.
 
 use super::statics::Static;
-use super::table::{Contents, Entry};
+use super::table::{Contents, Entry, is_annotation};
 use encoding_rs_io::DecodeReaderBytes;
 use std::io::Read;
 
@@ -23,7 +23,8 @@ pub(super) fn read(bytes: &[u8]) -> Option<Contents> {
     let text = String::from_utf8_lossy(&decoded);
     let lines: Vec<Line> = text.split(['\r', '\n']).filter_map(parse_line).collect();
     let digits = lines.iter().map(|line| line.digits).max()?;
-    let is_code = |line: &&Line| matches!(line.class, 'T' | 't' | 'W' | 'w' | 'i');
+    let is_code =
+        |line: &&Line| matches!(line.class, 'T' | 't' | 'W' | 'w' | 'i') && !is_annotation(line.name.as_bytes());
     let end = |line: &Line| line.address.saturating_add(if line.size == 0 { LAST_FUNCTION_BYTES } else { line.size });
     let limit = lines.iter().filter(is_code).map(end).max().unwrap_or(0);
     let has_sizes = lines.iter().any(|line| line.size != 0);
@@ -33,7 +34,8 @@ pub(super) fn read(bytes: &[u8]) -> Option<Contents> {
         size: line.size,
         limit,
         is_local: line.class == 't',
-        is_function: !line.name.starts_with(".L") && (line.size != 0 || !has_sizes),
+        is_function: line.size != 0 || !has_sizes,
+        file: None,
     };
     let variables = lines.iter().filter(|line| "BbDdGgRrSsVv".contains(line.class));
     Some(Contents {
@@ -42,6 +44,7 @@ pub(super) fn read(bytes: &[u8]) -> Option<Contents> {
             .collect(),
         entries: lines.iter().filter(is_code).map(entry).collect(),
         pointer_bytes: if digits > 8 { 8 } else { 4 },
+        is_windows: lines.iter().any(|line| line.name.ends_with("__ImageBase")),
         anchor: lines.iter().find(|line| line.name == guprof::dump::ANCHOR_SYMBOL).map(|line| line.address),
         ..Contents::default()
     })

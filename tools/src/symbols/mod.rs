@@ -1,6 +1,8 @@
 //! What a kernel's file says about its code: names, addresses, source lines, and which build it is.
 
 mod binary;
+mod demangle;
+mod futures;
 mod identity;
 mod lines;
 mod listing;
@@ -8,12 +10,14 @@ mod names;
 mod statics;
 mod table;
 
+pub use demangle::demangle;
 pub use identity::Placement;
 pub use lines::{Lines, Position};
-pub use names::{demangle, is_called, module_path, plain_path, printable, shorten};
+pub use names::{is_called, module_path, plain_path, printable, select, shorten, source_name};
 pub use statics::Statics;
 pub use table::{Symbol, SymbolKind, Symbols};
 
+use crate::files::Hints;
 use anyhow::{Context, Result, bail, ensure};
 use std::path::Path;
 
@@ -29,6 +33,8 @@ pub struct Executable {
     pub pointer_bytes: usize,
     /// Whether it is a DJGPP program, whose profiles do not state their rate.
     pub is_djgpp: bool,
+    /// Whether it is a Windows program, whose profiles have litter in their padding.
+    is_windows: bool,
     /// The link-time address of [`guprof::dump::ANCHOR_SYMBOL`].
     anchor: Option<u64>,
     build_id: Option<Vec<u8>>,
@@ -36,6 +42,15 @@ pub struct Executable {
     image: Vec<u8>,
     /// The separate debug file, if there is one.
     debug_image: Option<Vec<u8>>,
+}
+
+/// The language in which a kernel would use guprof.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Language {
+    /// Through the crate.
+    Rust,
+    /// Through the C library, as C++ and assembly do too.
+    C,
 }
 
 impl Executable {
@@ -57,6 +72,7 @@ impl Executable {
             "{} has no function symbols, so it was stripped; give the unstripped file or its debug file",
             symbols.unwrap_or(path).display()
         );
+        executable.name_async_bodies();
         Ok(executable)
     }
 
@@ -71,7 +87,7 @@ impl Executable {
         } else {
             bail!("{name} is not an ELF or PE/COFF file, nor a listing from nm; give the kernel that was profiled");
         };
-        let table::Contents { entries, statics, pointer_bytes, is_djgpp, anchor, build_id } = contents;
+        let table::Contents { entries, statics, pointer_bytes, is_djgpp, is_windows, anchor, build_id } = contents;
         let (symbols, statics) = (Symbols::new(entries), Statics::new(statics));
         Ok(Self {
             name: name.into(),
@@ -79,6 +95,7 @@ impl Executable {
             statics,
             pointer_bytes,
             is_djgpp,
+            is_windows,
             anchor,
             build_id,
             image,
@@ -95,6 +112,31 @@ impl Executable {
     pub fn lines(&self) -> Result<Lines> {
         Lines::new(self.debug_image.as_ref().unwrap_or(&self.image))
             .with_context(|| format!("cannot read the debug information of {}", self.name))
+    }
+
+    /// What it tells about the layout of its gmon.out.
+    pub fn hints(&self) -> Hints {
+        Hints { is_windows: self.is_windows, ..Hints::new(self.pointer_bytes) }
+    }
+
+    /// The language that advice to this kernel should be in.
+    pub fn language(&self) -> Language {
+        let has = |is_sought: fn(&str) -> bool| self.symbols.iter().any(|symbol| is_sought(&symbol.linkage_name));
+        let is_rust = |name: &str| name.starts_with("_R") || (name.starts_with("_ZN") && name.contains("17h"));
+        // The C library is written in Rust.
+        if has(is_rust) && !has(|name| name == "guprof_init") { Language::Rust } else { Language::C }
+    }
+
+    /// For each symbol, the C or assembly file that was compiled to make it. Without DWARF, only local symbols have one.
+    pub fn source_files(&self) -> Vec<Option<String>> {
+        let lines = self.lines().ok();
+        let file = |symbol: &Symbol| {
+            let stated = lines.as_ref().and_then(|lines| lines.unit_name(symbol.address));
+            // rustc names its units after crates and hashes.
+            let is_file = |name: &String| !name.contains("/@/") && !name.contains("-cgu.");
+            stated.or_else(|| symbol.file.as_deref().map(Into::into)).filter(is_file)
+        };
+        self.symbols.iter().map(file).collect()
     }
 
     fn read(path: &Path) -> Result<Self> {

@@ -1,25 +1,7 @@
 //! Names as people read and type them.
 
+use super::futures::BODY_SUFFIXES;
 use std::borrow::Cow;
-use std::fmt::Write;
-
-/// The source form of a Rust or C++ name. Hashes and LLVM's `.llvm.N` go; suffixes such as `.cold` stay.
-pub fn demangle(linkage_name: &str) -> String {
-    let name = match linkage_name.split_once(".llvm.") {
-        Some((stem, suffix)) => Cow::from([stem, suffix.trim_start_matches(|c: char| c.is_ascii_hexdigit())].concat()),
-        None => Cow::from(linkage_name),
-    };
-    // The prefixes are checked first, since both crates also take some plain C names for mangled ones.
-    if !name.starts_with("_R") && !name.starts_with("_Z") {
-        return name.into();
-    }
-    let mut text = String::new();
-    if rustc_demangle::try_demangle(&name).is_ok_and(|rust| write!(text, "{rust:#}").is_ok()) {
-        return text;
-    }
-    let cpp = cpp_demangle::Symbol::new(name.as_bytes()).ok();
-    cpp.and_then(|symbol| symbol.demangle(&Default::default()).ok()).unwrap_or_else(|| name.to_string())
-}
 
 /// Text with escapes in place of the characters that would steer a terminal or break a line.
 pub fn printable(text: &str) -> Cow<'_, str> {
@@ -28,6 +10,55 @@ pub fn printable(text: &str) -> Cow<'_, str> {
         return text.into();
     }
     text.chars().map(|c| if steers(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
+}
+
+/// The items that `typed` names: the function with exactly that name or, failing that, those that [`is_called`] so.
+/// The copies and parts that a compiler made of a function come with it.
+pub fn select<T: Copy, Names: IntoIterator<Item: AsRef<str>>>(
+    items: impl Iterator<Item = T> + Clone,
+    names: impl Fn(T) -> Names,
+    typed: &str,
+) -> Vec<T> {
+    let those = |fits: &dyn Fn(&str) -> bool| {
+        let either = |name: &str| fits(name) || fits(source_name(name));
+        let found: Vec<T> =
+            items.clone().filter(|&item| names(item).into_iter().any(|own| either(own.as_ref()))).collect();
+        Some(found).filter(|found| !found.is_empty())
+    };
+    // Without debug information an `async fn` that never ends keeps its closure's name, and the others lose it.
+    let other_names =
+        BODY_SUFFIXES.map(|suffix| typed.strip_suffix(suffix).map_or([typed, suffix].concat(), Into::into));
+    let by_path = |typed: &str| those(&|name| is_called(name, typed));
+    let found = those(&|name| name == typed).or_else(|| by_path(typed));
+    found.or_else(|| other_names.iter().find_map(|name| by_path(name))).unwrap_or_default()
+}
+
+/// A name without what the compiler added for a copy or a part: `crc.constprop.0` and `f(int) [clone .cold]`.
+pub fn source_name(name: &str) -> &str {
+    let name = name.split(" [clone .").next().unwrap_or(name);
+    let is_suffix = |rest: &str| rest.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._".contains(&byte));
+    match name.split_once('.') {
+        Some((stem, suffix)) if !stem.is_empty() && is_suffix(suffix) && is_of_a_compiler(suffix) => stem,
+        _ => name,
+    }
+}
+
+/// Go and assemblers put dots in the names themselves.
+fn is_of_a_compiler(suffix: &str) -> bool {
+    const WORDS: [&str; 11] = [
+        "cold",
+        "constprop",
+        "isra",
+        "part",
+        "lto_priv",
+        "localalias",
+        "clone",
+        "specialized",
+        "__uniq",
+        "__part",
+        "cfi",
+    ];
+    suffix.split('.').next().is_some_and(|word| WORDS.contains(&word) || word.parse::<u64>().is_ok())
 }
 
 /// Whether `typed` is this name, or its last path segments, with or without generic arguments and parameters.

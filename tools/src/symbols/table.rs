@@ -1,6 +1,8 @@
 //! The code symbols in address order, so that any address finds its function.
 
-use super::names::{demangle, is_called};
+use super::demangle::demangle_all;
+use super::names::select;
+use std::sync::Arc;
 
 /// Code that lies this close after a function's stated end is the padding before the next one.
 const PADDING: u64 = 64;
@@ -16,6 +18,13 @@ pub(super) struct Entry {
     pub is_local: bool,
     /// Whether the file says that it is a function.
     pub is_function: bool,
+    pub file: Option<Arc<str>>,
+}
+
+/// Whether an assembler for Arm or RISC-V left this symbol, to tell code from data or to hold a relocation.
+pub(super) fn is_annotation(name: &[u8]) -> bool {
+    matches!(name, [b'$', b'a' | b'd' | b't' | b'x'] | [b'$', b'a' | b'd' | b't' | b'x', b'.', ..])
+        || [&b"$xrv"[..], b".L"].iter().any(|prefix| name.starts_with(prefix))
 }
 
 /// What every kind of symbol file gives.
@@ -25,6 +34,7 @@ pub(super) struct Contents {
     pub statics: Vec<super::statics::Static>,
     pub pointer_bytes: usize,
     pub is_djgpp: bool,
+    pub is_windows: bool,
     pub anchor: Option<u64>,
     pub build_id: Option<Vec<u8>>,
 }
@@ -50,6 +60,10 @@ pub struct Symbol {
     pub linkage_name: String,
     /// The other names of this address, as they are in the file.
     pub aliases: Vec<String>,
+    /// Those names, demangled.
+    other_names: Vec<String>,
+    /// The source file that the symbol table files it under. Only a local symbol has one.
+    pub(super) file: Option<Arc<str>>,
     /// Its link-time address.
     pub address: u64,
     /// Its size as stated, or else the distance to the next symbol.
@@ -104,7 +118,9 @@ impl Symbols {
             }
             let aliases = names[1..].iter().filter(|alias| alias.is_function == entry.is_function);
             symbols.push(Symbol {
-                name: demangle(&entry.name),
+                name: String::new(),
+                other_names: Vec::new(),
+                file: entry.file.clone(),
                 linkage_name: entry.name.clone(),
                 aliases: aliases.map(|alias| alias.name.clone()).collect(),
                 address: entry.address,
@@ -117,7 +133,17 @@ impl Symbols {
         for symbol in symbols.iter_mut().filter(|symbol| symbol.size == 0) {
             symbol.size = symbol.reach - symbol.address;
         }
+        let linkage_names = symbols.iter().flat_map(|symbol| [&symbol.linkage_name].into_iter().chain(&symbol.aliases));
+        let mut names = demangle_all(linkage_names.map(String::as_str)).into_iter();
+        for symbol in &mut symbols {
+            symbol.name = names.next().unwrap_or_default();
+            symbol.other_names = names.by_ref().take(symbol.aliases.len()).collect();
+        }
         Self { starts: symbols.iter().map(|symbol| symbol.address).collect(), symbols }
+    }
+
+    pub(super) fn rename(&mut self, index: usize, name: String) {
+        self.symbols[index].name = name;
     }
 
     /// The index of the symbol, be it a function or a label, that covers a link-time address.
@@ -145,25 +171,20 @@ impl Symbols {
     }
 
     /// Every symbol but the labels inside functions.
-    pub fn functions(&self) -> impl Iterator<Item = &Symbol> {
+    pub fn functions(&self) -> impl Iterator<Item = &Symbol> + Clone {
         self.symbols.iter().filter(|symbol| !matches!(symbol.kind, SymbolKind::Label(_)))
     }
 
-    /// The functions with exactly this name or, if there are none, those that [`is_called`] so.
+    /// The functions that [`select`] finds for this name, which may be the linker's.
     pub fn named(&self, name: &str) -> Vec<&Symbol> {
-        let exact = |symbol: &&Symbol| symbol.linkage_name == name || symbol.names().any(|own| own == name);
-        let found: Vec<_> = self.functions().filter(exact).collect();
-        if !found.is_empty() {
-            return found;
-        }
-        self.functions().filter(|symbol| symbol.names().any(|own| is_called(&own, name))).collect()
+        select(self.functions(), |symbol| symbol.names().chain([&*symbol.linkage_name]), name)
     }
 }
 
 impl Symbol {
     /// Its name and its aliases, demangled.
-    pub fn names(&self) -> impl Iterator<Item = String> {
-        std::iter::once(self.name.clone()).chain(self.aliases.iter().map(|alias| demangle(alias)))
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        std::iter::once(&self.name).chain(&self.other_names).map(String::as_str)
     }
 }
 

@@ -130,7 +130,7 @@ fn no_cut_or_changed_byte_crashes_a_reader() {
         let cuts = (0..file.len()).map(|len| file[..len].to_vec());
         let change = |at: usize, byte: u8| [&file[..at], &[byte], &file[at + 1..]].concat();
         for damaged in cuts.chain((0..file.len()).flat_map(|at| [0, 0x0f, 0x80, 0xff].map(|byte| change(at, byte)))) {
-            let Ok(gmon) = Gmon::parse(&damaged, Hints { pointer_bytes: 8, counter: None }) else { continue };
+            let Ok(gmon) = Gmon::parse(&damaged, Hints::new(8)) else { continue };
             let recording = Recording { name: String::new(), data: Data::Gmon(gmon), warnings: Vec::new() };
             let Ok(model) = Model::new(Executable::parse("", listing.clone()).unwrap(), recording, &Naming::default())
             else {

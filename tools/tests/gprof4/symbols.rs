@@ -65,6 +65,13 @@ fn pe_and_djgpp_executables_give_their_names() {
     };
     link("--64", "pei-x86-64", "");
     check(bsd(8, 16, 2, [1, 2, 3, 4]), [3, 7]);
+    // MinGW leaves litter after a count's four bytes, and in the header's spare words.
+    for litter in [1, 0xff] {
+        let mut file = bsd(8, 32, 2, [1, 2, 3, 4]);
+        file.last_chunk_mut::<4>().unwrap().fill(litter);
+        check(file, [3, 7]);
+        assert_eq!(kernel.json("").row("leaf").calls, 5);
+    }
     link("--32", "pei-i386", "_");
     check(bsd(4, 16, 2, [1, 2, 3, 4]), [3, 7]);
 

@@ -94,7 +94,7 @@ fn save_sum(model: &Model, path: &Path) -> Result<()> {
         Data::Gmon(gmon) => {
             let mut gmon = gmon.clone();
             gmon.merge_repeats();
-            output::deliver(Some(path), |out| gmon::write(out, &gmon, model.executable.pointer_bytes)).map(drop)
+            output::deliver(Some(path), |out| gmon::write(out, &gmon, model.executable.hints())).map(drop)
         }
     }
 }

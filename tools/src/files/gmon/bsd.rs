@@ -28,10 +28,11 @@ pub(super) fn parse(bytes: &[u8], hints: Hints) -> Result<Gmon> {
     let Some(bin_bytes) = size.checked_sub(2 * pointer as u64 + 24) else {
         bail!("its header gives a size of {size} bytes, less than the header itself, so it is damaged");
     };
-    // The field is spare in 4.4BSD, and some writers leave junk in it.
-    let counter = Counter::stated(counter as i32).or(hints.counter).unwrap_or(Counter::U16);
+    // The field is spare in 4.4BSD, and some writers leave junk in it. On Windows only `gprof4 -s` fills it in.
+    let stated = Counter::stated(counter as i32).filter(|&stated| !hints.is_windows || stated == Counter::I64);
+    let counter = stated.or(hints.counter).unwrap_or(Counter::U16);
     let histogram = Histogram::new(range, counter, cursor.take(bin_bytes, "the histogram")?)?;
-    finish(Layout::Bsd, rate as f64, histogram, cursor, pointer)
+    finish(Layout::Bsd, rate as f64, histogram, cursor, hints)
 }
 
 fn parse_old(bytes: &[u8], hints: Hints) -> Result<Gmon> {
@@ -55,14 +56,15 @@ fn parse_old(bytes: &[u8], hints: Hints) -> Result<Gmon> {
     cursor.take(padding, "the header")?;
     let bin_bytes = size - (2 * pointer as u64 + 4 + padding);
     let histogram = Histogram::new(low..high, counter, cursor.take(bin_bytes, "the histogram")?)?;
-    finish(Layout::OldBsd, 0.0, histogram, cursor, pointer)
+    finish(Layout::OldBsd, 0.0, histogram, cursor, hints)
 }
 
-fn finish(layout: Layout, rate: f64, histogram: Histogram, mut arcs: Cursor, pointer: usize) -> Result<Gmon> {
+fn finish(layout: Layout, rate: f64, histogram: Histogram, mut arcs: Cursor, hints: Hints) -> Result<Gmon> {
+    let (pointer, count_mask) = (hints.pointer_bytes, u64::MAX >> (64 - 8 * hints.count_bytes()));
     let mut calls = Vec::with_capacity(arcs.0.len() / (3 * pointer));
     while !arcs.0.is_empty() {
         let mut field = || arcs.number(pointer, "the last arc");
-        calls.push(Call { from: field()?, to: field()?, count: field()? });
+        calls.push(Call { from: field()?, to: field()?, count: field()? & count_mask });
     }
     Ok(Gmon { layout, rate, dimension: "seconds".into(), histograms: vec![histogram], calls })
 }

@@ -43,6 +43,8 @@ pub enum Counter {
 pub struct Hints {
     /// The size of a pointer: 4 or 8.
     pub pointer_bytes: usize,
+    /// The program is for Windows, where a count is a `long` of 4 bytes, and MinGW clears no padding.
+    pub is_windows: bool,
     /// The type of the bins, for a file that does not state it.
     pub counter: Option<Counter>,
 }
@@ -91,6 +93,18 @@ pub fn is_profile(bytes: &[u8]) -> bool {
 
 fn is_companion(bytes: &[u8]) -> bool {
     bytes.starts_with(&crate::files::companion::MAGIC)
+}
+
+impl Hints {
+    /// For a program that is not for Windows, of which the user said nothing.
+    pub fn new(pointer_bytes: usize) -> Self {
+        Self { pointer_bytes, is_windows: false, counter: None }
+    }
+
+    /// The bytes of an arc's last word that hold its count, in the BSD layouts.
+    fn count_bytes(self) -> usize {
+        if self.is_windows { 4 } else { self.pointer_bytes }
+    }
 }
 
 impl Gmon {

@@ -1,14 +1,14 @@
 //! A bare gmon.out, written with no loss in the family of layouts that it came in.
 
-use super::{Gmon, Histogram, Layout, bsd, gnu};
+use super::{Gmon, Hints, Histogram, Layout, bsd, gnu};
 use anyhow::{Context, Result, ensure};
 use std::io::Write;
 
-/// Writes a file for a program whose pointers have `pointer` bytes. Its repeats must have been merged.
-pub fn write(out: &mut dyn Write, gmon: &Gmon, pointer: usize) -> Result<()> {
-    let mut file = File { out, pointer };
+/// Writes a file for a program of which these things are known. Its repeats must have been merged.
+pub fn write(out: &mut dyn Write, gmon: &Gmon, hints: Hints) -> Result<()> {
+    let mut file = File { out, pointer: hints.pointer_bytes };
     match &gmon.histograms[..] {
-        [histogram] if gmon.layout != Layout::Gnu => file.bsd(gmon, histogram),
+        [histogram] if gmon.layout != Layout::Gnu => file.bsd(gmon, histogram, hints.count_bytes()),
         _ => file.gnu(gmon),
     }
 }
@@ -24,7 +24,7 @@ impl File<'_> {
         Ok(fields.iter().try_for_each(|&(value, len)| self.out.write_all(&value.to_le_bytes()[..len]))?)
     }
 
-    fn bsd(&mut self, gmon: &Gmon, histogram: &Histogram) -> Result<()> {
+    fn bsd(&mut self, gmon: &Gmon, histogram: &Histogram, count_bytes: usize) -> Result<()> {
         let pointer = self.pointer;
         let is_narrow = histogram.bins.iter().all(|bin| u16::try_from(bin.1).is_ok());
         let (counter_type, bin_bytes) = if is_narrow { (16, 2) } else { (-64i64, 8) };
@@ -35,7 +35,7 @@ impl File<'_> {
         self.put(&[(histogram.range.start, pointer), (histogram.range.end, pointer), (size.into(), 4)])?;
         self.put(&[(bsd::VERSION.into(), 4), (rate, 4), (counter_type as u64, 4), (0, 8)])?;
         dense(histogram).into_iter().try_for_each(|ticks| self.put(&[(ticks as u64, bin_bytes)]))?;
-        self.arcs(gmon, None, pointer)
+        self.arcs(gmon, None, count_bytes)
     }
 
     fn gnu(&mut self, gmon: &Gmon) -> Result<()> {
@@ -76,6 +76,7 @@ impl File<'_> {
     /// Readers add up repeated arcs, so a large count takes several.
     fn arcs(&mut self, gmon: &Gmon, tag: Option<u8>, count_bytes: usize) -> Result<()> {
         const MOST_REPEATS: u64 = 1 << 20;
+        let field_bytes = if tag.is_some() { count_bytes } else { self.pointer };
         let most = u64::MAX >> (64 - 8 * count_bytes);
         let repeats: u64 = gmon.calls.iter().map(|call| call.count / most).sum();
         ensure!(repeats <= MOST_REPEATS, "the counts are too large for this layout; use --format json");
@@ -83,7 +84,7 @@ impl File<'_> {
             for part in 0..call.count.div_ceil(most) {
                 self.out.write_all(tag.as_slice())?;
                 let count = (call.count - part * most).min(most);
-                self.put(&[(call.from, self.pointer), (call.to, self.pointer), (count, count_bytes)])?;
+                self.put(&[(call.from, self.pointer), (call.to, self.pointer), (count, field_bytes)])?;
             }
         }
         Ok(())

@@ -110,11 +110,20 @@ impl Recording {
     }
 }
 
+/// A function's cold and split-off parts run within its call, so they go if anything else is left.
+fn whole(mut functions: Vec<&Symbol>) -> Vec<&Symbol> {
+    let is_part = |symbol: &&Symbol| [".cold", ".part."].iter().any(|part| symbol.linkage_name.contains(part));
+    if !functions.iter().all(is_part) {
+        functions.retain(|symbol| !is_part(symbol));
+    }
+    functions
+}
+
 impl Names<'_> {
     fn address_of(&self, name: &str) -> Result<u64> {
         let linked = match name.strip_prefix("0x").and_then(|digits| u64::from_str_radix(digits, 16).ok()) {
             Some(address) => address,
-            None => match &self.symbols.named(name)[..] {
+            None => match &whole(self.symbols.named(name))[..] {
                 [function] => function.address,
                 [] => bail!("no function is named `{}`; it may have been inlined", printable(name)),
                 several => {
@@ -149,7 +158,7 @@ impl Names<'_> {
     /// The first reading of `pattern` that fits anything: a name, a module or a wildcard, a part of a name.
     fn matching(&self, pattern: &str) -> Vec<&Symbol> {
         let those = |fits: &dyn Fn(&str) -> bool| -> Vec<_> {
-            self.symbols.functions().filter(|symbol| symbol.names().any(|name| fits(&name))).collect()
+            self.symbols.functions().filter(|symbol| symbol.names().any(fits)).collect()
         };
         let mut found = self.symbols.named(pattern);
         if found.is_empty() {
