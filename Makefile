@@ -6,10 +6,10 @@ TARGET := $(or $(CARGO_TARGET_DIR),target)
 BIN := $(TARGET)/release
 WEB := tools/web/node_modules
 
-.PHONY: help demo build capi install tools test lint bench soak clean
+.PHONY: help demo build capi install tools test test-long lint bench soak clean
 
 help: ## List these targets
-	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile
 
 demo: tools ## Profile the reference kernel, and leave an HTML report
 	@scripts/demo.sh $(BIN) $(TARGET)/demo
@@ -29,9 +29,13 @@ tools:
 	@scripts/setup.sh run
 	$(CARGO) build --release --locked --package guprof-tools
 
-test: $(WEB) ## Run every test
+test: $(WEB) ## Run the quick tests
 	@scripts/setup.sh run test
-	$(CARGO) test --locked --no-fail-fast
+	$(CARGO) test --locked --no-fail-fast -- --skip long::
+
+test-long: $(WEB) ## Run the other tests: matrices, storms, and other compilers and emulators
+	@scripts/setup.sh run test
+	$(CARGO) test --locked --no-fail-fast --tests -- long::
 
 lint: $(WEB) ## Check the format and lints of all code
 	@scripts/setup.sh lint
