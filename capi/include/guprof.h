@@ -54,6 +54,9 @@ struct guprof_options {
     uint64_t freeze_after_ns;
 };
 
+/* For guprof_start_with: fenced clock readings, as `kgmon --precise`; locks and interrupts-off times, as `--spans`. */
+enum guprof_flag { GUPROF_PRECISE = 1, GUPROF_SPANS = 2 };
+
 enum guprof_mode { GUPROF_HALTED, GUPROF_SAMPLING, GUPROF_HIGH_RESOLUTION };
 
 /* A byte stream to whoever runs kgmon. */
@@ -88,6 +91,8 @@ guprof_failure guprof_init(const struct guprof_config *config);
 
 /* Step 2. Starts recording on every CPU, and adds to the data so far. `options` may be NULL. */
 guprof_failure guprof_start(const struct guprof_options *options);
+/* Likewise, with a sum of enum guprof_flag. */
+guprof_failure guprof_start_with(const struct guprof_options *options, uint32_t flags);
 /* Stops recording, and keeps the data. */
 guprof_failure guprof_halt(void);
 /* Clears the data. A running recording goes on. */

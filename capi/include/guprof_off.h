@@ -7,8 +7,12 @@
 #define GUPROF_GIVE_(type, result) __extension__({ (type)(result); })
 #define GUPROF_REFUSE_ GUPROF_GIVE_(guprof_failure, "profiling is not configured in this kernel; drop -DGUPROF_OFF")
 
+/* Never defined: it only checks the arguments of the macro below. */
+guprof_failure guprof_start_with(const struct guprof_options *options, uint32_t flags);
+
 #define guprof_init(...) (GUPROF_UNUSED_((__VA_ARGS__)), GUPROF_GIVE_(guprof_failure, 0))
 #define guprof_start(...) (GUPROF_UNUSED_((__VA_ARGS__)), GUPROF_REFUSE_)
+#define guprof_start_with(...) (GUPROF_UNUSED_(guprof_start_with(__VA_ARGS__)), GUPROF_REFUSE_)
 #define guprof_halt() GUPROF_REFUSE_
 #define guprof_reset() GUPROF_REFUSE_
 #define guprof_state() GUPROF_HALTED

@@ -79,7 +79,18 @@ unsafe extern "C" fn guprof_init(given: &CConfig) -> Failure {
 
 #[unsafe(no_mangle)]
 extern "C" fn guprof_start(given: Option<&COptions>) -> Failure {
+    guprof_start_with(given, 0)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn guprof_start_with(given: Option<&COptions>, flags: u32) -> Failure {
+    const PRECISE: u32 = 1;
+    const SPANS: u32 = 2;
+    if flags & !(PRECISE | SPANS) != 0 {
+        return c"this libguprof.a does not know one of these flags; use the guprof.h that came with it".as_ptr();
+    }
     let mut options = Options::high_resolution();
+    (options.precise, options.spans) = (flags & PRECISE != 0, flags & SPANS != 0);
     if let Some(given) = given {
         let mode = if given.stop_when_full { TraceMode::StopWhenFull } else { TraceMode::KeepLatest };
         let trigger = Trigger { function: given.freeze_on as u64, nanoseconds: given.freeze_after_ns };

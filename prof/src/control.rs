@@ -65,6 +65,10 @@ pub struct Options {
     pub trace: Option<TraceMode>,
     /// When to freeze the trace ring.
     pub trigger: Option<Trigger>,
+    /// Whether readings of the TSC are fenced. Short functions' times are then truer, and a call costs more.
+    pub precise: bool,
+    /// Whether locks, and times with interrupts off, are recorded too. It needs high resolution.
+    pub spans: bool,
 }
 
 impl Options {
@@ -132,6 +136,8 @@ pub enum Error {
     Busy,
     /// This CPU did not come to the rendezvous.
     CpuSilent(usize),
+    /// `precise` or `spans` was asked for along with sampling, or `precise` along with the 8254.
+    BadOptions,
 }
 
 impl fmt::Display for Error {
@@ -177,6 +183,7 @@ impl fmt::Display for Error {
             Self::WouldMix => f.write_str(
                 "the data so far was recorded with another mode, clock, rate, trace or filter; repeat the flags that started it, or dump it if you need it, then add -r",
             ),
+            Self::BadOptions => f.write_str("--precise and --spans need -B, and --precise needs the TSC"),
             Self::Running => f.write_str("profiling is running; halt it first"),
             Self::Busy => f.write_str("another kgmon is at work in this kernel; try again when it has finished"),
             Self::CpuSilent(cpu) => write!(

@@ -137,6 +137,8 @@ impl Profiler for Control {
         let refusal = match (mode(options), options.rate) {
             _ if options.trigger.is_some() && options.trace.is_none() => Some(Error::BadTraceOptions),
             (_, Some(_)) if options.trace.is_some() => Some(Error::BadTraceOptions),
+            (Mode::Counting, _) if options.precise || options.spans => Some(Error::BadOptions),
+            (Mode::Timer8254, _) if options.precise => Some(Error::BadOptions),
             (_, Some(rate)) if !Options::RATES.contains(&rate) => Some(Error::BadRate(rate)),
             (_, Some(_)) if kernel.sampler.is_none() => Some(Error::NoSampler),
             (_, Some(_)) => kernel.misaligned.map(Error::Misaligned),

@@ -7,7 +7,7 @@ use core::fmt;
 use core::ops::Range;
 
 pub(super) const USAGE: &str = "\
-usage: kgmon [-Bbhpr] [--clock tsc|8254] [--rate HZ] [--trace] [--stop-when-full]\r
+usage: kgmon [-Bbhpr] [--clock tsc|8254] [--rate HZ] [--precise] [--spans] [--trace] [--stop-when-full]\r
              [--freeze-on ADDRESS>TIME] [--only FROM-TO] [--skip FROM-TO] [--no-filter]\r
   -B start in high resolution   -b start sampling   -h halt   -p print the dump   -r reset\r
   Addresses are in hex. The host's kgmon takes names, and reads a saved dump with -p -M LOG.\r
@@ -79,6 +79,8 @@ impl Arguments {
     /// Takes a word that has no value.
     fn switch(&mut self, word: &str) -> Option<()> {
         match word {
+            "--precise" => self.flags.precise = true,
+            "--spans" => self.flags.spans = true,
             "--trace" => self.flags.trace = true,
             "--stop-when-full" => self.flags.stop_when_full = true,
             "--no-filter" => _ = self.filter.get_or_insert_default(),

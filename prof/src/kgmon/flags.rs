@@ -24,6 +24,10 @@ pub struct Flags {
     pub stop_when_full: bool,
     /// `--freeze-on`
     pub trigger: Option<Trigger>,
+    /// `--precise`
+    pub precise: bool,
+    /// `--spans`
+    pub spans: bool,
 }
 
 impl Flags {
@@ -36,12 +40,17 @@ impl Flags {
             Err("--trace, --stop-when-full and --freeze-on need high resolution (-B)")
         } else if clock != Clock::Tsc && !self.high {
             Err("--clock needs high resolution (-B)")
+        } else if (self.precise || self.spans) && !self.high {
+            Err("--precise and --spans need high resolution (-B)")
+        } else if self.precise && clock != Clock::Tsc {
+            Err("--precise fences readings of the TSC, so it does not go with --clock 8254")
         } else if self.rate.is_some() && !self.low {
             Err("--rate needs sampling (-b)")
         } else if self.halt {
             Ok(None)
         } else if self.high {
-            Ok(Some(Options { rate: None, clock, trace: traced.then_some(mode), trigger: self.trigger }))
+            let Self { trigger, precise, spans, .. } = *self;
+            Ok(Some(Options { rate: None, clock, trace: traced.then_some(mode), trigger, precise, spans }))
         } else {
             Ok(self.low.then(|| Options::sampling(self.rate.unwrap_or(DEFAULT_RATE))))
         }

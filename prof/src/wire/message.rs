@@ -202,9 +202,13 @@ const I8254: u64 = 4;
 const TRACE: u64 = 8;
 const STOP_WHEN_FULL: u64 = 16;
 const TRIGGER: u64 = 32;
+const PRECISE: u64 = 64;
+const SPANS: u64 = 128;
+/// A kernel refuses this bit and any higher one, so that it never ignores an option of a later release.
+const FIRST_UNKNOWN: u64 = 256;
 
 fn put_options(frame: &mut Frame, options: &Option<Options>) {
-    let Some(Options { rate, clock, trace, trigger }) = *options else { return frame.put(&[0]) };
+    let Some(Options { rate, clock, trace, trigger, precise, spans }) = *options else { return frame.put(&[0]) };
     let clock = match clock {
         Clock::Tsc => 0,
         Clock::I8254 => I8254,
@@ -214,7 +218,8 @@ fn put_options(frame: &mut Frame, options: &Option<Options>) {
         Some(TraceMode::KeepLatest) => TRACE,
         Some(TraceMode::StopWhenFull) => TRACE | STOP_WHEN_FULL,
     };
-    frame.put(&[PRESENT | rate.map_or(0, |_| SAMPLING) | clock | trace | trigger.map_or(0, |_| TRIGGER)]);
+    let switches = (u64::from(precise) * PRECISE) | (u64::from(spans) * SPANS);
+    frame.put(&[PRESENT | rate.map_or(0, |_| SAMPLING) | clock | trace | trigger.map_or(0, |_| TRIGGER) | switches]);
     if let Some(rate) = rate {
         frame.put(&[rate.into()]);
     }
@@ -224,7 +229,7 @@ fn put_options(frame: &mut Frame, options: &Option<Options>) {
 }
 
 fn options(fields: &mut Fields<'_>) -> Option<Option<Options>> {
-    let bits = fields.next().filter(|&bits: &u64| bits < 2 * TRIGGER)?;
+    let bits = fields.next().filter(|&bits: &u64| bits < FIRST_UNKNOWN)?;
     let has = |bit: u64| bits & bit != 0;
     let options = Options {
         rate: if has(SAMPLING) { Some(fields.next()?) } else { None },
@@ -235,6 +240,8 @@ fn options(fields: &mut Fields<'_>) -> Option<Option<Options>> {
         } else {
             None
         },
+        precise: has(PRECISE),
+        spans: has(SPANS),
     };
     Some(has(PRESENT).then_some(options))
 }
