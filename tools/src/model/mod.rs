@@ -4,6 +4,7 @@
 //! the numbers of those rows for all CPUs or for one. Times are ticks of the model's [`Clock`], and addresses are
 //! link-time addresses unless they come straight from [`Model::profile`].
 
+pub mod answers;
 mod clock;
 mod cycles;
 mod diff;

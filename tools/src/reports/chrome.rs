@@ -57,8 +57,8 @@ struct Events<'a> {
 
 impl Events<'_> {
     fn track(&mut self, track: &Track, tid: usize) -> io::Result<()> {
-        let pid = if matches!(track.id, TrackId::Thread(_)) { THREADS } else { INTERRUPTS };
-        write!(self.out, ",\n{}", naming("thread_name", pid, tid, &track.id.to_string()))?;
+        let pid = if matches!(track.id, TrackId::Thread(_) | TrackId::Spans(..)) { THREADS } else { INTERRUPTS };
+        write!(self.out, ",\n{}", naming("thread_name", pid, tid, &self.traced.track_name(track.id)))?;
         let place = format!("\"pid\":{pid},\"tid\":{tid}");
         self.earliest = 0;
         let mut open: Vec<&Slice> = Vec::new();
@@ -79,19 +79,25 @@ impl Events<'_> {
         let scope = slice.scope;
         let category = match scope.role {
             _ if scope.subject == Subject::OffCpu => "wait",
+            _ if matches!(scope.subject, Subject::Span(..)) => "span",
             Role::Call | Role::TailCall => "call",
             Role::Mark => "mark",
             Role::Interrupt => "interrupt",
             Role::Apart | Role::User => "mode",
         };
         // speedscope takes slices with different arguments for different functions, so whole calls have none.
+        let moved;
         let arguments = match (scope.start_seen, scope.end_seen) {
+            _ if scope.subject == Subject::OffCpu => {
+                moved = format!(r#","args":{{"left CPU":{},"resumed on CPU":{}}}"#, scope.start.cpu, scope.end.cpu);
+                &moved
+            }
             (true, true) => "",
             (false, true) => r#","args":{"not seen":"start"}"#,
             (true, false) => r#","args":{"not seen":"end"}"#,
             (false, false) => r#","args":{"not seen":"start, end"}"#,
         };
-        self.begin_event(phase, time, self.traced.name(scope.subject))?;
+        self.begin_event(phase, time, &self.traced.name(scope.subject))?;
         write!(self.out, ",\"cat\":\"{category}\",{place}{arguments}}}")
     }
 

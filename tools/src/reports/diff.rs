@@ -106,11 +106,11 @@ fn ordered<'a>(diff: &'a Diff, options: &Options) -> Vec<&'a Change> {
     let mut changes: Vec<&Change> = diff.changes.iter().filter(|change| options.unused || is_changed(change)).collect();
     let per_call = |change: &Change| delta(change, |cost| cost.own / cost.calls.max(1) as i64);
     match options.sort {
-        Sort::Own => {}
         Sort::Inclusive => changes.sort_by_key(|change| Reverse(delta(change, |cost| cost.inclusive).abs())),
         Sort::Calls => changes.sort_by_key(|change| Reverse(calls(change).abs())),
         Sort::PerCall => changes.sort_by_key(|change| Reverse(per_call(change).abs())),
         Sort::Name => changes.sort_by_key(|change| &change.name),
+        _ => {}
     }
     changes
 }

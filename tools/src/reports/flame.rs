@@ -1,6 +1,7 @@
 //! Where the boxes of a flame graph lie.
 
-use crate::model::Tree;
+use crate::model::{RowKind, Selection, Tree, View};
+use std::cmp::Reverse;
 
 /// The place of one node, in ticks from the left edge.
 #[derive(Clone, Copy, Default)]
@@ -9,9 +10,20 @@ pub struct Extent {
     pub length: u64,
 }
 
+/// For each node of a view's tree, its self time if that is work. An idle CPU would dwarf all else.
+pub fn work<'a>(view: &'a View) -> impl Fn(usize) -> i64 + 'a {
+    let tree = view.tree();
+    let idle = tree.children(None).find(|&root| view.model.rows[tree.nodes[root].row].kind == RowKind::Idle);
+    let idle = idle.map_or(0..0, |root| root..tree.nodes[root].end);
+    move |index| if idle.contains(&index) { 0 } else { tree.nodes[index].own }
+}
+
+/// If a selection narrows a view, the view of the whole run. The overhead belongs to no path, so only that has it.
+pub fn whole_run<'m>(view: &View<'m>, selection: &Selection) -> Option<View<'m>> {
+    (!selection.only.is_empty() || !selection.without.is_empty()).then(|| view.model.view(view.cpu))
+}
+
 /// An extent for each node of a tree, and the width of them all. `own` gives the width of a node's own time.
-///
-/// On a real clock a self time can be a little less than zero. It is drawn as zero, so that every box fits its parent.
 pub fn lay_out(tree: &Tree, own: impl Fn(usize) -> i64) -> (Vec<Extent>, u64) {
     let mut extents = vec![Extent::default(); tree.nodes.len()];
     for (index, node) in tree.nodes.iter().enumerate().rev() {
@@ -29,4 +41,11 @@ pub fn lay_out(tree: &Tree, own: impl Fn(usize) -> i64) -> (Vec<Extent>, u64) {
         next.push(extent.start);
     }
     (extents, next[0])
+}
+
+/// Tells whether a box is among the `most` longest. Given in preorder, every box around such a box is too.
+pub fn longest(lengths: impl Iterator<Item = u64>, most: usize) -> impl Fn(usize, u64) -> bool {
+    let mut ranks: Vec<_> = lengths.enumerate().map(|(index, length)| (Reverse(length), index)).collect();
+    let first_left_out = (ranks.len() > most).then(|| *ranks.select_nth_unstable(most).1);
+    move |index, length| first_left_out.is_none_or(|rank| (Reverse(length), index) < rank)
 }

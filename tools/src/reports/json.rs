@@ -22,6 +22,8 @@ struct Report<'a> {
     numbers: Numbers<'a>,
     cpus: Vec<Cpu<'a>>,
     trace: Option<crate::reports::trace_json::Trace<'a>>,
+    #[serde(flatten)]
+    answers: serde_json::Map<String, Value>,
 }
 
 #[derive(Serialize)]
@@ -129,6 +131,7 @@ pub fn write(out: &mut dyn Write, view: &View, selection: &Selection, options: &
         numbers: numbers(view, options, lines.as_ref()),
         cpus: cpus.collect(),
         trace: crate::reports::trace_json::Trace::new(view),
+        answers: super::answers::json::keys(view, selection, options),
     };
     finish(out, &report)
 }

@@ -4,6 +4,9 @@ use crate::model::{Row, RowKind, View};
 use crate::symbols::{module_path, printable, shorten};
 use std::path::Path;
 
+/// What a thread does from its wake-up until it runs.
+pub(super) const RUNNABLE_NAME: &str = "<waiting for a CPU>";
+
 /// The kernel's file name, which heads a picture.
 pub(super) fn title(view: &View) -> String {
     let name = &view.model.executable.name;
@@ -33,4 +36,12 @@ pub(super) fn escaped(text: &str) -> String {
     // XML has no way to write these two.
     let text = printable(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}");
     markup.iter().fold(text, |text, (special, entity)| text.replace(special, entity))
+}
+
+/// A path as a list to read, with a recursion written once. `omitted` outer calls are not in it.
+pub(super) fn steps<T: Copy + PartialEq>(path: &[T], omitted: usize, name: impl Fn(T) -> String) -> Vec<String> {
+    let runs = path.chunk_by(|a, b| a == b);
+    let steps =
+        runs.map(|run| if run.len() > 1 { format!("{} ({} deep)", name(run[0]), run.len()) } else { name(run[0]) });
+    (omitted > 0).then(|| format!("({omitted} more)")).into_iter().chain(steps).collect()
 }

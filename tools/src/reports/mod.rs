@@ -1,5 +1,6 @@
 //! The reports and exports. Each writer reads a [`View`] or a [`crate::model::Diff`], and nothing else.
 
+pub mod answers;
 pub mod callgrind;
 pub mod chrome;
 pub mod diff;
@@ -34,11 +35,29 @@ pub enum Sort {
     #[value(alias = "total")]
     Inclusive,
     /// Number of calls
+    #[value(alias = "count")]
     Calls,
     /// Self time for each call
     PerCall,
     /// Name
     Name,
+    /// For latency: the shortest call
+    Min,
+    /// For latency: the median call
+    Median,
+    /// For latency: the 99th percentile
+    P99,
+    /// For latency, where it is the default: the longest call
+    Max,
+    /// For latency: the longest call by the clock
+    Wall,
+}
+
+impl Sort {
+    /// Whether only a trace's latencies have it.
+    pub fn is_for_latency(self) -> bool {
+        matches!(self, Self::Min | Self::Median | Self::P99 | Self::Max | Self::Wall)
+    }
 }
 
 /// What a report lists, and how.
@@ -60,6 +79,8 @@ pub struct Options {
     pub full_paths: bool,
     /// Each CPU has a report of its own.
     pub per_cpu: bool,
+    /// A traced call is measured by the clock, with interrupts and waits in it.
+    pub wall: bool,
 }
 
 impl Options {
@@ -75,11 +96,11 @@ impl Options {
         let per_call =
             |row: RowId| if costs[row].calls == 0 { 0.0 } else { costs[row].times().0 / costs[row].calls as f64 };
         match self.sort {
-            Sort::Own => listed.sort_by(|&a, &b| costs[b].times().0.total_cmp(&costs[a].times().0)),
             Sort::Inclusive => listed.sort_by(|&a, &b| costs[b].times().1.total_cmp(&costs[a].times().1)),
             Sort::Calls => listed.sort_by_key(|&row| Reverse(costs[row].calls)),
             Sort::PerCall => listed.sort_by(|&a, &b| per_call(b).total_cmp(&per_call(a))),
             Sort::Name => listed.sort_by_key(|&row| &rows[row].name),
+            _ => listed.sort_by(|&a, &b| costs[b].times().0.total_cmp(&costs[a].times().0)),
         }
         listed
     }

@@ -1,10 +1,11 @@
 //! The trace as text: each thread's calls in order, indented, with their durations.
 
-use super::traced::{Traced, fitted, place};
-use crate::model::timeline::{Role, Scope, Subject};
+use super::traced::{Traced, fitted};
+use crate::model::timeline::{Percentiles, Role, Scope, Subject, TrackId};
 use crate::model::{Unit, View};
 use crate::reports::Options;
 use anyhow::{Context, Result};
+use std::cmp::Reverse;
 use std::io::{self, Write};
 
 /// Deeper calls show their depth as a number, so that the text grows no faster than the trace.
@@ -14,7 +15,8 @@ const LEGEND: &str = "\
 `at` is the entry by the clock, from the start of recording. `duration` covers a call and its callees, without
 the hooks' cost, interrupts or time off the CPU. With `>`, part of the call is not in the trace.";
 
-/// Writes the whole trace, or only the slowest call of the function named `slowest`, down to `levels`.
+/// Writes the whole trace, or only the slowest call of the function named `slowest`, down to `levels`. With
+/// [`Options::wall`], that is the slowest by the clock.
 pub fn write(
     out: &mut dyn Write,
     view: &View,
@@ -24,8 +26,13 @@ pub fn write(
 ) -> Result<()> {
     let traced = Traced::require(view)?;
     let parts = match slowest {
-        Some(name) => vec![slowest_call(&traced, name)?],
-        None => traced.timeline.threads.iter().map(|thread| (thread.id.to_string(), &thread.scopes[..])).collect(),
+        Some(name) => vec![slowest_call(&traced, name, options.wall)?],
+        None => traced
+            .timeline
+            .threads
+            .iter()
+            .map(|thread| (traced.track_name(TrackId::Thread(thread.id)), &thread.scopes[..]))
+            .collect(),
     };
     let scopes = || parts.iter().flat_map(|(_, scopes)| *scopes);
     let unit = view.model.clock.unit_for(scopes().map(|scope| scope.inclusive as f64));
@@ -43,14 +50,15 @@ pub fn write(
 }
 
 /// A heading, and the scopes of the call.
-fn slowest_call<'a>(traced: &'a Traced, name: &str) -> Result<(String, &'a [Scope])> {
+fn slowest_call<'a>(traced: &'a Traced, name: &str, by_wall: bool) -> Result<(String, &'a [Scope])> {
     let rows = traced.view.model.rows_named(name)?;
     let named = traced.timeline.latencies().into_iter().filter(|latency| rows.contains(&latency.row));
-    let call =
-        named.filter_map(|latency| latency.whole).next().map(|whole| whole.running.worst).with_context(|| {
-            format!("the trace holds no whole call of `{name}`; --format latency lists the functions that it has")
-        })?;
-    let heading = format!("The slowest call, in {}: {}", place(call), traced.trail(call).join(" > "));
+    let worst = named.filter_map(|latency| latency.whole).map(|whole| if by_wall { whole.wall } else { whole.running });
+    let Percentiles { max, worst: call, .. } = worst.min_by_key(|each| Reverse(each.max)).with_context(|| {
+        format!("the trace holds no whole call of `{name}`; --format latency lists the functions that it has")
+    })?;
+    let by = if by_wall { format!(" by the clock, {}", traced.show(max)) } else { String::new() };
+    let heading = format!("The slowest call{by}, in {}: {}", traced.place(call), traced.trail(call).join(" > "));
     Ok((heading, call.scopes()))
 }
 
@@ -85,7 +93,7 @@ impl Lines<'_> {
         if depth > MAX_INDENT {
             line += &format!("[{depth}] ");
         }
-        let name = fitted(self.traced.name(scope.subject), line.len() + remark.len(), self.options);
+        let name = fitted(&self.traced.name(scope.subject), line.len() + remark.len(), self.options);
         writeln!(out, "{line}{name}{remark}")
     }
 }

@@ -6,6 +6,7 @@ use crate::model::{RowId, View};
 use guprof::dump::Frozen;
 use serde::Serialize;
 use serde_json::{Value, json};
+use std::borrow::Cow;
 
 /// What a trace adds to the JSON report.
 #[derive(Serialize)]
@@ -47,8 +48,10 @@ struct Worst<'a> {
     timeline: u64,
     cpu: u32,
     thread: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    thread_name: Option<String>,
     depth: u32,
-    path: Vec<&'a str>,
+    path: Vec<Cow<'a, str>>,
 }
 
 impl<'a> Trace<'a> {
@@ -94,13 +97,14 @@ fn function<'a>(traced: &Traced<'a>, latency: &Latency) -> Function<'a> {
     }
 }
 
-fn percentiles<'a>(traced: &Traced<'a>, &Percentiles { min, median, p99, max, worst }: &Percentiles) -> Ranked<'a> {
+fn percentiles<'a>(traced: &Traced<'a>, &Percentiles { min, median, p99, max, worst, .. }: &Percentiles) -> Ranked<'a> {
     let (start, depth) = (worst.scope.start, worst.scope.depth + 1);
     let thread = match worst.thread.id {
         ThreadId::Numbered(number) => Some(number),
         ThreadId::OnCpu(_) => None,
     };
     let path = traced.path(worst).into_iter().map(|subject| traced.name(subject)).collect();
-    let worst = Worst { at: start.clock, timeline: start.time, cpu: start.cpu, thread, depth, path };
+    let thread_name = traced.given_name(worst.thread.id);
+    let worst = Worst { at: start.clock, timeline: start.time, cpu: start.cpu, thread, thread_name, depth, path };
     Ranked { min, median, p99, max, worst }
 }

@@ -1,11 +1,12 @@
 //! A view's trace, with the words that all its reports share.
 
-use crate::model::View;
-use crate::model::timeline::{Call, Subject, ThreadId, Timeline, Window};
+use super::labels::{RUNNABLE_NAME, short_name, steps};
+use crate::model::timeline::{Call, Subject, ThreadId, Timeline, TrackId, Window};
+use crate::model::{View, counted};
 use crate::reports::Options;
 use crate::symbols::{printable, shorten};
 use anyhow::{Context, Result};
-use guprof::dump::Frozen;
+use guprof::dump::{Frozen, SpanKind};
 use std::borrow::Cow;
 use std::io::{self, Write};
 
@@ -36,11 +37,38 @@ impl<'a> Traced<'a> {
         })
     }
 
-    pub fn name(&self, subject: Subject) -> &'a str {
+    pub fn name(&self, subject: Subject) -> Cow<'a, str> {
+        let model = self.view.model;
         match subject {
-            Subject::Row(row) => &self.view.model.rows[row].name,
-            Subject::Unplaced => "<unplaced call>",
-            Subject::OffCpu => "<off the CPU>",
+            Subject::Row(row) => model.rows[row].name.as_str().into(),
+            Subject::Unplaced => "<unplaced call>".into(),
+            Subject::OffCpu | Subject::Span(SpanKind::OffCpu, _) => "<off the CPU>".into(),
+            Subject::Span(SpanKind::Runnable, _) => RUNNABLE_NAME.into(),
+            Subject::Span(SpanKind::InterruptsOff, _) => "interrupts off".into(),
+            Subject::Span(SpanKind::LockWait, lock) => format!("waits for {}", model.lock_name(lock)).into(),
+            Subject::Span(SpanKind::LockHold, lock) => format!("holds {}", model.lock_name(lock)).into(),
+        }
+    }
+
+    /// What a thread was last called, if anything.
+    pub fn given_name(&self, id: ThreadId) -> Option<String> {
+        let threads = &self.timeline.threads;
+        let key = threads[threads.binary_search_by_key(&id, |thread| thread.id).ok()?].name;
+        (key != 0).then(|| self.view.model.thread_name(key))
+    }
+
+    /// A track's heading: "worker, thread 3".
+    pub fn track_name(&self, id: TrackId) -> String {
+        let (TrackId::Thread(thread) | TrackId::Spans(thread, _)) = id else { return id.to_string() };
+        self.given_name(thread).map_or(id.to_string(), |name| format!("{}, {id}", printable(&name)))
+    }
+
+    /// Where a call began: "thread 3 on CPU 1".
+    pub fn place(&self, call: Call) -> String {
+        let track = self.track_name(TrackId::Thread(call.thread.id));
+        match call.thread.id {
+            ThreadId::Numbered(_) => format!("{track} on CPU {}", call.scope.start.cpu),
+            ThreadId::OnCpu(_) => track,
         }
     }
 
@@ -55,7 +83,12 @@ impl<'a> Traced<'a> {
 
     /// Whether every event was kept and understood.
     pub fn is_complete(&self) -> bool {
-        self.lost() == 0 && self.unplaced() == 0 && self.timeline.contradictions == 0
+        self.lost() + self.damaged() == 0
+    }
+
+    /// The events that were kept, but could not be placed.
+    pub fn damaged(&self) -> u64 {
+        self.unplaced() as u64 + self.timeline.contradictions + self.timeline.undrawn_spans
     }
 
     fn unplaced(&self) -> usize {
@@ -78,6 +111,11 @@ impl<'a> Traced<'a> {
                 "{} of the events contradict those before them. The calls that were open then are not measured.",
                 self.timeline.contradictions
             ));
+        }
+        if self.timeline.undrawn_spans > 0 {
+            let spans = counted(self.timeline.undrawn_spans, "span");
+            sentences
+                .push(format!("The timeline lacks {spans}, for want of room in the profiler's table or on a track."));
         }
         sentences
     }
@@ -124,17 +162,12 @@ impl<'a> Traced<'a> {
     }
 
     /// A call's path as a list to read: short names, with a recursion written once.
-    pub fn trail(&self, call: Call) -> Vec<Cow<'a, str>> {
+    pub fn trail(&self, call: Call) -> Vec<String> {
         let path = self.path(call);
-        let omitted = call.scope.depth as usize + 1 - path.len();
-        let steps = path.chunk_by(|a, b| a == b).map(|run| {
-            let name = match run[0] {
-                Subject::Row(row) => super::labels::short_name(&self.view.model.rows[row]).into(),
-                other => Cow::from(self.name(other)),
-            };
-            if run.len() > 1 { format!("{name} ({} deep)", run.len()).into() } else { name }
-        });
-        (omitted > 0).then(|| format!("({omitted} more)").into()).into_iter().chain(steps).collect()
+        steps(&path, call.scope.depth as usize + 1 - path.len(), |subject| match subject {
+            Subject::Row(row) => short_name(&self.view.model.rows[row]),
+            other => self.name(other).into(),
+        })
     }
 }
 
@@ -143,12 +176,4 @@ pub fn fitted(name: &str, used: usize, options: &Options) -> String {
     const LEAST: usize = 40;
     let room = options.width.map_or(usize::MAX, |width| width.saturating_sub(used).max(LEAST));
     shorten(&printable(name), room).into()
-}
-
-/// Where a call began: "thread 3 on CPU 1".
-pub fn place(call: Call) -> String {
-    match call.thread.id {
-        id @ ThreadId::Numbered(_) => format!("{id} on CPU {}", call.scope.start.cpu),
-        on_cpu => on_cpu.to_string(),
-    }
 }

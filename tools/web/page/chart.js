@@ -1,9 +1,9 @@
-// A zoomable chart of tracks, worked by pointer or keyboard. The flame graph and the timeline are each one.
+// A zoomable chart of tracks, worked by pointer or keyboard. The flame graphs and the timeline are each one.
 
-import { nameOf } from "guprof/data.js";
+import { nameOf, report } from "guprof/data.js";
 import { byId, element, figures, oncePerFrame } from "guprof/dom.js";
 import { Painter, RULER } from "guprof/paint.js";
-import { onChange, set } from "guprof/state.js";
+import { onChange, select } from "guprof/state.js";
 
 /** @import { Track } from "guprof/lanes.js" */
 /** @import { Target } from "guprof/paint.js" */
@@ -17,6 +17,8 @@ import { onChange, set } from "guprof/state.js";
 export class Chart {
   /** @type {Track[]} */
   tracks = [];
+  /** @type {Track[] | undefined} */
+  #spanning;
   #whole = { from: 0, to: 1 };
   #view = { from: 0, to: 1 };
   /** Where the keyboard is. @type {Target | undefined} */
@@ -37,22 +39,29 @@ export class Chart {
     frame.addEventListener("scroll", this.#redraw);
     frame.addEventListener("keydown", (event) => this.#key(event));
     onChange(["selected", "matches", "dark"], this.#redraw);
+    onChange(["resets"], () => this.#reset());
     this.#followPointer();
   }
 
-  /** @param {Track[]} tracks */
-  show(tracks) {
+  /**
+   * @param {Track[]} tracks
+   * @param {Track[]} [spanning] The tracks that the axis covers. While those stay the same, so does the zoom.
+   */
+  show(tracks, spanning = tracks) {
     this.tracks = tracks.filter((track) => track.lanes.length > 0);
-    const from = this.tracks.reduce((least, track) => Math.min(least, track.boxes.start[0]), this.tracks[0]?.boxes.start[0] ?? 0);
-    const to = this.tracks.reduce((most, track) => Math.max(most, track.end(track.lanes[0].at(-1) ?? 0)), from + 1);
-    this.#whole = { from, to };
     this.#cursor = undefined;
     this.#layOut();
-    this.reset();
+    if (spanning === this.#spanning) return;
+    this.#spanning = spanning;
+    const lanes = spanning.flatMap((track) => track.lanes.map((lane) => [track.boxes.start[lane[0]], track.end(lane[lane.length - 1])]));
+    const from = lanes.reduce((least, [start]) => Math.min(least, start), lanes[0]?.[0] ?? 0);
+    this.#whole = { from, to: lanes.reduce((most, [, end]) => Math.max(most, end), from + 1) };
+    this.#reset();
   }
 
-  reset() {
+  #reset() {
     this.#look(this.#whole.from, this.#whole.to - this.#whole.from);
+    this.frame.scrollTop = 0;
   }
 
   /**
@@ -64,8 +73,18 @@ export class Chart {
     this.#look(this.#view.from + (span - narrowed) * at, narrowed);
   }
 
+  /** Zooms to a box, and brings it well into the window. @param {Target} target */
+  present(target) {
+    this.#zoomTo(target);
+    const y = target.track.laneTop(target.track.boxes.depth[target.box]), third = this.frame.clientHeight / 3;
+    this.#sheet.style.height = `${Math.max(this.tracks.at(-1)?.bottom ?? 0, y + 2 * third)}px`;
+    this.frame.scrollTop = y - third;
+    this.frame.focus({ preventScroll: true });
+    this.frame.parentElement?.scrollIntoView({ block: "nearest" });
+  }
+
   /** @param {Target} target */
-  zoomTo(target) {
+  #zoomTo(target) {
     const { start, length } = target.track.boxes;
     const margin = this.behaviour.timed ? Math.max(length[target.box] * 0.15, 2) : 0;
     this.#look(start[target.box] - margin, length[target.box] + 2 * margin);
@@ -96,6 +115,15 @@ export class Chart {
     this.#redraw();
   }
 
+  /**
+   * @param {Track} track
+   * @param {boolean} folded
+   */
+  #fold(track, folded) {
+    track.folded = folded;
+    this.#layOut();
+  }
+
   #draw() {
     const { clientHeight: height, scrollTop: top } = this.frame;
     if (height === 0) return;
@@ -110,13 +138,13 @@ export class Chart {
   /** Selects a box, scrolls to it, and says what it is. @param {Target} target */
   #moveCursor(target) {
     const { track, box } = (this.#cursor = target);
-    track.folded = false;
-    this.#layOut();
+    if (track.folded) this.#fold(track, false);
+    this.#redraw();
     const { from, to } = this.#view, y = track.laneTop(track.boxes.depth[box]);
     if (track.end(box) <= from || track.boxes.start[box] >= to) this.#look(track.boxes.start[box], to - from);
     this.frame.scrollTop = Math.min(Math.max(this.frame.scrollTop, y + 60 - this.frame.clientHeight), y - 2 * RULER);
     const row = track.boxes.row[box];
-    if (row >= 0) set("selected", row);
+    if (row >= 0 && report.rows.kind[row] !== "span") select(row);
     byId("spoken").textContent = [nameOf(row), ...this.behaviour.describe(target).map((pair) => pair.join(" "))].join(", ");
   }
 
@@ -135,10 +163,9 @@ export class Chart {
     if (event.ctrlKey || event.metaKey || event.altKey) return;
     if (sideways && event.shiftKey) this.#pan(sideways);
     else if (key.startsWith("Arrow")) this.#arrow(key);
-    else if (key === "Enter" && this.#cursor) this.zoomTo(this.#cursor);
+    else if (key === "Enter" && this.#cursor) this.#zoomTo(this.#cursor);
     else if (key === "+" || key === "=") this.zoom(2);
     else if (key === "-") this.zoom(0.5);
-    else if (key === "Escape") this.reset();
     else return;
     event.preventDefault();
   }
@@ -154,6 +181,8 @@ export class Chart {
   #followPointer() {
     const canvas = this.#canvas;
     let dragged = 0;
+    /** A click moves the boxes, so the second of a double click means the box that the first was on. @type {Target | undefined} */
+    let clicked;
     canvas.addEventListener("pointerdown", (event) => {
       dragged = 0;
       canvas.setPointerCapture(event.pointerId);
@@ -167,12 +196,13 @@ export class Chart {
     });
     canvas.addEventListener("pointerleave", (event) => this.#tip(undefined, event));
     canvas.addEventListener("click", (event) => {
-      const { heading, target } = this.#under(event);
       if (dragged > 3) return;
-      if (heading) heading.folded = !heading.folded;
-      if (!target) this.#layOut();
-      else if (this.behaviour.timed && event.detail < 2) this.#moveCursor(target);
-      else this.zoomTo(target);
+      if (event.detail > 1) return clicked && this.#zoomTo(clicked);
+      const { heading, target } = this.#under(event);
+      clicked = target;
+      if (heading) this.#fold(heading, !heading.folded);
+      else if (target && this.behaviour.timed) this.#moveCursor(target);
+      else if (target) this.#zoomTo(target);
     });
     canvas.addEventListener("wheel", (event) => {
       if (event.ctrlKey || event.metaKey) this.zoom(2 ** (-event.deltaY / 160), event.offsetX / canvas.clientWidth);

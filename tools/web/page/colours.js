@@ -46,11 +46,17 @@ export function colourOf(row) {
 
 /** @param {number} row */
 function choose(row) {
-  if (row < 0 || rows.kind[row] === "other") return tone(undefined, state.dark ? -3 : 3);
+  if (rows.kind[row] === "span") return tone(HUES[hash(rows.label[row]) % HUES.length], -2);
+  if (row < 0 || rows.kind[row] === "other" || rows.kind[row] === "idle") return tone(undefined, state.dark ? -3 : 3);
   if (rows.kind[row] === "interrupt") return tone(INTERRUPT_HUE, -2);
   // A kernel in C has no crates, so there each function gets a hue.
   const mixed = hash(rows.label[row]), hasCrates = groups.length > 0;
   return tone(hasCrates ? hueByGroup.get(rows.group[row]) : HUES[mixed % HUES.length], (mixed % 5) - 2);
+}
+
+/** Darker than any box, and far in hue from its neighbours. @param {number} cpu */
+export function cpuColour(cpu) {
+  return `oklch(0.52 0.09 ${(250 + 137.5 * cpu) % 360})`;
 }
 
 /** @param {string} colour */

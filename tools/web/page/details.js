@@ -1,11 +1,13 @@
-// The selected function: its totals, its callers and callees, and its latency.
+// The side panel: a function's totals, callers, callees and latency, or the paths of an entry in another table.
 
-import { latencyOf, nameOf, report } from "guprof/data.js";
-import { byId, element, figures } from "guprof/dom.js";
+import { latencyOf, marked, nameOf, report } from "guprof/data.js";
+import { byId, element, figures, shareBar } from "guprof/dom.js";
 import { count, duration, percent, plural } from "guprof/format.js";
 import { latencySection } from "guprof/latency.js";
-import { nameElement } from "guprof/names.js";
-import { onChange, set, state } from "guprof/state.js";
+import { link, pathElement } from "guprof/names.js";
+import { follow, state } from "guprof/state.js";
+
+/** @import { Entry } from "guprof/data.js" */
 
 /** A longer list is shown this many lines at a time. */
 const PAGE = 50;
@@ -27,50 +29,63 @@ function relatives(title, inclusive) {
   /** @param {number} arc */
   function line(arc) {
     const ticks = arcs.inclusive[arc], recursive = far[arc] === state.selected;
-    const style = `--filled:${inclusive > 0 ? Math.max((100 * ticks) / inclusive, 0) : 0}%`;
-    const button = element("button", {}, nameElement(far[arc]),
+    // In a recursion through several functions, a callee's time can hold calls that began outside this one.
+    const hasShare = !recursive && ticks <= inclusive;
+    return link(far[arc],
       element("span", { class: "faint" }, plural(arcs.calls[arc], "call")),
       element("span", {}, recursive ? "recursive" : duration(ticks)),
-      recursive ? "" : element("span", { class: "share", style }, percent(ticks, inclusive)),
+      hasShare ? shareBar(percent(ticks, inclusive), ticks / inclusive) : "",
     );
-    button.onclick = () => {
-      set("selected", far[arc]);
-      details.focus();
-    };
-    return element("li", {}, button);
   }
 
-  const list = element("ul", { class: "arcs" }), more = element("button", { class: "button" }, "Show more");
+  const list = element("ul", { class: "links arcs" }), more = element("button", { class: "button" }, "Show more");
   const showMore = () => {
     list.append(...found.slice(list.children.length, list.children.length + PAGE).map(line));
     more.hidden = list.children.length === found.length;
   };
   more.onclick = showMore;
   showMore();
-  const heading = element("h3", {}, title, element("small", {}, found.length ? count(found.length) : "none"));
-  return element("section", { id: title.toLowerCase() }, heading, list, more);
+  const remark = found.length ? count(found.length) + (report.estimated ? ", with estimated times" : "") : "none";
+  return element("section", { id: title.toLowerCase() }, element("h3", {}, title, element("small", {}, remark)), list, more);
 }
 
-function draw() {
+/** @param {string} text */
+const heading = (text) => element("h2", { id: "selected" }, text);
+
+function ofFunction() {
   const { functions, name } = state.view, index = functions.row.indexOf(state.selected);
-  const heading = element("h2", { id: "selected" }, state.selected < 0 ? "Nothing is selected" : nameOf(state.selected));
-  details.scrollTop = 0;
-  if (index < 0) return details.replaceChildren(heading, element("p", { class: "faint" }, state.selected < 0 ? "" : `It did not run on ${name}.`));
+  if (state.selected < 0) return [heading("Nothing is selected")];
+  if (index < 0) return [heading(nameOf(state.selected)), element("p", { class: "faint" }, `It has no time in this report${state.view.cpu === null ? "" : ` on ${name}`}.`)];
   const inclusive = functions.inclusive[index], latency = latencyOf.get(state.selected);
-  details.replaceChildren(
-    heading,
+  return [
+    heading(nameOf(state.selected)),
     figures([
-      [functions.rough[index] ? "Self, too short to trust" : "Self", duration(functions.self[index])],
-      [report.estimated ? "Inclusive, estimated" : "Inclusive", duration(inclusive)],
+      [functions.rough[index] ? "Self, too short to trust" : marked("Self", report.sampled), duration(functions.self[index])],
+      [marked("Inclusive", report.estimated), duration(inclusive)],
       ["Calls", count(functions.calls[index])],
     ]),
     latency ? latencySection(latency) : "",
     relatives("Callers", inclusive),
     relatives("Callees", inclusive),
-  );
+  ];
+}
+
+/** @param {Entry} entry */
+function ofEntry(entry) {
+  const answer = state.view.answers.find(({ entries }) => entries.includes(entry));
+  if (!answer) return ofFunction();
+  /** @type {[string, string][]} */
+  const pairs = answer.columns.flatMap(({ title, isTime }, column) => {
+    const value = entry.cells[column];
+    return value === null ? [] : [[title, isTime ? duration(value) : count(value)]];
+  });
+  const paths = entry.paths.map(({ title, rows }) => element("section", {}, element("h3", {}, title), pathElement(rows)));
+  return [heading(entry.name ?? answer.title), figures(pairs), ...paths];
 }
 
 export function setUpDetails() {
-  onChange(["selected", "view", "dark"], draw);
-  draw();
+  follow(["selected", "entry", "view", "dark"], () => {
+    details.replaceChildren(...(state.entry ? ofEntry(state.entry) : ofFunction()));
+    details.scrollTop = 0;
+  });
 }

@@ -47,3 +47,12 @@ export function oncePerFrame(draw) {
     });
   };
 }
+
+/**
+ * A percentage over a bar of that length.
+ * @param {string} text
+ * @param {number} fraction
+ */
+export function shareBar(text, fraction) {
+  return element("span", { class: "share", style: `--filled:${100 * (fraction || 0)}%` }, text);
+}

@@ -1,9 +1,12 @@
 // The geometry that the flame graph and the timeline share. The boxes of one depth make a lane, in which they are
 // sorted and do not overlap. So a binary search finds what is under any pixel, however many boxes there are.
 
-/** @import { Boxes } from "guprof/data.js" */
+/** @import { Boxes, Runs } from "guprof/data.js" */
 
-const LANE = 19, THIN_LANE = 2, HEADING = 24, GAP = 6;
+const LANE = 19, THIN_LANE = 2, HEADING = 22, GAP = 6;
+
+/** The height of the strip that tells which CPU a thread is on. */
+export const STRIP = 14;
 
 /**
  * The first of `count` positions at which `reached` holds, or `count`. It must hold from there on.
@@ -27,15 +30,33 @@ export class Track {
   folded = false;
   /** The boxes of each depth. @type {number[][]} */
   lanes = [];
+  /** A thread's stretches on the chosen CPU, or on any. @type {number[]} */
+  runs = [];
 
   /**
-   * @param {Boxes & {flags?: number[], waits?: {start: number[], length: number[]}}} boxes
+   * @param {Boxes & {flags?: number[], cpus?: number[], runs?: Runs | null}} boxes
    * @param {string} [heading]
    */
   constructor(boxes, heading) {
     this.boxes = boxes;
     this.heading = heading;
     boxes.depth.forEach((depth, box) => (this.lanes[depth] ??= []).push(box));
+  }
+
+  /** Chooses a CPU or all, and tells whether the track has anything there. @param {number | null} cpu */
+  showCpu(cpu) {
+    const on = this.boxes.runs?.cpu ?? [];
+    this.runs = [...on.keys()].filter((run) => cpu === null || on[run] === cpu);
+    return cpu === null || Boolean(this.boxes.cpus?.includes(cpu));
+  }
+
+  /** The CPUs on which a box ran. @param {number} box */
+  cpusOf(box) {
+    if (!this.boxes.runs) return this.boxes.cpus?.length === 1 ? this.boxes.cpus : [];
+    const { start, length, cpu } = this.boxes.runs;
+    const first = firstWhere(cpu.length, (run) => start[run] + length[run] > this.boxes.start[box]);
+    const after = firstWhere(cpu.length, (run) => start[run] >= this.end(box));
+    return [...new Set(cpu.slice(first, Math.max(after, first + 1)))].sort((a, b) => a - b);
   }
 
   get laneHeight() {
@@ -48,7 +69,7 @@ export class Track {
 
   /** @param {number} depth */
   laneTop(depth) {
-    return this.top + (this.heading ? HEADING : GAP) + depth * this.laneHeight;
+    return this.top + (this.heading ? HEADING : GAP) + (this.boxes.runs ? STRIP + 1 : 0) + depth * this.laneHeight;
   }
 
   /** @param {number} y */

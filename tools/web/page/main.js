@@ -1,13 +1,17 @@
-// Starts the page, and works the controls in its header: search, CPU and theme.
+// Starts the page, and works the controls that belong to no one panel.
 
+import { setUpAddress } from "guprof/address.js";
 import { setUpCharts } from "guprof/charts.js";
 import { report } from "guprof/data.js";
 import { setUpDetails } from "guprof/details.js";
 import { byId, element } from "guprof/dom.js";
-import { percent } from "guprof/format.js";
+import { setUpSearch } from "guprof/search.js";
 import { onChange, set, state } from "guprof/state.js";
 import { setUpSummary } from "guprof/summary.js";
 import { selectLine, setUpTable } from "guprof/table.js";
+
+/** Neither panel can be dragged smaller than this, in pixels. */
+const LEAST_PANEL = 130;
 
 function setUpTheme() {
   const preference = matchMedia("(prefers-color-scheme: dark)");
@@ -26,46 +30,37 @@ function setUpCpuChoice() {
   choice.append(...report.views.map((view) => element("option", {}, view.name)));
   choice.disabled = report.views.length === 1;
   choice.onchange = () => set("view", report.views[choice.selectedIndex]);
+  onChange(["view"], () => (choice.selectedIndex = report.views.indexOf(state.view)));
 }
 
-/** The share of the flame graph that is in or under a match. Nested matches count once. */
-function matchedShare() {
-  const { row, start, length } = state.view.flame;
-  let covered = 0, coveredTo = 0;
-  for (let box = 0; box < row.length; box++) {
-    if (start[box] < coveredTo || !state.matches?.[row[box]]) continue;
-    covered += length[box];
-    coveredTo = start[box] + length[box];
-  }
-  return percent(covered, length[0] ?? 0);
+function setUpReset() {
+  const reset = () => set("resets", state.resets + 1);
+  byId("zoom-reset").onclick = reset;
+  addEventListener("keydown", ({ key }) => key === "Escape" && reset());
 }
 
-function setUpSearch() {
-  const search = /** @type {HTMLInputElement} */ (byId("search"));
-  const names = report.rows.name.map((name) => name.toLowerCase());
-  search.oninput = () => {
-    const words = search.value.toLowerCase().split(" ").filter(Boolean);
-    set("matches", words.length ? names.map((name) => words.every((word) => name.includes(word))) : null);
+function setUpResizing() {
+  const divider = byId("divider");
+  byId("expand").onclick = () => (byId("expand").ariaPressed = String(document.body.classList.toggle("expanded")));
+  divider.onpointerdown = ({ pointerId }) => divider.setPointerCapture(pointerId);
+  divider.onpointermove = ({ pointerId, clientY }) => {
+    if (!divider.hasPointerCapture(pointerId)) return;
+    const above = clientY - byId("charts").getBoundingClientRect().top, below = byId("lists").getBoundingClientRect().bottom - clientY;
+    document.body.style.setProperty("--chart-height", `${Math.max(above, LEAST_PANEL) / Math.max(below, LEAST_PANEL) * 100}fr`);
   };
-  search.onkeydown = ({ key }) => {
-    if (key !== "Enter") return;
-    selectLine(0);
-    byId("table").focus();
-  };
-  onChange(["matches", "view"], () => (byId("matched").textContent = state.matches ? matchedShare() : ""));
-  addEventListener("keydown", (event) => {
-    if (event.key !== "/" || event.target === search) return;
-    event.preventDefault();
-    search.focus();
-    search.select();
-  });
 }
 
 setUpTheme();
 setUpCpuChoice();
-setUpSearch();
+setUpReset();
+setUpResizing();
+setUpSearch(() => {
+  selectLine(0);
+  byId("table").focus();
+});
 setUpSummary();
 setUpCharts();
 setUpTable();
 selectLine(0);
 setUpDetails();
+setUpAddress();

@@ -1,11 +1,12 @@
 // Draws tracks on a canvas. The work grows with the pixels in view, not with the boxes in the profile.
 
-import { colourOf } from "guprof/colours.js";
-import { NO_END, NO_START, report } from "guprof/data.js";
+import { colourOf, cpuColour } from "guprof/colours.js";
+import { NO_END, NO_START, labelOf } from "guprof/data.js";
 import { moment, roundStep } from "guprof/format.js";
-import { firstWhere } from "guprof/lanes.js";
+import { STRIP, firstWhere } from "guprof/lanes.js";
 import { state } from "guprof/state.js";
 
+/** @import { Runs } from "guprof/data.js" */
 /** @import { Track } from "guprof/lanes.js" */
 /** @typedef {{track: Track, box: number}} Target */
 
@@ -36,10 +37,10 @@ export class Painter {
     canvas.height = view.height * devicePixelRatio;
     canvas.style.height = `${view.height}px`;
     const style = getComputedStyle(canvas);
-    const [ink, faint, line, paper, chosen, sans] = ["ink", "faint", "line", "paper", "chosen", "sans"].map((name) =>
+    const [ink, faint, line, paper, chosen, cursor, sans] = ["ink", "faint", "line", "paper", "chosen", "cursor", "sans"].map((name) =>
       style.getPropertyValue(`--${name}`),
     );
-    this.theme = { ink, faint, line, paper, chosen, sans };
+    this.theme = { ink, faint, line, paper, chosen, cursor, sans };
     this.pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
     this.pen.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, -view.top * devicePixelRatio);
     this.pen.textBaseline = "middle";
@@ -71,7 +72,7 @@ export class Painter {
 
   /** @param {Track} track */
   track(track) {
-    const { pen, theme, view } = this;
+    const { view } = this;
     if (track.bottom < view.top || track.top > view.top + view.height) return;
     const last = Math.min(track.depthAt(view.top + view.height), track.lanes.length - 1);
     for (let depth = Math.max(track.depthAt(view.top), 0); depth <= last; depth++) {
@@ -80,14 +81,43 @@ export class Painter {
       this.#eachInView(lane.length, start, (at) => track.end(lane[at]), (at, x, width) => this.#box(track, lane[at], x, width));
     }
     this.#drawSlivers();
-    const { start, length } = track.boxes.waits ?? { start: [], length: [] };
-    pen.fillStyle = theme.paper;
-    pen.globalAlpha = 0.82;
-    this.#eachInView(start.length, (at) => start[at], (at) => start[at] + length[at], (_, x, width) =>
-      pen.fillRect(x, track.laneTop(0), width, track.bottom - track.laneTop(0)),
-    );
-    pen.globalAlpha = 1;
+    if (track.boxes.runs) this.#runs(track, track.boxes.runs);
     if (track.heading) this.#heading(track);
+  }
+
+  /**
+   * Names the CPU of each of a thread's runs, and makes the thread pale between them.
+   * @param {Track} track
+   * @param {Runs} runs
+   */
+  #runs(track, { start, length, cpu }) {
+    const { pen, theme } = this, { runs } = track, top = track.laneTop(0), y = top - STRIP - 1;
+    const label = (/** @type {string[]} */ texts, /** @type {number} */ x, /** @type {number} */ width) => {
+      const fitting = width > 10 && texts.find((text) => pen.measureText(text).width + 6 <= width);
+      if (fitting) pen.fillText(fitting, Math.max(x, 0) + 4, y + STRIP / 2 + 0.5);
+    };
+    let paleFrom = Math.round(this.#x(track.boxes.start[0]));
+    const paleTo = (/** @type {number} */ x) => {
+      if (x <= paleFrom) return;
+      pen.fillStyle = theme.paper;
+      pen.globalAlpha = 0.78;
+      pen.fillRect(paleFrom, top, x - paleFrom, track.bottom - top - 1);
+      pen.globalAlpha = 1;
+      pen.fillStyle = theme.faint;
+      label([state.view.cpu === null ? "off the CPU" : `off ${state.view.name}`], paleFrom, x - paleFrom);
+    };
+    pen.save();
+    pen.font = `10px ${theme.sans}`;
+    this.#eachInView(runs.length, (at) => start[runs[at]], (at) => start[runs[at]] + length[runs[at]], (at, x, width) => {
+      paleTo(x);
+      paleFrom = x + width;
+      pen.fillStyle = cpuColour(cpu[runs[at]]);
+      pen.fillRect(x, y + 1, width > 2 ? width - 1 : width, STRIP - 1);
+      pen.fillStyle = "#fff";
+      label([`CPU ${cpu[runs[at]]}`, String(cpu[runs[at]])], x, width);
+    });
+    paleTo(Math.round(this.#x(track.end(track.lanes[0].at(-1) ?? 0))));
+    pen.restore();
   }
 
   #drawSlivers() {
@@ -99,6 +129,7 @@ export class Painter {
       }
       byColour.clear();
     });
+    this.pen.globalAlpha = 1;
   }
 
   /** @param {Track} track */
@@ -109,7 +140,8 @@ export class Painter {
     pen.save();
     pen.font = `600 11.5px ${theme.sans}`;
     pen.fillStyle = theme.faint;
-    pen.fillText(`${track.folded ? "▸" : "▾"}  ${track.heading}`, 2, track.top + 13);
+    const { runs, cpus = [] } = track.boxes, place = `CPU${cpus.length > 1 ? "s" : ""} ${cpus.join(", ")}`;
+    pen.fillText(`${track.folded ? "▸" : "▾"}  ${track.heading}${runs && track.heading !== place ? `  ·  ${place}` : ""}`, 2, track.top + 12);
     pen.restore();
   }
 
@@ -137,10 +169,10 @@ export class Painter {
     pen.roundRect(x, y, width - 1, height, 2.5);
     pen.fill();
     if (width < 28) return;
-    pen.fillStyle = dimmed ? theme.ink : selected ? theme.paper : LABEL;
+    pen.fillStyle = dimmed ? theme.ink : selected ? "#fff" : LABEL;
     pen.globalAlpha = dimmed ? 0.4 : 1;
     const flags = track.boxes.flags?.[box] ?? 0;
-    const label = (flags & NO_START ? "‹ " : "") + (row < 0 ? "all" : report.rows.label[row]);
+    const label = (flags & NO_START ? "‹ " : "") + labelOf(row);
     const left = Math.max(x, 0) + 5, right = Math.min(x + width, this.view.width) - (flags & NO_END ? 12 : 4);
     pen.fillText(this.#fit(label, right - left), left, y + height / 2 + 0.5);
     if (flags & NO_END) pen.fillText("›", right + 2, y + height / 2 + 0.5);
@@ -165,11 +197,12 @@ export class Painter {
   outline({ track, box }) {
     const x = Math.round(this.#x(track.boxes.start[box]));
     const width = Math.max(Math.round(this.#x(track.end(box))) - x - 1, 2);
-    this.pen.strokeStyle = this.theme.ink;
-    this.pen.lineWidth = 1.5;
     this.pen.beginPath();
-    this.pen.roundRect(x, track.laneTop(track.boxes.depth[box]), width, track.laneHeight - 1, 2.5);
-    this.pen.stroke();
+    this.pen.roundRect(x - 1, track.laneTop(track.boxes.depth[box]) - 1, width + 2, track.laneHeight + 1, 3);
+    // A rim of the paper's colour parts it from boxes of any colour.
+    for (const [colour, lineWidth] of /** @type {const} */ ([[this.theme.paper, 5], [this.theme.cursor, 2]])) {
+      Object.assign(this.pen, { strokeStyle: colour, lineWidth }).stroke();
+    }
   }
 
   ruler() {
@@ -178,13 +211,14 @@ export class Painter {
     pen.fillRect(0, view.top, view.width, RULER);
     pen.fillStyle = theme.line;
     pen.fillRect(0, view.top + RULER - 1, view.width, 1);
-    const step = roundStep(110 / this.scale), first = Math.ceil(view.from / step);
+    const step = roundStep(Math.max(110, pen.measureText(moment(view.to, 1)).width + 16) / this.scale), first = Math.ceil(view.from / step);
     for (let index = 0; index <= (view.to - view.from) / step; index++) {
       const time = (first + index) * step, x = Math.round(this.#x(time));
       pen.fillStyle = theme.line;
       pen.fillRect(x, view.top + 5, 1, RULER - 5);
       pen.fillStyle = theme.faint;
-      pen.fillText(moment(time, step), x + 5, view.top + RULER / 2);
+      const text = moment(time, step);
+      if (x + 5 + pen.measureText(text).width <= view.width) pen.fillText(text, x + 5, view.top + RULER / 2);
     }
   }
 }

@@ -1,131 +1,160 @@
-// The function table. Only the lines in view exist as elements, so its length does not matter.
+// The lower panel. Only the lines in view exist as elements, so a table's length does not matter.
 
-import { latencyOf, report } from "guprof/data.js";
-import { byId, element, oncePerFrame } from "guprof/dom.js";
-import { count, duration, percent, plural } from "guprof/format.js";
-import { nameElement } from "guprof/names.js";
-import { onChange, set, state } from "guprof/state.js";
+import { report } from "guprof/data.js";
+import { byId, element, oncePerFrame, shareBar } from "guprof/dom.js";
+import { count, percent, plural } from "guprof/format.js";
+import { chosenList } from "guprof/lists.js";
+import { follow, onChange, set, state } from "guprof/state.js";
 
-const LINE = 28;
+/** @import { Column } from "guprof/lists.js" */
 
-/**
- * @typedef {object} Column
- * @property {string} title
- * @property {(index: number) => number | string | undefined} value For an index into the view's functions.
- * @property {(value: number) => string} format
- * @property {boolean} [shared] Whether its share of the kernel's time is shown too.
- * @property {boolean} [ownTime] Whether it is marked for a function whose calls are too short to time.
- */
+/** In pixels, as in style.css. CHARACTER is the widest digit of the usual fonts. */
+const LINE = 26, CHARACTER = 8, SHARE = 64, GAP = 12, LEAST_NAME = 190;
 
-const functions = () => state.view.functions;
+/** Stands for the names where a column's index is wanted. */
+const NAMES = -1;
 
-/** @type {Column[]} */
-const columns = [
-  { title: "Function", value: (index) => report.rows.name[functions().row[index]], format: String },
-  { title: "Self", value: (index) => functions().self[index], format: duration, shared: true, ownTime: true },
-  { title: report.estimated ? "Inclusive, est." : "Inclusive", value: (index) => functions().inclusive[index], format: duration, shared: true },
-  { title: "Calls", value: (index) => functions().calls[index], format: count },
-  { title: "Self/call", value: (index) => (functions().calls[index] ? functions().self[index] / functions().calls[index] : undefined), format: duration, ownTime: true },
-];
-// Latencies are of all CPUs together, so one CPU's table has none.
-const slowest = (/** @type {number} */ index) => (state.view === report.views[0] ? latencyOf.get(functions().row[index])?.max : undefined);
-if (report.trace) columns.push({ title: "Slowest", value: slowest, format: duration });
+const table = byId("table"), head = byId("table-head"), body = byId("table-body"), redraw = oncePerFrame(draw);
+let list = chosenList();
+let sort = { by: list.order, sign: -1 };
+/** The list's lines as sorted, and those of them that the search finds. @type {number[][]} */
+let [sorted, found] = [[], []];
+/** The room that each column's longest value or its title needs. @type {number[]} */
+let widths = [];
+/** The columns that fit, and whether their shares do. */
+let fitted = { columns: list.columns, hasShares: true };
 
-const table = byId("table"), body = byId("table-body"), redraw = oncePerFrame(draw);
-let sort = { column: columns[1], sign: -1 };
-/** Indices into the view's functions, as sorted and searched. @type {number[]} */
-let order = [];
-/** @type {number[]} */
-let sorted = [];
+function changeList() {
+  list = chosenList();
+  widths = list.columns.map(({ title, value, format }) => {
+    let greatest = 0;
+    for (let line = 0; line < list.length; line++) greatest = Math.max(greatest, value(line) ?? 0);
+    return CHARACTER * Math.max(format(greatest).length + 1, title.length + 2, report.counted ? 0 : 8);
+  });
+  if (sort.by >= list.columns.length) sort = { by: list.order, sign: -1 };
+  sortLines();
+}
 
 function sortLines() {
-  const keys = functions().row.map((_, index) => sort.column.value(index) ?? -Infinity);
+  const keys = Array.from({ length: list.length }, (_, line) => (sort.by === NAMES ? list.name(line) : list.columns[sort.by].value(line) ?? -1));
   sorted = [...keys.keys()].sort((a, b) => (keys[a] === keys[b] ? 0 : keys[a] < keys[b] ? -sort.sign : sort.sign));
-  [...byId("table-head").children].forEach((head, index) => {
-    head.ariaSort = columns[index] !== sort.column ? "none" : sort.sign < 0 ? "descending" : "ascending";
-  });
+  head.replaceChildren(...[list.heading, ...list.columns.map(({ title }) => title)].map((title, index) => heading(title, index - 1)));
   filterLines();
 }
 
+/**
+ * @param {string} title
+ * @param {number} by
+ */
+function heading(title, by) {
+  const button = element("button", {}, title);
+  button.onclick = () => {
+    sort = { by, sign: sort.by === by ? -sort.sign : by === NAMES ? 1 : -1 };
+    sortLines();
+    fitColumns();
+    head.querySelectorAll("button")[by + 1].focus();
+  };
+  return element("div", { role: "columnheader", "aria-sort": by !== sort.by ? "none" : sort.sign < 0 ? "descending" : "ascending" }, button);
+}
+
 function filterLines() {
-  const { row } = functions();
-  order = sorted.filter((index) => state.matches?.[row[index]] ?? true);
-  body.style.height = `${order.length * LINE}px`;
-  table.ariaRowCount = String(order.length + 1);
+  found = state.matches ? sorted.filter(list.isFound) : sorted;
+  body.style.height = `${found.length * LINE}px`;
+  table.ariaRowCount = String(found.length + 1);
   table.scrollTop = 0;
-  byId("table-count").textContent = (state.matches ? `${count(order.length)} of ` : "") + plural(row.length, "row");
+  table.hidden = found.length === 0;
+  byId("table-empty").hidden = found.length > 0;
+  byId("table-empty").textContent = list.length ? `Nothing here matches “${state.query.trim()}”. Esc shows everything again.` : list.empty;
+  byId("table-note").textContent = list.note;
+  byId("table-count").textContent = (state.matches ? `${count(found.length)} of ` : "") + plural(list.length, "row");
   redraw();
+}
+
+/** A narrow table gives up its spare columns, then its shares, and at last scrolls sideways. */
+function fitColumns() {
+  fitted = { columns: [...list.columns], hasShares: true };
+  const width = (/** @type {Column} */ column) => widths[list.columns.indexOf(column)] + (column.whole && fitted.hasShares ? SHARE : 0);
+  const needed = () => fitted.columns.reduce((sum, column) => sum + width(column) + GAP, LEAST_NAME + 2 * GAP);
+  for (const spare of list.columns.filter(({ isSpare }, index) => isSpare && index !== sort.by).reverse()) {
+    if (needed() > table.clientWidth) fitted.columns.splice(fitted.columns.indexOf(spare), 1);
+  }
+  fitted.hasShares = needed() <= table.clientWidth;
+  table.style.setProperty("--columns", fitted.columns.map((column) => `${width(column)}px`).join(" "));
+  table.style.setProperty("--least-width", `${needed() - LEAST_NAME / 4}px`);
+  list.columns.forEach((column, index) => head.children[index + 1].toggleAttribute("hidden", !fitted.columns.includes(column)));
 }
 
 /**
  * @param {Column} column
- * @param {number} index
+ * @param {number} line
  */
-function cell(column, index) {
-  const value = column.value(index), whole = state.view.flame.inclusive[0] ?? 0;
-  const made = element("div", { role: "gridcell" });
-  if (typeof value === "string") made.append(nameElement(functions().row[index]));
-  const rough = column.ownTime && functions().rough[index] > 0;
-  if (rough) made.title = "Its calls are too short for this clock: the hooks' cost is as large as the time itself.";
-  if (typeof value === "number") made.append((rough ? "~" : "") + column.format(value));
-  if (typeof value === "number" && column.shared) {
-    const style = `--filled:${whole > 0 ? Math.max((100 * value) / whole, 0) : 0}%`;
-    made.append(element("span", { class: "share", style }, percent(value, whole)));
-  }
+function cell(column, line) {
+  const value = column.value(line), whole = column.whole?.(line) ?? null, made = element("div", { role: "gridcell" });
+  if (value === null) return made;
+  made.append((column.isRough?.(line) ? "~" : "") + column.format(value));
+  if (column.whole && fitted.hasShares) made.append(whole === null ? shareBar("", 0) : shareBar(percent(value, whole), value / whole));
   return made;
 }
 
 function draw() {
-  const first = Math.max(Math.floor(table.scrollTop / LINE) - 4, 0);
+  fitColumns();
+  const first = Math.max(Math.floor(table.scrollTop / LINE) - 4, 0), selected = list.selected();
   table.removeAttribute("aria-activedescendant");
-  const lines = order.slice(first, first + Math.ceil(table.clientHeight / LINE) + 8).map((index, offset) => {
-    const row = functions().row[index], selected = row === state.selected, position = first + offset;
-    const attributes = { role: "row", id: `row-${row}`, "data-row": row, "aria-rowindex": position + 2, "aria-selected": String(selected) };
-    if (selected) table.setAttribute("aria-activedescendant", attributes.id);
-    return element("div", { ...attributes, style: `top:${position * LINE}px` }, ...columns.map((column) => cell(column, index)));
-  });
-  body.replaceChildren(...lines);
+  body.replaceChildren(...found.slice(first, first + Math.ceil(table.clientHeight / LINE) + 8).map((line, offset) => {
+    const position = first + offset;
+    const attributes = { role: "row", id: `line-${line}`, "data-line": line, "aria-rowindex": position + 2, "aria-selected": String(line === selected) };
+    if (line === selected) table.setAttribute("aria-activedescendant", attributes.id);
+    const cells = fitted.columns.map((column) => cell(column, line));
+    return element("div", { ...attributes, style: `top:${position * LINE}px` }, element("div", { role: "gridcell" }, list.label(line)), ...cells);
+  }));
 }
 
-const selectedPosition = () => order.findIndex((index) => functions().row[index] === state.selected);
-
 function revealSelected() {
-  const position = selectedPosition();
+  const position = found.indexOf(list.selected());
   if (position >= 0) table.scrollTop = Math.min(Math.max(table.scrollTop, (position + 2) * LINE + 4 - table.clientHeight), position * LINE);
   redraw();
 }
 
 /** Selects the line at a position, or the nearest one. @param {number} position */
 export function selectLine(position) {
-  if (order.length > 0) set("selected", functions().row[order[Math.min(Math.max(position, 0), order.length - 1)]]);
+  if (found.length > 0) list.select(found[Math.min(Math.max(position, 0), found.length - 1)]);
+}
+
+function setUpTabs() {
+  const tabs = [{ id: "functions", title: "Functions", missing: null }, ...report.views[0].answers];
+  byId("list-tabs").append(...tabs.map(({ id, title, missing }) => {
+    const button = element("button", { id: `${id}-tab`, class: missing ? "missing" : "" }, title);
+    button.onclick = () => set("list", id);
+    follow(["list"], () => {
+      button.ariaPressed = String(state.list === id);
+      if (state.list === id) table.ariaLabel = title;
+    });
+    return button;
+  }));
 }
 
 export function setUpTable() {
-  table.style.setProperty("--narrow-columns", String(columns.length - 3));
-  byId("table-head").append(...columns.map((column) => {
-    const button = element("button", {}, column.title);
-    button.onclick = () => {
-      sort = { column, sign: sort.column === column ? -sort.sign : column === columns[0] ? 1 : -1 };
-      sortLines();
-    };
-    return element("div", { role: "columnheader" }, button);
-  }));
+  setUpTabs();
   body.onpointerdown = ({ target }) => {
-    const line = target instanceof Element ? target.closest("[data-row]") : null;
-    if (line) set("selected", Number(line.getAttribute("data-row")));
+    const line = target instanceof Element ? target.closest("[data-line]") : null;
+    if (line) list.select(Number(line.getAttribute("data-line")));
   };
   table.onkeydown = (event) => {
     const page = Math.floor(table.clientHeight / LINE) - 1;
     const step = { ArrowDown: 1, ArrowUp: -1, PageDown: page, PageUp: -page, End: Infinity, Home: -Infinity }[event.key];
     if (step === undefined) return;
     event.preventDefault();
-    selectLine(selectedPosition() + step);
+    selectLine(found.indexOf(list.selected()) + step);
   };
   table.onscroll = redraw;
   new ResizeObserver(redraw).observe(table);
-  onChange(["view"], sortLines);
+  onChange(["list", "resets"], () => {
+    sort = { by: chosenList().order, sign: -1 };
+    changeList();
+  });
+  follow(["view"], changeList);
+  onChange(["list", "view"], () => (state.list === "functions" || found.length === 0 ? set("entry", null) : selectLine(0)));
   onChange(["matches"], filterLines);
-  onChange(["selected"], revealSelected);
+  onChange(["selected", "entry"], revealSelected);
   onChange(["dark"], redraw);
-  sortLines();
 }

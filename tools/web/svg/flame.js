@@ -4,9 +4,10 @@ const MARGIN = 12, WIDTH = 1176, CHARACTER = 6.7;
 
 const frames = [...document.querySelectorAll(".frame")].map((group) => {
   const [title, rect, text] = group.children;
-  const [x, y, width] = ["x", "y", "width"].map((name) => Number(rect.getAttribute(name)));
+  const [x, width] = ["x", "width"].map((name) => Number(rect.getAttribute(name)));
   const name = (title.textContent ?? "").split("\n")[0].toLowerCase();
-  return { group, rect, text, x, y, width, name, label: group.getAttribute("data-label") ?? "" };
+  const [label, path] = [group.getAttribute("data-label") ?? "", group.getAttribute("data-path")];
+  return { group, graph: group.parentElement, rect, text, x, width, name, label, path };
 });
 const control = /** @type {SVGTextElement} */ (document.querySelector("#search"));
 
@@ -20,15 +21,15 @@ function fit(label, width) {
 }
 
 /**
- * Has a stretch fill the width of one graph, or of all.
- * @param {Element | null} graph
- * @param {number} from
- * @param {number} span
+ * Has a path fill the width, or with none shows everything. Two runs stay to one scale, which the wider one fills.
+ * @param {(typeof frames)[number]} [chosen]
  */
-function zoom(graph, from, span) {
-  const place = (/** @type {number} */ x) => Math.min(Math.max(((x - from) / span) * WIDTH, 0), WIDTH);
-  for (const { group, rect, text, x, width, label } of frames) {
-    if (graph && group.parentElement !== graph) continue;
+function zoom(chosen) {
+  const isTwin = (/** @type {(typeof frames)[number]} */ other) => other.path !== null && other.path === chosen?.path && other.graph !== chosen.graph;
+  const twin = frames.find(isTwin), span = chosen ? Math.max(chosen.width, twin?.width ?? 0) : WIDTH;
+  for (const { graph, rect, text, x, width, label } of frames) {
+    const kept = !chosen ? { x: MARGIN, width: WIDTH } : graph === chosen.graph ? chosen : twin ?? { x: 0, width: 0 };
+    const place = (/** @type {number} */ at) => (Math.min(Math.max(at - kept.x, 0), kept.width) / span) * WIDTH;
     const left = place(x), shown = place(x + width) - left;
     rect.setAttribute("x", String(MARGIN + left));
     rect.setAttribute("width", String(shown));
@@ -48,18 +49,18 @@ function ask() {
   search(prompt("Search for") ?? "");
 }
 
-addEventListener("click", ({ target }) => {
-  const frame = frames.find(({ rect }) => rect === target);
+addEventListener("click", ({ target, detail }) => {
+  // The first click of a double one has moved the boxes.
+  if (detail > 1) return;
   if (target === control) ask();
-  else if (frame) zoom(frame.group.parentElement, frame.x, frame.width);
-  else zoom(null, MARGIN, WIDTH);
+  else zoom(frames.find(({ rect }) => rect === target));
 });
 addEventListener("keydown", (event) => {
   if (event.key === "/") {
     event.preventDefault();
     ask();
   } else if (event.key === "Escape") {
-    zoom(null, MARGIN, WIDTH);
+    zoom();
     search("");
   }
 });

@@ -44,6 +44,9 @@ pub struct Arguments {
     /// Write to this file
     #[arg(short, long, value_name = "FILE", help_heading = "Output")]
     pub output: Option<PathBuf>,
+    /// Draw the time off the CPU, by the path that blocked, with --format svg
+    #[arg(long, conflicts_with = "diff", help_heading = "Output")]
+    pub off_cpu: bool,
     /// Leave out the explanations
     #[arg(short, long, help_heading = "Output")]
     pub brief: bool,
@@ -142,6 +145,9 @@ pub struct Arguments {
     /// Replay only the slowest call of NAME
     #[arg(long, value_name = "NAME", help_heading = "The trace")]
     pub slowest: Option<String>,
+    /// Judge calls by the clock, with interrupts and waits in them, for latency and --slowest
+    #[arg(long, help_heading = "The trace")]
+    pub wall: bool,
 
     /// Compare two runs, which may be of different builds
     #[arg(long, conflicts_with_all = ["symbols", "lines"], help_heading = "Comparing")]

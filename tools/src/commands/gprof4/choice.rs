@@ -19,25 +19,38 @@ impl Arguments {
         let specs = [&self.flat_profile, &self.no_flat_profile, &self.graph, &self.no_graph];
         let names_any = specs.into_iter().chain([&self.keep, &self.hide]).flatten().any(|name| !name.is_empty());
         let narrows = [&self.focus, &self.exclude, &self.delete_arcs].iter().any(|names| !names.is_empty());
+        let (is_latency, is_answer) = (is(&[Format::Latency]), self.format.question().is_some());
+        let graphs = [&self.graph, &self.no_graph, &self.keep, &self.hide].iter().any(|names| !names.is_empty());
         let faults = [
-            (names_any && !is_text, "-e, -f and a name after -p, -P, -q or -Q are for the text report; use -E or -F"),
+            (
+                names_any && !is_text && (graphs || !is_latency),
+                "-e, -f and a name after -p, -P, -q or -Q are for the text report; use -E or -F",
+            ),
             (self.bottom_up && !is(&[Format::Tree]), "--bottom-up needs --format tree"),
             (self.depth.is_some() && !is(&[Format::Tree, Format::Replay]), "--depth needs --format tree or replay"),
             (self.slowest.is_some() && !is(&[Format::Replay]), "--slowest needs --format replay"),
+            (narrows && is(&[Format::Chrome, Format::Replay]), "-E, -F and -k do not apply to a trace"),
             (
-                narrows && is(&[Format::Chrome, Format::Replay, Format::Latency]),
-                "-E, -F and -k do not apply to a trace",
+                !self.delete_arcs.is_empty() && (is_latency || is_answer || self.off_cpu),
+                "this report takes no -k; use -E or -F",
+            ),
+            (self.wall && !is_latency && self.slowest.is_none(), "--wall needs --format latency, or --slowest"),
+            (self.off_cpu && !is(&[Format::Svg]), "--off-cpu needs --format svg; --format waits lists the same"),
+            (self.sort.is_for_latency() && !is_latency, "that --sort needs --format latency"),
+            (
+                self.sort == Sort::PerCall && is_latency,
+                "sort latencies by count, total, min, median, p99, max, wall or name",
             ),
             (self.top.is_some() && is(&[Format::Svg, Format::Html, Format::Replay]), "this format takes no --top"),
             (
                 self.threshold.is_some() && !is(&[Format::Tree]),
                 "--threshold needs --format tree; use --top to shorten a list",
             ),
-            (self.sort != Sort::Own && !is_list, "--sort needs --format text or json"),
+            (self.sort != Sort::Own && !is_list && !is_latency, "--sort needs --format text, json or latency"),
             (self.lines && !is_list, "--lines needs --format text or json"),
             (self.top.is_some() && self.format.is_export(), "an export holds every row, so it takes no --top"),
             (
-                self.per_cpu && !is_list && !is(&[Format::Tree]),
+                self.per_cpu && !is_list && !is_answer && !is(&[Format::Tree]),
                 "--per-cpu needs --format text, tree or json; use --cpu N",
             ),
             (
@@ -77,6 +90,7 @@ impl Arguments {
             lines: self.lines,
             full_paths: self.print_path,
             per_cpu: self.per_cpu,
+            wall: self.wall,
         }
     }
 

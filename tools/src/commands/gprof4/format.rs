@@ -3,6 +3,7 @@
 use super::arguments::Arguments;
 use crate::model::{Diff, Selection, View};
 use crate::reports;
+use crate::reports::answers::Question;
 use anyhow::{Result, bail};
 use std::io::Write;
 
@@ -34,9 +35,31 @@ pub enum Format {
     Replay,
     /// From a trace, each function's min, median, p99 and max, and its slowest call
     Latency,
+    /// Time on and off the CPU, by thread name
+    Threads,
+    /// Time off the CPU, by the path that blocked
+    Waits,
+    /// How long interrupts were off, by the path that turned them off
+    InterruptsOff,
+    /// Each lock's acquisitions, waits and hold times, and their worst paths
+    Locks,
+    /// The most stack that each thread used, and where
+    Stacks,
 }
 
 impl Format {
+    /// The question that it answers, if it is one of those five.
+    pub(super) fn question(self) -> Option<Question> {
+        Some(match self {
+            Self::Threads => Question::Threads,
+            Self::Waits => Question::Waits,
+            Self::InterruptsOff => Question::InterruptsOff,
+            Self::Locks => Question::Locks,
+            Self::Stacks => Question::Stacks,
+            _ => return None,
+        })
+    }
+
     /// Whether another program reads it. That may never show a warning, so standard error gets them too.
     pub(super) fn is_export(self) -> bool {
         matches!(self, Self::Gnu | Self::Folded | Self::Pprof | Self::Callgrind | Self::Chrome)
@@ -72,11 +95,21 @@ pub(super) fn write(
         Format::Folded => return reports::folded::write(out, view),
         Format::Pprof => return reports::pprof::write(out, view),
         Format::Callgrind => return reports::callgrind::write(out, view),
-        Format::Svg => reports::svg::write(out, view)?,
+        Format::Svg if arguments.off_cpu => reports::svg::write_off_cpu(out, view, selection)?,
+        Format::Svg => reports::svg::write(out, view, selection)?,
         Format::Html => reports::html::write(out, view, selection)?,
         Format::Chrome => return reports::chrome::write(out, view),
         Format::Replay => reports::replay::write(out, view, arguments.slowest.as_deref(), arguments.depth, &options)?,
-        Format::Latency => reports::latency::write(out, view, &options)?,
+        Format::Latency => {
+            let listed = arguments.sections(view.model)?.flat.unwrap_or_default();
+            reports::latency::write(out, view, selection, listed.test(), &options)?;
+        }
+        Format::Threads | Format::Waits | Format::InterruptsOff | Format::Locks | Format::Stacks => {
+            let question = arguments.format.question().expect("each of these has one");
+            each_view(out, view, selection, arguments, |out, view| {
+                reports::answers::text::write(out, question, view, selection, &options)
+            })?;
+        }
     }
     Ok(Vec::new())
 }

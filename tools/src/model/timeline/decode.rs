@@ -5,8 +5,9 @@
 //! the CPU stay exact, and the cost taken out shows as time off the CPU.
 
 use super::refunds::net_out;
+use super::spans::SpanLog;
 use super::walk::{CpuNodes, Tally, Walk};
-use super::{Moment, ThreadHistory, ThreadId, Timeline, Window};
+use super::{Moment, Run, ThreadHistory, ThreadId, Timeline, Window};
 use guprof::dump::{Event, EventKind, Frozen};
 use guprof::profile::{Profile, Trace};
 use std::cmp::Reverse;
@@ -25,7 +26,7 @@ impl Timeline {
             .filter_map(|(index, cpu)| {
                 let trace = cpu.trace.as_ref()?;
                 let rows = (0..cpu.nodes.len()).map(|node| row_of(index, node)).collect();
-                Some((cpu.totals.cpu, trace, CpuNodes { nodes: &cpu.nodes, rows }))
+                Some((cpu.totals.cpu, trace, CpuNodes::new(cpu, rows)))
             })
             .collect();
         let origin = traced.iter().map(|(_, trace, _)| trace.window.started_at).min()?;
@@ -44,17 +45,24 @@ impl Timeline {
             rings,
             threads: BTreeMap::new(),
             tally: Tally { inferences_left, ..Tally::default() },
+            spans: SpanLog::default(),
             stops: 0,
             stopped_at: None,
             paused: 0,
         };
         merge.run();
-        let Merge { threads, mut tally, .. } = merge;
+        let Merge { threads, mut tally, spans: mut log, .. } = merge;
         let threads = (threads.into_iter())
-            .map(|(id, thread)| ThreadHistory { id, scopes: thread.walk.into_scopes(&mut tally) })
+            .map(|(id, Followed { walk, name, runs, .. })| ThreadHistory {
+                id,
+                scopes: walk.into_scopes(&mut tally),
+                name,
+                runs,
+            })
             .filter(|thread| !thread.scopes.is_empty())
             .collect();
-        Some(Self { threads, windows, loose: tally.loose, contradictions: tally.contradictions })
+        let (spans, Tally { loose, contradictions, .. }) = (log.lay_out(), tally);
+        Some(Self { threads, windows, loose, contradictions, spans, undrawn_spans: log.undrawn })
     }
 }
 
@@ -128,12 +136,15 @@ struct Followed<'a> {
     ring: Option<usize>,
     /// If it left a CPU with its stack open, the number of stops until then.
     left_at_stop: Option<u64>,
+    name: u64,
+    runs: Vec<Run>,
 }
 
 struct Merge<'a> {
     rings: Vec<Ring<'a>>,
     threads: BTreeMap<ThreadId, Followed<'a>>,
     tally: Tally,
+    spans: SpanLog,
     covered: RangeInclusive<u64>,
     /// The other CPUs' rings are read only to see where threads go.
     only: Option<u32>,
@@ -197,7 +208,12 @@ impl Merge<'_> {
         let unbroken =
             !several || self.covered.contains(&thread.walk.now.clock) && self.covered.contains(&ring.now.clock);
         let is_shown = self.only.is_none_or(|cpu| cpu == ring.now.cpu);
-        if thread.left_at_stop.take() == Some(self.stops) && unbroken && is_shown {
+        let goes_on = thread.left_at_stop.take() == Some(self.stops) && unbroken && is_shown;
+        self.spans.resume(id, ring.now, goes_on);
+        if is_shown {
+            thread.runs.push(Run { cpu: ring.now.cpu, start: ring.now.time, end: ring.now.time });
+        }
+        if goes_on {
             thread.walk.resume(ring.now);
         } else {
             thread.walk.cut(&mut self.tally);
@@ -227,8 +243,21 @@ impl Merge<'_> {
         let is_shown = self.only.is_none_or(|cpu| cpu == ring.now.cpu);
         if is_shown {
             thread.walk.apply(ring.tree, event.kind, event.spent, ring.now, &mut self.tally);
+            thread.runs.last_mut().into_iter().for_each(|run| run.end = ring.now.time);
         }
+        thread.name = ring.tree.name_in(event.kind).unwrap_or(thread.name);
+        let span = |number: Option<u32>| ring.tree.spans.get(number? as usize);
+        self.spans.advance(ring.now);
         match event.kind {
+            EventKind::Begin(number) if is_shown => self.spans.begin(span(number), id, ring.now),
+            EventKind::End(number) => self.spans.end(span(number), id, ring.now),
+            EventKind::Wake(number) => {
+                let (woken, now) = (ThreadId::Numbered(number), ring.now);
+                let waiting = self.threads.get(&woken).filter(|thread| thread.left_at_stop.is_some());
+                if let Some(left) = waiting.map(|thread| thread.walk.now.time) {
+                    self.spans.wake(woken, Moment { time: now.time.max(left), ..now });
+                }
+            }
             EventKind::SwitchOut(number) if ring.name(number) == id => {
                 (ring.running, thread.ring, thread.left_at_stop) = (None, None, is_shown.then_some(self.stops));
             }
@@ -236,6 +265,7 @@ impl Merge<'_> {
             EventKind::Start => thread.walk.cut(&mut self.tally),
             EventKind::Stop => {
                 self.stops += 1;
+                self.spans.cut();
                 self.stopped_at = Some(ring.now.clock);
                 self.release(index);
             }

@@ -1,7 +1,7 @@
 //! How long each function's calls took. Only calls that the trace holds from entry to return are measured.
 
 use super::{Role, Scope, Subject, ThreadHistory, Timeline};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 /// What the trace says of one row.
 #[derive(Debug)]
@@ -42,6 +42,8 @@ pub struct Percentiles<'a> {
     pub max: u64,
     /// The earliest call that took `max`.
     pub worst: Call<'a>,
+    /// Every duration, the shortest first.
+    pub sorted: Vec<u64>,
 }
 
 /// A scope, and the thread that it is in.
@@ -75,30 +77,44 @@ impl<'a> Percentiles<'a> {
         let worst =
             *calls.iter().filter(|call| measure(call.scope) == max).min_by_key(|call| call.scope.start.clock)?;
         let percentile = |percent: usize| sorted[(sorted.len() * percent).div_ceil(100) - 1];
-        Some(Self { min: sorted[0], median: percentile(50), p99: percentile(99), max, worst })
+        Some(Self { min: sorted[0], median: percentile(50), p99: percentile(99), max, worst, sorted })
     }
 }
 
 impl Timeline {
     /// Every row in the trace, those with the slowest calls first.
     pub fn latencies(&self) -> Vec<Latency<'_>> {
+        self.latencies_within(&[], &[])
+    }
+
+    /// The same for the calls in and below the rows `only`, if there are any, and outside the rows `without`.
+    pub fn latencies_within(&self, only: &[usize], without: &[usize]) -> Vec<Latency<'_>> {
+        let [only, without] =
+            [only, without].map(|rows| rows.iter().map(|&row| Subject::Row(row)).collect::<HashSet<_>>());
         let mut by_subject: BTreeMap<_, Vec<Call>> = self.loose.keys().map(|&subject| (subject, Vec::new())).collect();
         for thread in &self.threads {
+            // For each scope, whether it is in or below one of `only`, and the same for `without`.
+            let mut within: Vec<(bool, bool)> = Vec::with_capacity(thread.scopes.len());
             for (index, scope) in thread.scopes.iter().enumerate() {
-                by_subject.entry(scope.subject).or_default().push(Call { thread, scope, index });
+                // An interrupt is not below what it interrupted.
+                let caller = scope.parent.filter(|_| !scope.role.is_root());
+                let (chosen, excluded) = caller.map_or((only.is_empty(), false), |caller| within[caller]);
+                within.push((chosen || only.contains(&scope.subject), excluded || without.contains(&scope.subject)));
+                if within[index] == (true, false) {
+                    by_subject.entry(scope.subject).or_default().push(Call { thread, scope, index });
+                }
             }
         }
         let measure = |(subject, seen): (Subject, Vec<_>)| {
             let Subject::Row(row) = subject else { return None };
             let scopes = || seen.iter().map(|call: &Call| call.scope);
             let whole: Vec<_> = seen.iter().copied().filter(|call| call.scope.is_whole()).collect();
-            // Taking the hooks' cost out of a very short call can leave a little less than zero.
-            let spreads = Percentiles::of(&whole, |scope| scope.inclusive.max(0) as u64)
-                .zip(Percentiles::of(&whole, Scope::wall));
+            let spreads =
+                Percentiles::of(&whole, |scope| scope.inclusive as u64).zip(Percentiles::of(&whole, Scope::wall));
             Some(Latency {
                 row,
                 calls: scopes().filter(|scope| scope.start_seen && scope.role != Role::User).count() as u64,
-                own: scopes().map(|scope| scope.own).chain(self.loose.get(&subject).copied()).sum(),
+                own: scopes().map(|scope| scope.charged).chain(self.loose.get(&subject).copied()).sum::<i64>().max(0),
                 cut: seen.len() - whole.len(),
                 whole: spreads.map(|(running, wall)| Durations { count: whole.len(), running, wall }),
             })

@@ -6,13 +6,14 @@
 mod decode;
 mod latency;
 mod refunds;
+mod spans;
 mod stack;
 #[cfg(test)]
 mod tests;
 mod tracks;
 mod walk;
 
-use guprof::dump::{Frozen, NodeKind};
+use guprof::dump::{Frozen, NodeKind, SpanKind};
 use std::collections::BTreeMap;
 use std::fmt;
 
@@ -30,6 +31,10 @@ pub struct Timeline {
     pub loose: BTreeMap<Subject, i64>,
     /// Events that contradict the ones before them. Every call that was open then counts as cut short.
     pub contradictions: u64,
+    /// The spans of each track that has any, in order and nested.
+    pub spans: BTreeMap<TrackId, Vec<Scope>>,
+    /// Spans that found no room in the recorder's table, or on a track.
+    pub undrawn_spans: u64,
 }
 
 /// The part of the run that one CPU's ring covers.
@@ -52,7 +57,7 @@ pub struct Window {
 }
 
 /// Tells threads apart.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum ThreadId {
     /// The number that the profiler gave it at a switch.
     Numbered(u32),
@@ -76,10 +81,25 @@ pub struct ThreadHistory {
     pub id: ThreadId,
     /// In order of entry, each before those inside it.
     pub scopes: Vec<Scope>,
+    /// The key of the last name that it had, or zero.
+    pub name: u64,
+    /// Its stretches on a CPU, in order.
+    pub runs: Vec<Run>,
+}
+
+/// A stretch of the timeline in which a thread was on one CPU.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Run {
+    /// The CPU's number.
+    pub cpu: u32,
+    /// When the thread took it.
+    pub start: u64,
+    /// The thread's last event there.
+    pub end: u64,
 }
 
 /// What a scope stands for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Subject {
     /// A row of the report: a function, mark or root.
     Row(usize),
@@ -87,6 +107,8 @@ pub enum Subject {
     Unplaced,
     /// The thread was off the CPU.
     OffCpu,
+    /// A span of this kind, with its lock's address.
+    Span(SpanKind, u64),
 }
 
 /// Whose time a scope's is.
@@ -141,7 +163,7 @@ pub struct Moment {
     pub cpu: u32,
 }
 
-/// One call, interrupt, marked region or stretch off the CPU.
+/// One call, interrupt, marked region, stretch off the CPU or span.
 #[derive(Clone, Copy, Debug)]
 pub struct Scope {
     /// What ran.
@@ -156,7 +178,9 @@ pub struct Scope {
     pub start: Moment,
     /// Its return, or else the last moment at which it was seen.
     pub end: Moment,
-    /// Ticks in its own code.
+    /// The ticks that events gave it. Taking the hooks' cost out on a real CPU can leave less than zero.
+    pub charged: i64,
+    /// Ticks in its own code: the same, but moved so that none is negative and callees fit in their caller.
     pub own: i64,
     /// Ticks in its own code and its callees, but not in interrupts or off the CPU.
     pub inclusive: i64,
@@ -167,6 +191,12 @@ pub struct Scope {
 }
 
 impl Scope {
+    /// One that has just been seen to start.
+    fn new(subject: Subject, role: Role, start: Moment) -> Self {
+        let (charged, own, inclusive, start_seen, end_seen) = (0, 0, 0, true, false);
+        Self { subject, role, parent: None, depth: 0, start, end: start, charged, own, inclusive, start_seen, end_seen }
+    }
+
     /// Whether its duration is known. No other scope enters a statistic.
     pub fn is_whole(&self) -> bool {
         self.start_seen && self.end_seen

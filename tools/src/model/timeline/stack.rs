@@ -95,9 +95,14 @@ impl Stack {
         if !frame.role.is_root() {
             *self.open.last_mut().map_or(&mut self.origin.callees, |caller| &mut caller.callees) += inclusive;
         }
-        let Entered { subject, role } = frame;
-        let scope =
-            Scope { subject, role, parent: None, depth: 0, start, end: now, own, inclusive, start_seen, end_seen };
+        let scope = Scope {
+            end: now,
+            charged: own,
+            inclusive,
+            start_seen,
+            end_seen,
+            ..Scope::new(frame.subject, frame.role, start)
+        };
         self.closed.push((first_inside, scope));
         Some(frame)
     }
@@ -114,6 +119,27 @@ impl Stack {
             scopes.push(Scope { parent, depth: around.len() as u32, ..self.closed[ended].1 });
             around.push((scopes.len() - 1, ended));
         }
+        settle(&mut scopes);
         scopes
+    }
+}
+
+/// Gives each scope times that are possible. Callees that took longer than their caller shrink in proportion.
+fn settle(scopes: &mut [Scope]) {
+    let caller = |scope: &Scope| scope.parent.filter(|_| !scope.role.is_root());
+    let mut callees = vec![0; scopes.len()];
+    for scope in scopes.iter_mut() {
+        scope.inclusive = scope.inclusive.max(0);
+        caller(scope).into_iter().for_each(|caller| callees[caller] += i128::from(scope.inclusive));
+    }
+    for index in 0..scopes.len() {
+        if let Some(caller) = caller(&scopes[index]) {
+            let room = i128::from(scopes[caller].inclusive);
+            if callees[caller] > room {
+                scopes[index].inclusive = (i128::from(scopes[index].inclusive) * room / callees[caller]) as i64;
+            }
+            scopes[caller].own -= scopes[index].inclusive;
+        }
+        scopes[index].own = scopes[index].inclusive;
     }
 }

@@ -3,7 +3,7 @@
 //! A thread's track shows where an interrupt came, and the CPU's track shows what the handler did. A handler that
 //! switches threads is there in several slices, one for each stretch on a CPU.
 
-use super::{Role, Scope, Subject, ThreadId, Timeline};
+use super::{Role, Run, Scope, Subject, ThreadId, Timeline};
 use std::collections::BTreeMap;
 use std::fmt;
 
@@ -11,12 +11,16 @@ use std::fmt;
 const MAX_REOPENED: usize = 32;
 
 /// Whose track it is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum TrackId {
     /// A thread's.
     Thread(ThreadId),
     /// That of the interrupts on the CPU with this number.
     Interrupts(u32),
+    /// One of those for a thread's locks and its waits for a CPU.
+    Spans(ThreadId, usize),
+    /// One of those for the times that a CPU had interrupts off.
+    InterruptsOff(u32, usize),
 }
 
 impl fmt::Display for TrackId {
@@ -24,6 +28,8 @@ impl fmt::Display for TrackId {
         match self {
             Self::Thread(thread) => thread.fmt(f),
             Self::Interrupts(cpu) => write!(f, "CPU {cpu} interrupts"),
+            Self::Spans(thread, _) => write!(f, "{thread} locks and waits"),
+            Self::InterruptsOff(cpu, _) => write!(f, "CPU {cpu} interrupts off"),
         }
     }
 }
@@ -35,6 +41,8 @@ pub struct Track<'a> {
     pub id: TrackId,
     /// In order of their starts, each before those inside it.
     pub slices: Vec<Slice<'a>>,
+    /// On a thread's own track, its stretches on a CPU.
+    pub runs: &'a [Run],
 }
 
 /// A scope, or its part between two switches.
@@ -66,6 +74,13 @@ impl Timeline {
     pub fn tracks(&self) -> Vec<Track<'_>> {
         let mut stretches = Stretches::new();
         let mut tracks = Vec::new();
+        let spans = |first: TrackId, last: TrackId| {
+            self.spans.range(first..=last).map(|(&id, scopes)| Track {
+                id,
+                slices: scopes.iter().map(|scope| Slice::whole(scope, scope.depth)).collect(),
+                runs: &[],
+            })
+        };
         for thread in &self.threads {
             let mut slices = Vec::new();
             let mut rest = thread.scopes.as_slice();
@@ -81,12 +96,14 @@ impl Timeline {
                 }
                 rest = after;
             }
-            tracks.push(Track { id: TrackId::Thread(thread.id), slices });
+            tracks.push(Track { id: TrackId::Thread(thread.id), slices, runs: &thread.runs });
+            tracks.extend(spans(TrackId::Spans(thread.id, 0), TrackId::Spans(thread.id, usize::MAX)));
         }
         tracks.extend(stretches.into_iter().map(|(cpu, mut stretches)| {
             stretches.sort_by_key(|stretch| (stretch[0].start, stretch[0].end));
-            Track { id: TrackId::Interrupts(cpu), slices: stretches.concat() }
+            Track { id: TrackId::Interrupts(cpu), slices: stretches.concat(), runs: &[] }
         }));
+        tracks.extend(spans(TrackId::InterruptsOff(0, 0), TrackId::InterruptsOff(u32::MAX, usize::MAX)));
         tracks
     }
 }

@@ -2,13 +2,33 @@
 
 use super::stack::{Entered, Stack};
 use super::{Moment, Role, Scope, Subject};
-use guprof::dump::{EventKind, Node};
+use guprof::dump::{EventKind, Node, Span};
+use guprof::profile::Cpu;
 use std::collections::BTreeMap;
 
 /// One CPU's tree, with the row of each node.
 pub struct CpuNodes<'a> {
     pub nodes: &'a [Node],
     pub rows: Vec<usize>,
+    pub spans: &'a [Span],
+    /// For each node, the key of its threads' name, or zero.
+    names: Vec<u64>,
+}
+
+impl<'a> CpuNodes<'a> {
+    pub fn new(cpu: &'a Cpu, rows: Vec<usize>) -> Self {
+        let mut names = Vec::with_capacity(rows.len());
+        for node in &cpu.nodes {
+            names.push(node.parent.map_or(node.thread().unwrap_or(0), |parent| names[parent as usize]));
+        }
+        Self { nodes: &cpu.nodes, rows, spans: &cpu.spans, names }
+    }
+
+    /// The name that an event shows the running thread to have.
+    pub fn name_in(&self, event: EventKind) -> Option<u64> {
+        let (EventKind::Call(node) | EventKind::Return(node) | EventKind::Charge(node)) = event else { return None };
+        self.names.get(node? as usize).copied().filter(|&name| name != 0)
+    }
 }
 
 /// A node that an event names.

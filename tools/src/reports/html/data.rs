@@ -1,16 +1,22 @@
 //! The profile in the form that `web/page/data.js` describes. Long lists go column by column, which is compact.
 
+use super::answers;
+use super::flame::Flame;
 use super::trace::Trace;
-use crate::model::{Model, RowId, RowKind, View};
+use crate::model::answers::{Answers, RUNNABLE};
+use crate::model::{Model, RowId, RowKind, Selection, Tick, View};
 use crate::reports::traced::Traced;
 use crate::reports::{
     flame,
-    labels::{crate_of, short_name, title},
+    labels::{RUNNABLE_NAME, crate_of, short_name, title},
 };
 use crate::symbols::printable;
 use guprof::dump::Losses;
 use serde::Serialize;
 use std::collections::HashMap;
+
+/// The most paths in the flame graph of all CPUs, and in those of each CPU together. The narrowest are folded.
+const MAX_PATHS: usize = 60_000;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -22,8 +28,10 @@ pub struct Report {
     counted: Option<String>,
     per_tick: f64,
     estimated: bool,
+    sampled: bool,
     views: Vec<Numbers>,
     trace: Option<Trace>,
+    source: Option<()>,
     rows: Rows,
 }
 
@@ -48,7 +56,7 @@ pub struct Boxes {
 }
 
 #[derive(Default, Serialize)]
-struct Costs {
+pub struct Costs {
     calls: Vec<u64>,
     #[serde(rename = "self")]
     own: Vec<i64>,
@@ -71,18 +79,15 @@ struct Arcs {
     inclusive: Vec<i64>,
 }
 
-#[derive(Default, Serialize)]
-struct Flame {
-    #[serde(flatten)]
-    boxes: Boxes,
-    #[serde(flatten)]
-    costs: Costs,
-}
-
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 struct Numbers {
     name: String,
+    cpu: Option<u32>,
     elapsed: i64,
+    work: i64,
+    left_out: Option<i64>,
+    uncertainty: i64,
     overhead: Option<i64>,
     idle: Option<i64>,
     losses: Option<u64>,
@@ -90,14 +95,20 @@ struct Numbers {
     functions: Functions,
     arcs: Arcs,
     flame: Flame,
+    off_cpu: Option<Flame>,
+    answers: Vec<serde_json::Value>,
 }
 
 impl Report {
-    pub fn new<'m>(view: &View, each_cpu: impl Iterator<Item = View<'m>>) -> Self {
+    pub fn new(view: &View, selection: &Selection) -> Self {
         let (model, clock) = (view.model, &view.model.clock);
         let mut rows = Rows::default();
-        let mut views = vec![Numbers::new(view, &mut rows)];
-        views.extend(each_cpu.map(|view| Numbers::new(&view, &mut rows)));
+        let mut views = vec![Numbers::new(view, selection, MAX_PATHS, &mut rows)];
+        let cpus = model.cpus();
+        for &cpu in cpus.iter().filter(|_| view.cpu.is_none() && cpus.len() > 1) {
+            let selection = Selection { cpu: Some(cpu), ..selection.clone() };
+            views.push(Numbers::new(&model.select(&selection), &selection, MAX_PATHS / cpus.len(), &mut rows));
+        }
         let unit = clock.unit_for([]);
         let build = model.profile().map(|profile| format!("build {:.12}", profile.header.build.to_string()));
         let facts = [Some(printable(model.name()).into()), Some(format!("timed by {}", clock.describe())), build];
@@ -108,7 +119,9 @@ impl Report {
             counted: (!clock.is_time()).then_some(unit.name),
             per_tick: unit.per_tick,
             estimated: !model.is_measured(),
+            sampled: clock.tick == Tick::Samples,
             views,
+            source: None,
             trace: Traced::find(view).map(|traced| Trace::new(&traced, &mut rows)),
             rows,
         }
@@ -121,18 +134,28 @@ impl Rows {
         if let Some(&number) = self.numbers.get(&id) {
             return number;
         }
+        if id == RUNNABLE {
+            let number = self.add_named(RUNNABLE_NAME, "span");
+            return *self.numbers.entry(id).or_insert(number);
+        }
         let row = &model.rows[id];
         let kind = match row.kind {
             RowKind::Function | RowKind::Group | RowKind::Mark(_) => "code",
             RowKind::Interrupt(_) => "interrupt",
-            RowKind::Idle | RowKind::User | RowKind::Other => "other",
+            RowKind::Idle => "idle",
+            RowKind::User | RowKind::Other => "other",
         };
         let number = self.add(printable(&row.label()).into(), short_name(row), crate_of(&model.rows, row), kind);
         self.numbers.insert(id, number);
         number
     }
 
-    pub fn add(&mut self, name: String, label: String, group: String, kind: &'static str) -> i64 {
+    /// Adds a row that the model has not.
+    pub fn add_named(&mut self, name: &str, kind: &'static str) -> i64 {
+        self.add(printable(name).into(), printable(name).into(), String::new(), kind)
+    }
+
+    fn add(&mut self, name: String, label: String, group: String, kind: &'static str) -> i64 {
         self.name.push(name);
         self.label.push(label);
         self.group.push(printable(&group).into());
@@ -151,7 +174,7 @@ impl Boxes {
 }
 
 impl Costs {
-    fn push(&mut self, calls: u64, own: i64, inclusive: i64) {
+    pub fn push(&mut self, calls: u64, own: i64, inclusive: i64) {
         self.calls.push(calls);
         self.own.push(own);
         self.inclusive.push(inclusive);
@@ -159,7 +182,7 @@ impl Costs {
 }
 
 impl Numbers {
-    fn new(view: &View, rows: &mut Rows) -> Self {
+    fn new(view: &View, selection: &Selection, most_paths: usize, rows: &mut Rows) -> Self {
         let mut number = |row| rows.number(view.model, row);
         let mut functions = Functions::default();
         for row in view.used() {
@@ -169,31 +192,35 @@ impl Numbers {
             functions.rough.push(cost.is_too_small.into());
         }
         let mut arcs = Arcs::default();
-        for arc in view.arcs.iter().chain(&view.mark_arcs) {
+        for arc in view.links() {
             let Some(caller) = arc.caller else { continue };
             arcs.caller.push(number(caller));
             arcs.callee.push(number(arc.callee));
             arcs.calls.push(arc.calls);
             arcs.inclusive.push(arc.inclusive);
         }
-        let (tree, mut flame) = (view.tree(), Flame::default());
-        let (extents, width) = flame::lay_out(tree, |index| tree.nodes[index].own);
-        flame.boxes.push(-1, 0, 0, width);
-        flame.costs.push(0, 0, view.elapsed - view.overhead);
-        for (node, extent) in tree.nodes.iter().zip(extents).filter(|(_, extent)| extent.length > 0) {
-            flame.boxes.push(number(node.row), node.depth + 1, extent.start, extent.length);
-            flame.costs.push(node.calls, node.own, node.inclusive);
-        }
+        let flame = Flame::new(view.tree(), flame::work(view), most_paths, &mut number);
+        let answers = Answers::new(view, selection);
+        let waits = answers.off_cpu_tree().filter(|tree| tree.nodes.iter().any(|node| node.own > 0));
+        let off_cpu = waits.map(|tree| Flame::new(&tree, |index| tree.nodes[index].own, most_paths / 4, &mut number));
+        let whole = flame::whole_run(view, selection);
+        let run = whole.as_ref().unwrap_or(view);
         Self {
             name: view.cpu.map_or("All CPUs".into(), |cpu| format!("CPU {cpu}")),
-            elapsed: view.elapsed,
-            overhead: view.model.is_measured().then_some(view.overhead),
-            idle: view.model.profile().map(|_| view.idle()),
+            cpu: view.cpu,
+            elapsed: run.elapsed,
+            work: view.work(),
+            left_out: whole.as_ref().map(|whole| (whole.work() - view.work()).max(0)),
+            uncertainty: 0,
+            overhead: view.model.is_measured().then_some(run.overhead),
+            idle: view.model.profile().map(|_| run.idle()),
             losses: losses(view),
             warnings: view.warnings.iter().map(|warning| printable(warning).into()).collect(),
             functions,
             arcs,
             flame,
+            off_cpu,
+            answers: answers::tables(view, &answers, rows),
         }
     }
 }

@@ -1,6 +1,8 @@
 //! The HTML report: one file that holds the page in `web/page` and the profile as JSON.
 
+mod answers;
 mod data;
+mod flame;
 mod trace;
 
 use super::labels::{escaped, title};
@@ -22,8 +24,8 @@ macro_rules! modules {
 
 /// An import map gives each module its source as a `data:` URL, so the page needs no bundler.
 const MODULES: &[(&str, &str)] = &modules!(
-    "chart", "charts", "colours", "data", "details", "dom", "format", "lanes", "latency", "main", "names", "paint",
-    "state", "summary", "table"
+    "address", "chart", "charts", "colours", "data", "details", "dom", "format", "lanes", "latency", "lists", "main",
+    "names", "paint", "search", "source", "state", "summary", "table"
 );
 
 /// The page can load nothing from anywhere.
@@ -31,13 +33,10 @@ const POLICY: &str = "default-src 'none'; script-src 'unsafe-inline' data:; styl
 
 /// Writes the report on a view that was made with `selection`. If it covers several CPUs, each can be chosen too.
 pub fn write(out: &mut dyn Write, view: &View, selection: &Selection) -> Result<()> {
-    let cpus = view.model.cpus();
-    let choice = cpus.iter().filter(|_| view.cpu.is_none() && cpus.len() > 1);
-    let each = choice.map(|&cpu| view.model.select(&Selection { cpu: Some(cpu), ..selection.clone() }));
     let url = |source| format!("data:text/javascript;base64,{}", BASE64_STANDARD.encode(source));
     let imports: Map<_, _> = MODULES.iter().map(|&(name, source)| (name.into(), url(source).into())).collect();
     // In JSON a `<` can only be inside a string, where this escape keeps it from ending the script.
-    let report = serde_json::to_string(&data::Report::new(view, each))?.replace('<', "\\u003c");
+    let report = serde_json::to_string(&data::Report::new(view, selection))?.replace('<', "\\u003c");
     Ok(write!(
         out,
         r#"<!doctype html>

@@ -1,7 +1,7 @@
 //! The differential flame graph. Both runs are drawn, to one scale, so that a path that went is seen too.
 
 use super::sheet::{Caption, Graph, Sheet};
-use crate::model::{Diff, RowKind, View};
+use crate::model::{Diff, View};
 use crate::reports::{
     flame,
     labels::{short_name, title},
@@ -21,14 +21,9 @@ type Times = [Option<(i64, i64)>; 2];
 pub fn write_diff(out: &mut dyn Write, diff: &Diff) -> Result<()> {
     let (views, clock) = ([diff.old, diff.new], &diff.new.model.clock);
     let rescale = |run: usize, ticks: i64| if run == 0 { diff.rescale(ticks) } else { ticks };
-    let waits = views.map(|view| {
-        let tree = view.tree();
-        let idle = tree.children(None).find(|&root| view.model.rows[tree.nodes[root].row].kind == RowKind::Idle);
-        idle.map_or(0..0, |root| root..tree.nodes[root].end)
-    });
-    let own = |run: usize, index: usize| {
-        if waits[run].contains(&index) { 0 } else { rescale(run, views[run].tree().nodes[index].own) }
-    };
+    let work = views.map(flame::work);
+    let own = |run: usize, index: usize| rescale(run, work[run](index));
+    let estimated = if views.iter().all(|view| view.model.is_measured()) { "" } else { ", all estimated" };
     let (paths, count) = match_paths(views);
     let mut times = vec![Times::default(); count];
     for run in 0..2 {
@@ -44,9 +39,18 @@ pub fn write_diff(out: &mut dyn Write, diff: &Diff) -> Result<()> {
         let (row, times) = (&views[run].model.rows[views[run].tree().nodes[index].row], &times[paths[run][index]]);
         let [old, new] = times.map(|time| time.map_or("not there".into(), |(_, inclusive)| clock.show(inclusive)));
         let change = growth(times);
-        let figures =
-            format!("{old} before, {new} after, self {}{}", if change > 0 { "+" } else { "" }, clock.show(change));
-        Caption { name: row.name.clone(), label: short_name(row), figures, colour: colour(change, greatest) }
+        let figures = format!(
+            "{old} before, {new} after, self {}{}{estimated}",
+            if change > 0 { "+" } else { "" },
+            clock.show(change)
+        );
+        Caption {
+            name: row.name.clone(),
+            label: short_name(row),
+            figures,
+            colour: colour(change, greatest),
+            path: Some(paths[run][index]),
+        }
     };
 
     let layouts = [0, 1].map(|run| flame::lay_out(views[run].tree(), |index| own(run, index)));

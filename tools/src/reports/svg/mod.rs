@@ -5,10 +5,12 @@ mod sheet;
 
 pub use diff::write_diff;
 
-use super::flame;
-use super::labels::{crate_of, short_name, title};
-use crate::model::{RowKind, View};
-use anyhow::Result;
+use super::answers::{Answer, Question};
+use super::flame::{self, Extent, whole_run};
+use super::labels::{RUNNABLE_NAME, crate_of, short_name, title};
+use crate::model::answers::{Answers, RUNNABLE};
+use crate::model::{RowKind, Selection, Tree, TreeNode, View};
+use anyhow::{Result, anyhow};
 use sheet::{Caption, Graph, Sheet};
 use std::collections::HashMap;
 use std::io::Write;
@@ -27,37 +29,87 @@ const COLOURS: [[u8; 3]; 8] = [
 const INTERRUPT: [u8; 3] = [250, 165, 158];
 const GREY: [u8; 3] = [217, 222, 232];
 
-/// Writes the flame graph of a view.
-pub fn write(out: &mut dyn Write, view: &View) -> Result<()> {
-    let (model, tree) = (view.model, view.tree());
-    let crates = crates_by_time(view);
-    let (extents, width) = flame::lay_out(tree, |index| tree.nodes[index].own);
-    let total = view.elapsed - view.overhead;
+/// Writes the flame graph of the work in a view that was made with `selection`.
+pub fn write(out: &mut dyn Write, view: &View, selection: &Selection) -> Result<()> {
+    let (model, clock) = (view.model, &view.model.clock);
+    let (tree, estimated) = (view.tree(), if model.is_measured() { "" } else { ", all estimated" });
+    let figures = |node: &TreeNode, share: f64| {
+        let [inclusive, own] = [node.inclusive, node.own].map(|ticks| clock.show(ticks));
+        format!("{inclusive} ({share:.2}%), self {own}, calls {}{estimated}", node.calls)
+    };
+    let mut facts = format!("{} of work, timed by {}.", clock.show(view.work()), clock.describe());
+    let whole = whole_run(view, selection);
+    let run = whole.as_ref().unwrap_or(view);
+    let rest =
+        [(run.work() - view.work(), "other work"), (run.idle(), "idle time"), (run.overhead, "profiler overhead")];
+    let rest: Vec<_> = rest
+        .iter()
+        .filter(|part| part.0 > 0)
+        .map(|&(ticks, what)| format!("{} of {what}", clock.show(ticks)))
+        .collect();
+    if !rest.is_empty() {
+        facts += &format!(" Not drawn: {}.", rest.join(", "));
+    }
+    let layout = flame::lay_out(tree, flame::work(view));
+    draw(out, view, "", &[("note", facts)], tree, layout, &figures)
+}
+
+/// Writes the flame graph of the time that threads spent off the CPU.
+pub fn write_off_cpu(out: &mut dyn Write, view: &View, selection: &Selection) -> Result<()> {
+    let (answers, clock) = (Answers::new(view, selection), &view.model.clock);
+    let Answer { entries, remarks, warning, .. } = Question::Waits.answer(view, &answers);
+    entries.map_err(|missing| anyhow!("{} does not tell the time off the CPU. {missing}", view.model.name()))?;
+    let tree = answers.off_cpu_tree().unwrap_or_default();
+    let figures = |node: &TreeNode, share: f64| {
+        let [inclusive, own] = [node.inclusive, node.own].map(|ticks| clock.show(ticks));
+        format!("{inclusive} ({share:.2}%), here {own}, waits {}", node.calls)
+    };
+    let layout = flame::lay_out(&tree, |index| tree.nodes[index].own);
+    let facts = format!("{} off the CPU, summed over threads, by the path that blocked.", clock.show(layout.1 as i64));
+    let notes = std::iter::once(facts).chain(remarks).map(|note| ("note", note));
+    let texts: Vec<_> = notes.chain(warning.map(|warning| ("warning", warning))).collect();
+    draw(out, view, ": off the CPU", &texts, &tree, layout, &figures)
+}
+
+/// `texts` are paragraphs, each with its class. `figures` words a node, given its percentage of the graph.
+fn draw(
+    out: &mut dyn Write,
+    view: &View,
+    subject: &str,
+    texts: &[(&str, String)],
+    tree: &Tree,
+    (extents, width): (Vec<Extent>, u64),
+    figures: &dyn Fn(&TreeNode, f64) -> String,
+) -> Result<()> {
+    let (rows, crates) = (&view.model.rows, crates_by_time(view));
     let frame = |index: usize| {
-        let (node, row) = (&tree.nodes[index], &model.rows[tree.nodes[index].row]);
-        let (label, hash) = (short_name(row), crc32fast::hash(row.name.as_bytes()) as usize);
+        let node = &tree.nodes[index];
+        let figures = figures(node, 100.0 * node.inclusive as f64 / width as f64);
+        if node.row == RUNNABLE {
+            return Caption {
+                name: RUNNABLE_NAME.into(),
+                label: RUNNABLE_NAME.into(),
+                figures,
+                colour: GREY,
+                path: None,
+            };
+        }
+        let row = &rows[node.row];
+        let hash = crc32fast::hash(row.name.as_bytes()) as usize;
         let colour = match row.kind {
             RowKind::Interrupt(_) => INTERRUPT,
             RowKind::Idle | RowKind::User | RowKind::Other => GREY,
             _ => {
-                let rank = crates.get(&crate_of(&model.rows, row)).copied().unwrap_or(hash / 4);
+                let rank = crates.get(&crate_of(rows, row)).copied().unwrap_or(hash / 4);
                 // A shade of its own tells a box from its neighbours.
                 COLOURS[rank % COLOURS.len()].map(|channel| channel - 5 * (hash % 4) as u8)
             }
         };
-        let [inclusive, own] = [node.inclusive, node.own].map(|ticks| model.clock.show(ticks));
-        let share = 100.0 * node.inclusive as f64 / total.max(1) as f64;
-        let figures = format!("{inclusive} ({share:.2}%), self {own}, calls {}", node.calls);
-        Caption { name: row.label(), label, figures, colour }
+        Caption { name: row.label(), label: short_name(row), figures, colour, path: None }
     };
-
     let cpu = view.cpu.map_or(String::new(), |cpu| format!(", CPU {cpu}"));
-    let mut sheet = Sheet::new(&format!("{}{cpu}", title(view)), width);
-    let mut facts = format!("{} in all, timed by {}.", model.clock.show(total), model.clock.describe());
-    if model.is_measured() {
-        facts += &format!(" The profiler's overhead, {}, is taken out.", model.clock.show(view.overhead));
-    }
-    sheet.text("note", &facts);
+    let mut sheet = Sheet::new(&format!("{}{cpu}{subject}", title(view)), width);
+    texts.iter().for_each(|(class, text)| sheet.text(class, text));
     view.warnings.iter().for_each(|warning| sheet.text("warning", warning));
     sheet.graph(&Graph { tree, extents, frame: &frame });
     Ok(sheet.write(out)?)

@@ -15,7 +15,9 @@ const CHARACTERS_A_LINE: usize = 170;
 /// Narrower boxes are left out, which bounds the file's size.
 const LEAST_WIDTH: f64 = 0.1;
 
-const STYLE: &str = "text{font:12px system-ui,sans-serif;fill:#1a1f2b}.title{font-size:17px;font-weight:600}\
+/// In a browser the sheet is as wide as the window.
+const STYLE: &str = "svg:root{width:100%;height:auto}\
+text{font:12px system-ui,sans-serif;fill:#1a1f2b}.title{font-size:17px;font-weight:600}\
 .heading{font-size:13px;font-weight:600}.note{fill:#626b7f}.warning{fill:#8a5800}\
 .frame{cursor:pointer}.frame rect{stroke:#fff;stroke-width:.4}.frame text{font:11px monospace;pointer-events:none}.frame:hover rect{stroke:#1a1f2b}\
 .faint{opacity:.25}#search{fill:#4353d9;cursor:pointer}";
@@ -26,6 +28,8 @@ pub struct Caption {
     pub label: String,
     pub figures: String,
     pub colour: [u8; 3],
+    /// A number that it shares with the same path in the other graph, if there are two.
+    pub path: Option<usize>,
 }
 
 pub struct Graph<'a> {
@@ -72,20 +76,25 @@ impl Sheet {
 
     /// Adds a flame graph, with its roots at the bottom.
     pub fn graph(&mut self, graph: &Graph) {
-        let pixels = |ticks: u64| ticks as f64 * self.pixels_per_tick;
+        let scale = self.pixels_per_tick;
+        let pixels = |ticks: u64| ticks as f64 * scale;
         let with_time = (0..graph.extents.len()).filter(|&index| graph.extents[index].length > 0);
         let (drawn, narrow): (Vec<_>, Vec<_>) =
             with_time.partition(|&index| pixels(graph.extents[index].length) >= LEAST_WIDTH);
         let depths = drawn.iter().map(|&index| graph.tree.nodes[index].depth + 1).max().unwrap_or(0);
         self.too_narrow += narrow.len();
+        if drawn.is_empty() && narrow.is_empty() {
+            self.text("note", "There is no time to draw.");
+        }
         self.y += 8 + depths * LINE;
         self.elements += "<g class=\"graph\">\n";
         for index in drawn {
-            let Caption { name, label, figures, colour: [red, green, blue] } = (graph.frame)(index);
+            let Caption { name, label, figures, colour: [red, green, blue], path } = (graph.frame)(index);
+            let path = path.map_or(String::new(), |path| format!(" data-path=\"{path}\""));
             let (x, width) = (MARGIN + pixels(graph.extents[index].start), pixels(graph.extents[index].length));
             let y = self.y - (graph.tree.nodes[index].depth + 1) * LINE;
             self.elements += &format!(
-                "<g class=\"frame\" data-label=\"{}\"><title>{}\n{}</title>\
+                "<g class=\"frame\" data-label=\"{}\"{path}><title>{}\n{}</title>\
                  <rect x=\"{x:.4}\" y=\"{y}\" width=\"{width:.4}\" height=\"{}\" rx=\"2\" fill=\"#{red:02x}{green:02x}{blue:02x}\"/>\
                  <text x=\"{:.1}\" y=\"{}\">{}</text></g>\n",
                 escaped(&label),
@@ -104,7 +113,7 @@ impl Sheet {
     pub fn write(mut self, out: &mut dyn Write) -> io::Result<()> {
         if self.too_narrow > 0 {
             let count = self.too_narrow;
-            self.text("note", &format!("Paths too narrow to draw: {count}. Their time is in their callers' boxes, and --format html shows them."));
+            self.text("note", &format!("Paths too narrow to draw: {count}. Their time is in their callers' boxes, and --format html zooms further."));
         }
         let (height, script) = (self.y + 8, include_str!("../../../web/svg/flame.js"));
         write!(

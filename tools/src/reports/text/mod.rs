@@ -25,7 +25,7 @@ pub struct Listing {
 
 impl Listing {
     /// Tells whether a row is in a plain list.
-    fn test(&self) -> impl Fn(RowId) -> bool {
+    pub fn test(&self) -> impl Fn(RowId) -> bool {
         let [only, without] = [&self.only, &self.without].map(|rows| rows.iter().copied().collect::<HashSet<_>>());
         move |row| (only.is_empty() || only.contains(&row)) && !without.contains(&row)
     }

@@ -38,6 +38,7 @@ fn drawn(timeline: &Timeline) -> Vec<String> {
                 Subject::Row(row) => NAMES[row],
                 Subject::Unplaced => "unplaced",
                 Subject::OffCpu => "off",
+                Subject::Span(_, lock) => ["-", "A", "B"][lock as usize],
             };
             let [before, after] =
                 [slice.scope.start_seen, slice.scope.end_seen].map(|seen| if seen { "" } else { "?" });

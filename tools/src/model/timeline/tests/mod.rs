@@ -24,8 +24,21 @@ fn decode(profile: &Profile) -> Timeline {
     }
     let events = profile.cpus.iter().flat_map(|cpu| &cpu.trace.as_ref().unwrap().events);
     let events = events.filter(|event| matches!(event.kind, Call(_) | Return(_) | Charge(_) | Abandon(_)));
-    let placed: i64 = scopes(&timeline).map(|scope| scope.own).chain(timeline.loose.values().copied()).sum();
+    let placed: i64 = scopes(&timeline).map(|scope| scope.charged).chain(timeline.loose.values().copied()).sum();
     assert_eq!(placed, events.map(|event| event.spent).sum::<i64>(), "every tick has one owner");
+    for thread in &timeline.threads {
+        let mut left: Vec<i64> = thread.scopes.iter().map(|scope| scope.inclusive - scope.own).collect();
+        for scope in &thread.scopes {
+            assert!(0 <= scope.own && scope.own <= scope.inclusive, "{scope:?}");
+            scope
+                .parent
+                .filter(|_| !scope.role.is_root())
+                .into_iter()
+                .for_each(|parent| left[parent] -= scope.inclusive);
+        }
+        assert!(left.iter().all(|&ticks| ticks == 0), "a call's time is its own and its callees'");
+        assert!(thread.runs.windows(2).all(|pair| pair[0].end <= pair[1].start), "a thread is on one CPU at a time");
+    }
     timeline
 }
 

@@ -1,0 +1,114 @@
+//! The call paths on which spans began, each kept once however many CPUs, threads and call sites it came by.
+
+use crate::model::tree::TreeBuilder;
+use crate::model::{Model, RowId, Selection, Tree};
+use guprof::profile::Cpu;
+use std::collections::{HashMap, HashSet};
+
+/// One of the [`Paths`].
+pub type PathId = usize;
+
+/// Call paths, with their common beginnings shared.
+#[derive(Default)]
+pub struct Paths {
+    tree: TreeBuilder,
+}
+
+impl Paths {
+    /// A longer path loses its outer calls, so that a report grows no faster than the profile.
+    pub const MAX_ROWS: usize = 200;
+
+    /// A path's rows, outermost first.
+    pub fn rows(&self, path: PathId) -> Vec<RowId> {
+        let nodes = &self.tree.nodes;
+        let outwards = std::iter::successors(Some(path), |&path| nodes[path].parent);
+        let mut rows: Vec<_> = outwards.take(Self::MAX_ROWS).map(|path| nodes[path].row).collect();
+        rows.reverse();
+        rows
+    }
+
+    /// How many calls a path has, those that [`Self::rows`] leaves out included.
+    pub fn depth(&self, path: PathId) -> usize {
+        self.tree.nodes[path].depth + 1
+    }
+
+    /// The tree in which each of these paths, or a further row below it, has these calls and this self time.
+    pub(super) fn weighted(&self, weights: impl Iterator<Item = (PathId, Option<RowId>, u64, u64)>) -> Tree {
+        let mut tree = TreeBuilder::default();
+        self.tree.nodes.iter().for_each(|node| _ = tree.child(node.parent, node.row));
+        for (path, below, calls, ticks) in weights {
+            let index = below.map_or(path, |row| tree.child(Some(path), row));
+            (tree.nodes[index].calls, tree.nodes[index].own) = (calls, ticks as i64);
+        }
+        tree.finish()
+    }
+
+    fn below(&mut self, parent: Option<PathId>, row: RowId) -> PathId {
+        let path = self.tree.child(parent, row);
+        self.tree.nodes[path].depth = parent.map_or(0, |parent| self.depth(parent));
+        path
+    }
+}
+
+/// Whether a selection keeps a node.
+#[derive(Clone, Copy, PartialEq)]
+enum Verdict {
+    Kept,
+    /// No, but its descendants may be.
+    NotYet,
+    Never,
+}
+
+/// What each node of one CPU's tree is part of. A node of `None` is a path that had no room.
+pub(super) struct Places<'a> {
+    pub cpu: &'a Cpu,
+    pub rows: &'a [RowId],
+    pathless: RowId,
+    keeps_pathless: bool,
+    /// For each node, its thread's key. Idle time has none.
+    threads: Vec<Option<u64>>,
+    verdicts: Vec<Verdict>,
+    known: HashMap<u32, PathId>,
+}
+
+impl<'a> Places<'a> {
+    pub fn new(model: &Model, cpu: &'a Cpu, rows: &'a [RowId], selection: &Selection) -> Self {
+        let [only, without] = [&selection.only, &selection.without].map(|rows| rows.iter().collect::<HashSet<_>>());
+        let (mut threads, mut verdicts) = (Vec::with_capacity(rows.len()), Vec::with_capacity(rows.len()));
+        for (node, row) in cpu.nodes.iter().zip(rows) {
+            let parent = node.parent.map(|parent| parent as usize);
+            threads.push(parent.map_or_else(|| node.thread(), |parent| threads[parent]));
+            verdicts.push(match parent.map_or(Verdict::NotYet, |parent| verdicts[parent]) {
+                _ if without.contains(row) => Verdict::Never,
+                Verdict::NotYet if only.is_empty() || only.contains(row) => Verdict::Kept,
+                above => above,
+            });
+        }
+        let (pathless, keeps_pathless) = (model.pathless, only.is_empty());
+        Self { cpu, rows, pathless, keeps_pathless, threads, verdicts, known: HashMap::new() }
+    }
+
+    /// Whether the selection keeps what happened on a node.
+    pub fn counts(&self, node: Option<u32>) -> bool {
+        node.map_or(self.keeps_pathless, |node| self.verdicts[node as usize] == Verdict::Kept)
+    }
+
+    /// The key of the threads that ran a node, if any did.
+    pub fn thread(&self, node: Option<u32>) -> Option<u64> {
+        self.threads[node? as usize]
+    }
+
+    /// A node's path. A thread's root is on it only if nothing else is.
+    pub fn path(&mut self, node: Option<u32>, paths: &mut Paths) -> PathId {
+        let Some(node) = node else { return paths.below(None, self.pathless) };
+        let nodes = &self.cpu.nodes;
+        let caller = |node: u32| nodes[node as usize].parent.filter(|&parent| !nodes[parent as usize].kind.is_top());
+        let outwards = std::iter::successors(Some(node), |&node| caller(node));
+        let unknown: Vec<u32> = outwards.take_while(|node| !self.known.contains_key(node)).collect();
+        for &node in unknown.iter().rev() {
+            let parent = caller(node).map(|parent| self.known[&parent]);
+            self.known.insert(node, paths.below(parent, self.rows[node as usize]));
+        }
+        self.known[&node]
+    }
+}

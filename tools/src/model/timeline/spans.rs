@@ -1,0 +1,146 @@
+//! The trace's spans: times with interrupts off, waits for locks and for a CPU, and locks held.
+//!
+//! They need not nest with calls, so they get tracks of their own. They need not nest with each other either, as when
+//! locks are taken hand over hand, so one owner may have several tracks.
+
+use super::{Moment, Role, Scope, Subject, ThreadId, TrackId};
+use guprof::dump::{Span, SpanKind};
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap};
+
+/// The most tracks for one thread's spans, which keeps the work as small as the input.
+const MAX_LANES: usize = 8;
+
+/// The most threads whose holds of one lock are searched for the one that ends.
+const MAX_HOLDERS: usize = 256;
+
+/// Tells which `Begin` an `End` belongs to.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Key {
+    InterruptsOff {
+        cpu: u32,
+    },
+    Waiting(ThreadId, u64),
+    /// A lock may be released by another thread than took it.
+    Held(u64),
+    Runnable(ThreadId),
+}
+
+#[derive(Default)]
+pub struct SpanLog {
+    open: HashMap<Key, Vec<(TrackId, Scope)>>,
+    closed: BTreeMap<TrackId, Vec<Scope>>,
+    /// The latest moment on each CPU.
+    latest: HashMap<u32, Moment>,
+    pub undrawn: u64,
+}
+
+impl SpanLog {
+    /// `span` is `None` if the recorder's table had no room for it.
+    pub fn begin(&mut self, span: Option<&Span>, thread: ThreadId, now: Moment) {
+        let Some(span) = span else { return self.undrawn += 1 };
+        if span.kind == SpanKind::LockHold {
+            self.close(Key::Waiting(thread, span.lock), thread, now);
+        }
+        if let Some(key) = key(span, thread, now) {
+            let owner = if span.kind == SpanKind::InterruptsOff {
+                TrackId::InterruptsOff(now.cpu, 0)
+            } else {
+                TrackId::Spans(thread, 0)
+            };
+            self.open.entry(key).or_default().push((owner, scope(span.kind, span.lock, now)));
+        }
+    }
+
+    pub fn end(&mut self, span: Option<&Span>, thread: ThreadId, now: Moment) {
+        if let Some(key) = span.and_then(|span| key(span, thread, now)) {
+            self.close(key, thread, now);
+        }
+    }
+
+    /// A thread that is off the CPU may run again.
+    pub fn wake(&mut self, thread: ThreadId, now: Moment) {
+        let first = || vec![(TrackId::Spans(thread, 0), scope(SpanKind::Runnable, 0, now))];
+        self.open.entry(Key::Runnable(thread)).or_insert_with(first);
+    }
+
+    /// A thread takes a CPU. Unless every CPU's events are there since it left one, it may have run meanwhile.
+    pub fn resume(&mut self, thread: ThreadId, now: Moment, is_unbroken: bool) {
+        if is_unbroken {
+            self.close(Key::Runnable(thread), thread, now);
+        }
+        self.open.remove(&Key::Runnable(thread));
+    }
+
+    pub fn advance(&mut self, now: Moment) {
+        if !self.open.is_empty() {
+            self.latest.insert(now.cpu, now);
+        }
+    }
+
+    /// Cuts every open span short at its CPU's latest event.
+    pub fn cut(&mut self) {
+        for (owner, scope) in self.open.drain().flat_map(|(_, open)| open) {
+            let end = self.latest.get(&scope.start.cpu).copied().unwrap_or(scope.start);
+            self.closed.entry(owner).or_default().push(ended(scope, end, false));
+        }
+    }
+
+    fn close(&mut self, key: Key, thread: ThreadId, now: Moment) {
+        let Some(open) = self.open.get_mut(&key) else { return };
+        let own = open.iter().rev().take(MAX_HOLDERS).position(|(owner, _)| *owner == TrackId::Spans(thread, 0));
+        let (owner, scope) = open.remove(open.len() - 1 - own.unwrap_or(0));
+        if open.is_empty() {
+            self.open.remove(&key);
+        }
+        self.closed.entry(owner).or_default().push(ended(scope, now, true));
+    }
+
+    /// The spans of each track, in order and nested.
+    pub fn lay_out(&mut self) -> BTreeMap<TrackId, Vec<Scope>> {
+        self.cut();
+        let mut tracks: BTreeMap<TrackId, Vec<Scope>> = BTreeMap::new();
+        for (owner, mut scopes) in std::mem::take(&mut self.closed) {
+            scopes.sort_by_key(|scope| (scope.start.time, Reverse(scope.end.time), scope.start.clock));
+            // For each lane, the ends of the spans that are open in it.
+            let mut lanes: [Vec<u64>; MAX_LANES] = Default::default();
+            for scope in scopes {
+                let fitting = lanes.iter_mut().position(|ends| {
+                    while ends.pop_if(|&mut end| end <= scope.start.time).is_some() {}
+                    ends.last().is_none_or(|&end| scope.end.time <= end)
+                });
+                let Some(lane) = fitting else {
+                    self.undrawn += 1;
+                    continue;
+                };
+                let id = match owner {
+                    TrackId::Spans(thread, _) => TrackId::Spans(thread, lane),
+                    _ => TrackId::InterruptsOff(scope.start.cpu, lane),
+                };
+                tracks.entry(id).or_default().push(Scope { depth: lanes[lane].len() as u32, ..scope });
+                lanes[lane].push(scope.end.time);
+            }
+        }
+        tracks
+    }
+}
+
+/// Switches and wake-ups tell of the other two kinds.
+fn key(span: &Span, thread: ThreadId, now: Moment) -> Option<Key> {
+    match span.kind {
+        SpanKind::InterruptsOff => Some(Key::InterruptsOff { cpu: now.cpu }),
+        SpanKind::LockWait => Some(Key::Waiting(thread, span.lock)),
+        SpanKind::LockHold => Some(Key::Held(span.lock)),
+        SpanKind::OffCpu | SpanKind::Runnable => None,
+    }
+}
+
+fn scope(kind: SpanKind, lock: u64, start: Moment) -> Scope {
+    Scope::new(Subject::Span(kind, lock), Role::Apart, start)
+}
+
+fn ended(scope: Scope, end: Moment, end_seen: bool) -> Scope {
+    // The CPUs' timelines differ a little.
+    let end = Moment { time: end.time.max(scope.start.time), ..end };
+    Scope { end, end_seen, inclusive: (end.time - scope.start.time) as i64, ..scope }
+}

@@ -1,0 +1,47 @@
+//! The five answers as keys of the JSON report.
+
+use super::{Answer, Entry, Place, Question};
+use crate::model::answers::{Answers, Tally};
+use crate::model::{Selection, View, counted};
+use crate::reports::Options;
+use serde_json::{Map, Value, json};
+
+/// A key for each question, which is null if the profile cannot tell, and `answer_notes` with the words on each.
+pub fn keys(view: &View, selection: &Selection, options: &Options) -> Map<String, Value> {
+    let answers = Answers::new(view, selection);
+    let (mut keys, mut notes) = (Map::new(), Map::new());
+    for question in Question::ALL {
+        let Answer { form, entries, mut remarks, warning } = question.answer(view, &answers);
+        remarks.extend(warning.into_iter().chain(entries.as_ref().err().cloned()));
+        let list = entries.ok().map(|entries| {
+            let (shown, left_out) = options.cut(&entries);
+            remarks.extend(left_out.first().map(|_| format!("--top leaves out {}.", counted(left_out.len(), "row"))));
+            shown.iter().map(|each| entry(form, each, view, &answers)).collect::<Vec<_>>()
+        });
+        let key = form.id.replace('-', "_");
+        notes.insert(key.clone(), remarks.into());
+        keys.insert(key, list.into());
+    }
+    keys.insert("answer_notes".into(), notes.into());
+    keys
+}
+
+fn entry(form: &super::Form, entry: &Entry, view: &View, answers: &Answers) -> Value {
+    let cells = form.columns.iter().zip(&entry.cells).map(|(column, &cell)| (column.key.into(), cell.into()));
+    let mut object: Map<String, Value> = cells.collect();
+    object.extend(entry.name.clone().map(|name| (form.name.0.into(), name.into())));
+    object.extend(form.lists.iter().map(|&key| (key.into(), json!([]))));
+    for trail in &entry.trails {
+        let names: Vec<_> = trail.place.rows(answers).iter().map(|&row| view.model.rows[row].name.as_str()).collect();
+        let depth = names.len() + trail.place.omitted(answers);
+        match trail.place {
+            Place::Path(_) => object.extend([(trail.key.into(), names.into()), ("depth".into(), depth.into())]),
+            Place::Function(_) => _ = object.insert(trail.key.into(), names.first().copied().into()),
+            Place::Ranked(_, Tally { count, total, max }) => {
+                let ranked = json!({"path": names, "depth": depth, "count": count, "total": total, "max": max});
+                object[trail.key].as_array_mut().into_iter().for_each(|list| list.push(ranked.clone()));
+            }
+        }
+    }
+    object.into()
+}

@@ -1,0 +1,141 @@
+//! The five reports on threads, waits, interrupts, locks and stacks.
+//!
+//! Each is worded once, as an [`Answer`]: a table whose entries have figures and call paths. The text, the JSON, the
+//! HTML page and the comparison of two runs all read that.
+
+pub mod json;
+mod questions;
+pub mod text;
+
+use crate::model::answers::{Answers, PathId};
+use crate::model::{RowId, View, counted};
+
+/// What can be asked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Question {
+    /// Whose time is it?
+    Threads,
+    /// Why is it waiting?
+    Waits,
+    /// How long are interrupts off?
+    InterruptsOff,
+    /// Which lock?
+    Locks,
+    /// How deep is the stack?
+    Stacks,
+}
+
+/// What a column counts.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Measure {
+    Count,
+    /// A time that adds up over the entries.
+    Total,
+    /// A time that does not.
+    Longest,
+    Bytes,
+}
+
+pub(super) struct Column {
+    /// Its key in JSON.
+    pub key: &'static str,
+    pub title: &'static str,
+    pub measure: Measure,
+}
+
+/// The words of one question.
+pub(super) struct Form {
+    /// Its name after `--format`.
+    pub id: &'static str,
+    pub title: &'static str,
+    /// The key and the heading of the entries' names. Where those are `path`, an entry's first trail names it.
+    pub name: (&'static str, &'static str),
+    pub columns: &'static [Column],
+    /// The column that the entries are sorted by.
+    pub order: usize,
+    /// The keys of the trails that come as lists.
+    pub lists: &'static [&'static str],
+    pub legend: &'static str,
+}
+
+/// A call path that belongs to an entry.
+pub(super) struct Trail {
+    /// Its key in JSON.
+    pub key: &'static str,
+    pub title: String,
+    pub place: Place,
+}
+
+pub(super) enum Place {
+    Path(PathId),
+    /// A function with no path, if it is known.
+    Function(Option<RowId>),
+    /// One of a list of paths, with the count, total and greatest of its times.
+    Ranked(PathId, crate::model::answers::Tally),
+}
+
+pub(super) struct Entry {
+    pub name: Option<String>,
+    /// One for each column. It is `None` if the profile cannot tell.
+    pub cells: Vec<Option<u64>>,
+    pub trails: Vec<Trail>,
+}
+
+/// One question's table.
+pub(super) struct Answer {
+    pub form: &'static Form,
+    /// The entries, or what it would take to have any.
+    pub entries: Result<Vec<Entry>, String>,
+    /// What a reader must know to trust the figures.
+    pub remarks: Vec<String>,
+    /// What is missing from them.
+    pub warning: Option<String>,
+}
+
+impl Question {
+    /// Each of them, in the order in which reports list them.
+    pub const ALL: [Self; 5] = [Self::Threads, Self::Waits, Self::InterruptsOff, Self::Locks, Self::Stacks];
+
+    pub(super) fn answer(self, view: &View, answers: &Answers) -> Answer {
+        let mut answer = questions::answer(self, view, answers);
+        answer.warning = loss(answers).filter(|_| answer.entries.is_ok());
+        answer
+    }
+}
+
+/// A sentence on what found no room in the recorder's tables, if anything did.
+pub(super) fn loss(answers: &Answers) -> Option<String> {
+    (answers.dropped > 0).then(|| {
+        format!(
+            "A table was full, so the totals of threads, waits, interrupts off and locks lack {}; give the profiler \
+             more memory.",
+            counted(answers.dropped, "event")
+        )
+    })
+}
+
+impl Measure {
+    pub fn is_time(self) -> bool {
+        matches!(self, Self::Total | Self::Longest)
+    }
+}
+
+impl Place {
+    /// Its rows, outermost first.
+    pub fn rows(&self, answers: &Answers) -> Vec<RowId> {
+        match *self {
+            Self::Path(path) | Self::Ranked(path, _) => answers.paths.rows(path),
+            Self::Function(row) => row.into_iter().collect(),
+        }
+    }
+
+    /// How many outer calls [`Self::rows`] leaves out.
+    pub fn omitted(&self, answers: &Answers) -> usize {
+        match *self {
+            Self::Path(path) | Self::Ranked(path, _) => {
+                answers.paths.depth(path).saturating_sub(crate::model::answers::Paths::MAX_ROWS)
+            }
+            Self::Function(_) => 0,
+        }
+    }
+}

@@ -1,0 +1,216 @@
+//! The columns, the legend and the caveats of each question.
+
+use super::Measure::{Bytes, Count, Longest, Total};
+use super::{Answer, Column, Entry, Form, Measure, Place, Question, Trail};
+use crate::model::answers::{Answers, InterruptsOff, Lock, PathId, StackUse, Tally, ThreadTotal, Wait};
+use crate::model::{View, counted};
+use guprof::dump::Origin;
+
+/// A lock has this many of its waiters' paths listed, and as many of its holders'.
+const WORST_PATHS: usize = 3;
+
+const fn column(key: &'static str, title: &'static str, measure: Measure) -> Column {
+    Column { key, title, measure }
+}
+
+const THREADS: Form = Form {
+    id: "threads",
+    title: "Threads",
+    name: ("name", "Thread"),
+    columns: &[
+        column("count", "Threads", Count),
+        column("self", "On CPU", Total),
+        column("off_cpu", "Off CPU", Total),
+        column("runnable", "For a CPU", Total),
+        column("waits", "Waits", Count),
+    ],
+    order: 1,
+    lists: &[],
+    legend: "Threads of one name share a line. `on CPU` is their work, with the traps and interrupts that they took. \
+             `for a CPU` is the part of `off CPU` in which they could have run.",
+};
+
+const WAITS: Form = Form {
+    id: "waits",
+    title: "Waits",
+    name: ("path", "Path that blocked"),
+    columns: &[
+        column("count", "Waits", Count),
+        column("off_cpu", "Off CPU", Total),
+        column("runnable", "For a CPU", Total),
+        column("max", "Longest", Longest),
+    ],
+    order: 1,
+    lists: &[],
+    legend: "A wait lasts from a thread's leaving the CPU until it runs again. `for a CPU` is the part in which it \
+             could have run. Threads wait side by side, so the sum may exceed the elapsed time.",
+};
+
+const INTERRUPTS_OFF: Form = Form {
+    id: "interrupts-off",
+    title: "Interrupts off",
+    name: ("path", "Path that turned them off"),
+    columns: &[column("count", "Count", Count), column("total", "Total", Total), column("max", "Longest", Longest)],
+    order: 2,
+    lists: &[],
+    legend: "Each time lasts from turning interrupts off, or from a handler's entry, until they are on again.",
+};
+
+const LOCKS: Form = Form {
+    id: "locks",
+    title: "Locks",
+    name: ("name", "Lock"),
+    columns: &[
+        column("acquisitions", "Acquired", Count),
+        column("contended", "Waited", Count),
+        column("wait", "Total wait", Total),
+        column("max_wait", "Longest wait", Longest),
+        column("hold", "Total hold", Total),
+        column("max_hold", "Longest hold", Longest),
+    ],
+    order: 2,
+    lists: &["wait_paths", "hold_paths"],
+    legend: "Locks of one name share a line. `waited` counts the acquisitions that found the lock taken. A hold \
+             belongs to the path that acquired the lock.",
+};
+
+const STACKS: Form = Form {
+    id: "stacks",
+    title: "Stacks",
+    name: ("thread", "Thread"),
+    columns: &[column("bytes", "Bytes", Bytes)],
+    order: 0,
+    lists: &[],
+    legend: "The most stack that a thread of each name used, and the path on which it did.",
+};
+
+pub(super) fn answer(question: Question, view: &View, answers: &Answers) -> Answer {
+    let is_observed = view.model.profile().is_some_and(|profile| profile.header.origin == Origin::Observer);
+    let runnable = |ticks: u64| answers.has_wakes.then_some(ticks);
+    let (form, entries) = match question {
+        Question::Threads => (&THREADS, each(&answers.threads, |total| thread(total, runnable(total.runnable)))),
+        Question::Waits => (&WAITS, each(&answers.waits, |entry| wait(entry, runnable(entry.runnable.total)))),
+        Question::InterruptsOff => (&INTERRUPTS_OFF, each(&answers.interrupts_off, interrupts_off)),
+        Question::Locks => (&LOCKS, each(&answers.locks, |entry| lock(entry, view))),
+        Question::Stacks => (&STACKS, each(&answers.stacks, stack)),
+    };
+    let remark = entries.as_ref().and_then(|entries| remark(question, view, answers, entries, is_observed));
+    let entries = entries.ok_or_else(|| what_it_takes(question, view, is_observed).into());
+    Answer { form, entries, remarks: remark.into_iter().map(String::from).collect(), warning: None }
+}
+
+fn each<T>(items: &Option<Vec<T>>, entry: impl Fn(&T) -> Entry) -> Option<Vec<Entry>> {
+    Some(items.as_ref()?.iter().map(entry).collect())
+}
+
+fn path(title: &str, path: PathId) -> Trail {
+    Trail { key: "path", title: title.into(), place: Place::Path(path) }
+}
+
+fn thread(total: &ThreadTotal, runnable: Option<u64>) -> Entry {
+    let Tally { count, total: off_cpu, .. } = total.off_cpu;
+    let cells = vec![Some(total.count), Some(total.own as u64), Some(off_cpu), runnable, Some(count)];
+    Entry { name: Some(total.name.clone()), cells, trails: Vec::new() }
+}
+
+fn wait(wait: &Wait, runnable: Option<u64>) -> Entry {
+    let Tally { count, total, max } = wait.off_cpu;
+    let cells = vec![Some(count), Some(total), runnable, Some(max)];
+    Entry { name: None, cells, trails: vec![path("Blocked in", wait.path)] }
+}
+
+fn interrupts_off(entry: &InterruptsOff) -> Entry {
+    let Tally { count, total, max } = entry.tally;
+    let title = format!("The longest, on CPU {}, ended in", entry.cpu);
+    let end = Trail { key: "ended_in", title, place: Place::Function(entry.ended_in) };
+    Entry {
+        name: None,
+        cells: [count, total, max].map(Some).into(),
+        trails: vec![path("Turned off in", entry.path), end],
+    }
+}
+
+fn lock(lock: &Lock, view: &View) -> Entry {
+    let Lock { wait, hold, .. } = lock;
+    let lists = [(LOCKS.lists[0], "Waited", &lock.waiters), (LOCKS.lists[1], "Held", &lock.holders)];
+    let trails = lists.into_iter().flat_map(|(key, verb, paths)| {
+        paths.iter().take(WORST_PATHS).map(move |&(path, tally)| {
+            let title = format!(
+                "{verb} {}, for {}, in",
+                counted(tally.count, "time"),
+                view.model.clock.show(tally.total as i64)
+            );
+            Trail { key, title, place: Place::Ranked(path, tally) }
+        })
+    });
+    let cells = [hold.count, wait.count, wait.total, wait.max, hold.total, hold.max].map(Some).into();
+    Entry { name: Some(lock.name.clone()), cells, trails: trails.collect() }
+}
+
+fn stack(stack: &StackUse) -> Entry {
+    Entry {
+        name: Some(stack.thread.clone()),
+        cells: vec![Some(stack.bytes)],
+        trails: vec![path("Deepest in", stack.path)],
+    }
+}
+
+/// What the figures leave out.
+fn remark(
+    question: Question,
+    view: &View,
+    answers: &Answers,
+    entries: &[Entry],
+    is_observed: bool,
+) -> Option<&'static str> {
+    let is_handler = |entry: &InterruptsOff| {
+        answers.paths.depth(entry.path) == 1 && !view.model.rows[answers.paths.rows(entry.path)[0]].is_code()
+    };
+    Some(match question {
+        Question::Waits if entries.is_empty() && is_observed => "No thread left the CPU and came back.",
+        Question::Waits if entries.is_empty() => {
+            "No thread left the CPU and came back. If one did, announce the kernel's context switches."
+        }
+        Question::Threads | Question::Waits if answers.has_wakes => return None,
+        Question::Threads | Question::Waits if is_observed => {
+            "The observer sees no wake-ups, so it cannot tell the wait for a CPU from the rest."
+        }
+        Question::Threads | Question::Waits => {
+            "The kernel announced no wake-ups, so the wait for a CPU cannot be told from the rest."
+        }
+        Question::InterruptsOff if !is_observed && answers.interrupts_off.iter().flatten().all(is_handler) => {
+            "Only handlers are counted here. For the rest, announce where the kernel turns interrupts off and on."
+        }
+        Question::Locks if entries.is_empty() => {
+            "No lock was announced. Announce in the kernel's lock where it waits, acquires and releases."
+        }
+        Question::Stacks if !is_observed => {
+            "These are lower bounds: the stack is measured where a hooked function is entered, so its own frame, \
+             functions with no hooks, and the profiler's use come on top."
+        }
+        _ => return None,
+    })
+}
+
+fn what_it_takes(question: Question, view: &View, is_observed: bool) -> &'static str {
+    match question {
+        _ if view.model.profile().is_none() => {
+            "A bare gmon.out cannot tell. Give a profile that guprof recorded, with its .guprof file beside it."
+        }
+        _ if !view.model.is_measured() => "Timer samples cannot tell. Record with `kgmon -B`, not `-b`.",
+        Question::Locks if is_observed => {
+            "The observer cannot see locks. Add the recorder to the kernel, announce them, and record with --spans."
+        }
+        Question::InterruptsOff if is_observed => {
+            "The observer needs a QEMU that lets it read registers, such as 10.0. Observe again with one."
+        }
+        Question::InterruptsOff | Question::Locks => {
+            "This profile was recorded without --spans. Record again with `kgmon -B --spans` or `record --spans`."
+        }
+        Question::Stacks if is_observed => "The observer saw no stack pointer. Observe again with QEMU 10.0 or later.",
+        Question::Threads | Question::Waits | Question::Stacks => {
+            "This profile has no record of that. Build the kernel with this release of guprof, announce its context \
+             switches, and record again."
+        }
+    }
+}

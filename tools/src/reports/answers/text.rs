@@ -1,0 +1,115 @@
+//! One question's answer as text.
+
+use super::{Answer, Entry, Question, Trail};
+use crate::model::answers::Answers;
+use crate::model::{Selection, View, counted};
+use crate::reports::Options;
+use crate::reports::labels::steps;
+use crate::reports::table::{fit, pad, paragraph};
+use crate::reports::text::head;
+use anyhow::Result;
+use std::io::{self, Write};
+
+/// Writes the answer for a view that was made with `selection`, or what it would take to have one.
+pub fn write(
+    out: &mut dyn Write,
+    question: Question,
+    view: &View,
+    selection: &Selection,
+    options: &Options,
+) -> Result<()> {
+    let answers = Answers::new(view, selection);
+    let Answer { form, entries, remarks, warning } = question.answer(view, &answers);
+    head::write(out, view, options)?;
+    writeln!(out)?;
+    let entries = match entries {
+        Ok(entries) => entries,
+        Err(missing) => {
+            return Ok(paragraph(out, "", &format!("{}: not known. {missing}", form.title), options.width)?);
+        }
+    };
+    let (shown, left_out) = options.cut(&entries);
+    // A column that the profile cannot tell is left out.
+    let columns: Vec<_> =
+        (0..form.columns.len()).filter(|&at| shown.iter().all(|entry| entry.cells[at].is_some())).collect();
+    let is_time = |at: usize| form.columns[at].measure.is_time();
+    let times =
+        shown.iter().flat_map(|entry| columns.iter().filter(|&&at| is_time(at)).filter_map(|&at| entry.cells[at]));
+    let unit = view.model.clock.unit_for(times.map(|ticks| ticks as f64));
+    let has_times = columns.iter().any(|&at| is_time(at));
+    writeln!(out, "{}{}.", form.title, if has_times { format!(", in {}", unit.name) } else { String::new() })?;
+    if !options.brief {
+        paragraph(out, "", form.legend, options.width.or(Some(usize::MAX)))?;
+    }
+    remarks.iter().try_for_each(|remark| paragraph(out, "Note:    ", remark, options.width))?;
+    warning.iter().try_for_each(|warning| paragraph(out, "Warning: ", warning, options.width))?;
+    if entries.is_empty() {
+        return Ok(());
+    }
+
+    let figures = |entry: &Entry| -> Vec<String> {
+        let show = |at: usize, value: u64| if is_time(at) { unit.show(value as i64) } else { value.to_string() };
+        columns.iter().map(|&at| show(at, entry.cells[at].unwrap_or(0))).collect()
+    };
+    let heads = columns.iter().map(|&at| uncapitalised(form.columns[at].title)).collect();
+    let lines: Vec<Vec<String>> = std::iter::once(heads).chain(shown.iter().map(figures)).collect();
+    let widths: Vec<_> =
+        (0..columns.len()).map(|at| lines.iter().map(|line| line[at].len()).fold(0, usize::max)).collect();
+    let lead = |line: &[String]| {
+        let mut text = String::new();
+        line.iter().zip(&widths).for_each(|(cell, width)| pad(&mut text, cell, width + 2));
+        text[1..].to_owned() + "  "
+    };
+    writeln!(out, "\n{}{}", lead(&lines[0]), uncapitalised(form.name.1))?;
+    let page = Page { view, answers: &answers, width: options.width };
+    for (entry, line) in shown.iter().zip(&lines[1..]) {
+        let mut trails = entry.trails.iter();
+        match &entry.name {
+            Some(name) => page.line(out, lead(line), [name.clone()])?,
+            None => page.line(out, lead(line), trails.next().map(|trail| page.steps(trail)).unwrap_or_default())?,
+        }
+        for (trail, steps) in trails.map(|trail| (trail, page.steps(trail))).filter(|(_, steps)| !steps.is_empty()) {
+            page.line(out, format!("      {} ", uncapitalised(&trail.title)), steps)?;
+        }
+    }
+    if !left_out.is_empty() {
+        writeln!(out, "({}; see --top)", counted(left_out.len(), "more row"))?;
+    }
+    Ok(())
+}
+
+struct Page<'a> {
+    view: &'a View<'a>,
+    answers: &'a Answers,
+    width: Option<usize>,
+}
+
+impl Page<'_> {
+    /// A path's further lines start no further right than this.
+    const MAX_INDENT: usize = 40;
+
+    fn steps(&self, trail: &Trail) -> Vec<String> {
+        let rows = trail.place.rows(self.answers);
+        steps(&rows, trail.place.omitted(self.answers), |row| {
+            crate::reports::labels::short_name(&self.view.model.rows[row])
+        })
+    }
+
+    /// Writes `steps` after `lead`, and goes on to further lines where the width asks for it.
+    fn line(&self, out: &mut dyn Write, lead: String, steps: impl IntoIterator<Item = String>) -> io::Result<()> {
+        let (indent, mut line) = (lead.len().min(Self::MAX_INDENT), lead);
+        for (index, step) in steps.into_iter().enumerate() {
+            if index > 0 && self.width.is_some_and(|width| line.len() + " > ".len() + step.len() > width) {
+                writeln!(out, "{line}")?;
+                line = " ".repeat(indent);
+            }
+            line += if index > 0 { " > " } else { "" };
+            line += &fit(&step, self.width.map(|width| width.saturating_sub(line.len())));
+        }
+        writeln!(out, "{line}")
+    }
+}
+
+fn uncapitalised(title: &str) -> String {
+    title[..1].to_lowercase() + &title[1..]
+}

@@ -1,0 +1,99 @@
+// What the lower panel can list: the functions, and the answers on threads, waits, interrupts, locks and stacks.
+
+import { latencyOf, marked, nameOf, report } from "guprof/data.js";
+import { element } from "guprof/dom.js";
+import { count, duration } from "guprof/format.js";
+import { nameElement, trailElement } from "guprof/names.js";
+import { isFound } from "guprof/search.js";
+import { select, set, state } from "guprof/state.js";
+
+/** @import { Answer, View } from "guprof/data.js" */
+
+/**
+ * A line is known by its number, from 0 to `length`.
+ * @typedef {object} List
+ * @property {string} heading That of the names.
+ * @property {number} length
+ * @property {Column[]} columns
+ * @property {number} order The column that sorts it at first.
+ * @property {string} note
+ * @property {string} empty What to say if it has no lines.
+ * @property {(line: number) => string} name
+ * @property {(line: number) => Node} label
+ * @property {(line: number) => boolean} isFound
+ * @property {() => number} selected
+ * @property {(line: number) => void} select
+ */
+
+/**
+ * @typedef {object} Column
+ * @property {string} title
+ * @property {(line: number) => number | null} value
+ * @property {(value: number) => string} format
+ * @property {(line: number) => number | null} [whole] What its share is of, if it has one.
+ * @property {(line: number) => boolean} [isRough] Whether the calls were too short to time.
+ * @property {boolean} [isSpare] Whether a narrow table may leave it out.
+ */
+
+/**
+ * @param {View} view
+ * @returns {List}
+ */
+function ofFunctions(view) {
+  const { row, self, inclusive, calls, rough } = view.functions;
+  const whole = (/** @type {number} */ line) => (report.rows.kind[row[line]] === "idle" ? null : view.work);
+  const isRough = (/** @type {number} */ line) => rough[line] > 0;
+  /** @type {Column[]} */
+  const columns = [
+    { title: marked("Self", report.sampled), value: (line) => self[line], format: duration, whole, isRough },
+    { title: marked("Inclusive", report.estimated), value: (line) => inclusive[line], format: duration, whole },
+    { title: "Calls", value: (line) => calls[line], format: count },
+    { title: marked("Self/call", report.sampled), value: (line) => (calls[line] ? self[line] / calls[line] : null), format: duration, isRough, isSpare: true },
+  ];
+  // Latencies are of all CPUs together, so one CPU's table has none.
+  if (report.trace && view === report.views[0]) {
+    columns.push({ title: "Slowest", value: (line) => latencyOf.get(row[line])?.max ?? null, format: duration, isSpare: true });
+  }
+  return {
+    heading: "Function",
+    length: row.length,
+    columns,
+    order: 0,
+    note: `Shares are of the work.${rough.includes(1) ? " ~ marks calls too short for this clock." : ""}`,
+    empty: "No function ran.",
+    name: (line) => nameOf(row[line]),
+    label: (line) => nameElement(row[line]),
+    isFound: (line) => state.matches?.[row[line]] ?? true,
+    selected: () => row.indexOf(state.selected),
+    select: (line) => select(row[line]),
+  };
+}
+
+/**
+ * @param {Answer} answer
+ * @returns {List}
+ */
+function ofAnswer({ heading, columns, order, entries, remarks, missing }) {
+  const text = (/** @type {string} */ name) => element("span", { class: "name", title: name }, element("span", {}, name));
+  const name = (/** @type {number} */ line) => entries[line].name ?? entries[line].paths[0].rows.map(nameOf).join(" ");
+  return {
+    heading,
+    length: entries.length,
+    columns: columns.map(({ title, isTime }, column) => ({
+      title, value: (line) => entries[line].cells[column], format: isTime ? duration : count, isSpare: column > Math.max(order, 2),
+    })),
+    order,
+    note: remarks.join(" "),
+    empty: missing ?? "There were none.",
+    name,
+    label: (line) => (entries[line].name === null ? trailElement(entries[line].paths[0].rows) : text(name(line))),
+    isFound: (line) => isFound(entries[line].name ?? "") || entries[line].paths.some(({ rows }) => rows.some((row) => state.matches?.[row])),
+    selected: () => (state.entry ? entries.indexOf(state.entry) : -1),
+    select: (line) => set("entry", entries[line]),
+  };
+}
+
+export function chosenList() {
+  const answer = state.view.answers.find(({ id }) => id === state.list);
+  return answer ? ofAnswer(answer) : ofFunctions(state.view);
+}
