@@ -101,7 +101,7 @@ impl Plan {
                 checkpoint = Some(index + 1);
             }
             plan.halts = instruction.flow == Flow::Halt;
-            plan.wants_mask |= instruction.mask == Some(Mask::Unknown);
+            plan.wants_mask |= matches!(instruction.mask, Some(Mask::Unknown | Mask::Gate));
         }
         plan
     }

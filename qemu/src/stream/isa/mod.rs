@@ -70,6 +70,8 @@ pub enum Mask {
     Off,
     /// Sets it from a register or from memory.
     Unknown,
+    /// Enters a handler, with them off or as they were.
+    Gate,
 }
 
 /// What is known of one instruction.

@@ -50,6 +50,7 @@ pub(super) fn decode(pc: u64, bytes: &[u8]) -> Instruction {
         [0xfa] => Some(Mask::Off),
         [0xfb] => Some(Mask::On),
         [0x9d] => Some(Mask::Unknown),
+        [0xcd, _] | [0x0f, 0x05] => Some(Mask::Gate),
         _ => None,
     };
     let forges_return = match *code {
