@@ -16,9 +16,12 @@ object=$folder/guprof.o
 mapfile -t roots < <(grep -ohP 'extern "C" fn \Kguprof_\w+' src/*.rs)
 ld --relocatable --gc-sections --force-group-allocation --script library.ld "${roots[@]/#/--undefined=}" \
     -o "$object" "$archive"
-objcopy --wildcard --keep-global-symbol='guprof_*' "$object"
+objcopy --wildcard --keep-global-symbol='guprof_*' --rename-section .data.guprof_tables=.data "$object"
+for member in 1 2 3; do
+    cc -c -DMEMBER=$member -o "$folder/tables$member.o" tables.S
+done
 rm -f "$folder/libguprof.a"
-ar crsD "$folder/libguprof.a" "$object"
-rm "$object"
-cp -r include guprof.mk "$folder"
+ar crsD "$folder/libguprof.a" "$folder"/tables[123].o "$object"
+rm "$folder"/tables[123].o "$object"
+cp -r include gcc guprof.mk "$folder"
 echo "capi: add this to your kernel's Makefile: include $folder/guprof.mk" >&2

@@ -2,10 +2,10 @@
 
 .macro guprof_sled_ event
 #ifndef GUPROF_OFF
-77401: .byte 0x0f, 0x1f, 0x44, 0x00, 0x00
-    .pushsection guprof_sleds, "a"
+.Lguprof_sled\@: .byte 0x0f, 0x1f, 0x44, 0x00, 0x00
+    .pushsection guprof_sleds, "ao?", @progbits, .Lguprof_sled\@
     .balign 4
-    .long 77401b - ., \event, 0, 0
+    .long .Lguprof_sled\@ - ., \event, 0, 0
     .popsection
 #endif
 .endm

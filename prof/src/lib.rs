@@ -21,6 +21,8 @@ pub mod profile;
 #[doc(hidden)]
 pub mod record;
 #[doc(hidden)]
+pub mod sleds;
+#[doc(hidden)]
 pub mod wire;
 
 pub use control::{Clock, Console, Error, Options, State, TraceMode, Trigger};

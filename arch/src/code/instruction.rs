@@ -4,15 +4,18 @@
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Flow {
-    /// On to the next instruction, perhaps after a call.
+    /// On to the next instruction.
     Onward,
+    /// Likewise, if the callee returns.
+    Call,
     /// The last `width` bytes say how far from the instruction's end.
     Jump {
         width: usize,
         conditional: bool,
     },
     IndirectJump,
-    /// A return or a trap.
+    Return,
+    /// A trap, or the return from one.
     End,
 }
 
@@ -40,7 +43,10 @@ pub(super) fn decode(code: &[u8]) -> Option<(usize, Flow)> {
         [0x70..=0x7f | 0xe0..=0xe3, ..] | [0x0f, 0x80..=0x8f, ..] => Flow::Jump { width: immediate, conditional: true },
         [0xe9 | 0xeb, ..] => Flow::Jump { width: immediate, conditional: false },
         [0xff, ..] if operation == 4 => Flow::IndirectJump,
-        [0xc2 | 0xc3 | 0xcf, ..] | [0x0f, 0x0b, ..] => Flow::End,
+        [0xe8, ..] => Flow::Call,
+        [0xff, ..] if operation == 2 => Flow::Call,
+        [0xc2 | 0xc3, ..] => Flow::Return,
+        [0xcc | 0xcf, ..] | [0x0f, 0x0b, ..] => Flow::End,
         _ => Flow::Onward,
     };
     let length = prefixes.len() + opcode_bytes + operand + immediate;
@@ -109,7 +115,7 @@ mod tests {
         objdump.args(["-d", "-Mintel", "--insn-width=15"]).arg(std::env::current_exe().unwrap());
         let listing = objdump.arg(String::from_utf8(libc).unwrap().trim()).output().unwrap().stdout;
         let mut decoded = 0;
-        for line in str::from_utf8(&listing).unwrap().lines() {
+        for line in core::str::from_utf8(&listing).unwrap().lines() {
             let [_, bytes, text] = line.split('\t').collect::<Vec<_>>()[..] else { continue };
             let bytes: Vec<_> = bytes.split_whitespace().map(|byte| u8::from_str_radix(byte, 16).unwrap()).collect();
             // AVX-512 is refused, and objdump joins `fwait` to the instruction after it.
@@ -121,6 +127,11 @@ mod tests {
             assert_eq!(decode(&bytes[..length - 1]), None, "{line}");
             let jumps = text.split(' ').any(|word| word.starts_with('j') || word.starts_with("loop"));
             assert_eq!(matches!(flow, Flow::Jump { .. } | Flow::IndirectJump), jumps, "{line}");
+            assert_eq!(
+                flow == Flow::Call,
+                text.split(' ').any(|word| word == "call") && !text.contains("FWORD"),
+                "{line}"
+            );
             decoded += 1;
         }
         assert!(decoded > 100_000);

@@ -7,41 +7,69 @@ use super::instruction::{Flow, decode};
 use core::ops::Range;
 
 /// How LLVM's entry and tail sleds begin: a jump over a long nop.
-const SLED: [u8; 5] = [0xeb, 0x09, 0x66, 0x0f, 0x1f];
+const SLED: [u8; 4] = [0xeb, 0x09, 0x66, 0x0f];
 const SLED_BYTES: usize = 11;
-const PADDING: u8 = 0xcc;
+/// Bytes 6 to 8 of its return sled, which tell that nop from padding.
+const RETURN_SLED: [u8; 3] = [0, 0, 2];
+/// Where a jump leads if the loop starts with an `endbr64`.
+const BEFORE_ENDBR64: isize = -4;
 
-/// Where the displacement is of each jump to `code`'s first byte, tail calls aside.
+/// How a function may come to its entry sled again.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum WayBack {
+    None,
+    /// By a jump of its own, whose displacement is at these offsets.
+    Jump(Range<usize>),
+    /// Through a table, or by a jump that may be another function's. Only a run can tell.
+    Unknown,
+}
+
+/// The first jump back to the entry sled that `code` starts with, tail calls aside.
 ///
-/// `code` starts with a function's entry sled, and may go on past its end. That is taken to be where control cannot go
-/// on and no earlier jump leads further.
-pub(crate) fn jumps_to_start(code: &[u8]) -> impl Iterator<Item = Range<usize>> {
-    let (mut next, mut reach, mut tail_call) = (SLED_BYTES, SLED_BYTES, 0);
-    core::iter::from_fn(move || {
-        while next <= reach {
-            let (at, rest) = (next, code.get(next..)?);
-            let (length, flow) = decode(rest).filter(|_| !rest.starts_with(&[PADDING; 2]))?;
-            next += length;
-            if rest.starts_with(&SLED) {
-                tail_call = at + SLED_BYTES;
+/// `code` may go on past the function's end, into functions that have no sleds. The function's own code surely goes on
+/// as far as its jumps lead, and from there up to the next padding.
+pub(crate) fn way_back(code: &[u8]) -> WayBack {
+    // `push` or `sub rsp`. No prologue is in a loop.
+    if let Some([0x50..=0x57, ..] | [0x41, 0x50..=0x57, ..] | [0x48, 0x81 | 0x83, 0xec, ..]) = code.get(SLED_BYTES..) {
+        return WayBack::None;
+    }
+    let (mut next, mut reach, mut tail_call, mut before) = (SLED_BYTES, 0, 0, Flow::Onward);
+    let (mut otherwise, mut has_table, mut is_own) = (WayBack::None, false, true);
+    while let Some(rest @ [_, ..]) = code.get(next..) {
+        let runs_on = matches!(before, Flow::Onward | Flow::Jump { conditional: true, .. });
+        if !runs_on && next > reach {
+            if before != Flow::Call && !has_table {
+                break;
             }
-            if matches!(flow, Flow::Onward | Flow::Jump { conditional: true, .. }) {
-                reach = reach.max(next);
-            }
-            match flow {
-                _ if at == tail_call => {}
-                Flow::Jump { width, .. } => match next.checked_add_signed(displacement(&code[next - width..next])) {
-                    Some(0) => return Some(next - width..next),
-                    Some(target) if target < code.len() => reach = reach.max(target),
-                    _ => {}
-                },
-                // A table of jumps may lead anywhere.
-                Flow::IndirectJump => reach = code.len(),
-                Flow::Onward | Flow::End => {}
-            }
+            is_own &= !is_padding(rest);
         }
-        None
-    })
+        let Some((length, flow)) = decode(rest) else { return WayBack::Unknown };
+        let at = next;
+        (next, before) = (at + length, flow);
+        match flow {
+            // The rest of a sled never runs.
+            _ if rest.starts_with(&SLED) => {
+                (next, tail_call, before) = (at + SLED_BYTES, at + SLED_BYTES, Flow::Onward)
+            }
+            Flow::Return if rest.get(6..9) == Some(&RETURN_SLED) => next = at + SLED_BYTES,
+            _ if at == tail_call => {}
+            Flow::Jump { width, .. } => match next as isize + displacement(&code[next - width..next]) {
+                0 if is_own => return WayBack::Jump(next - width..next),
+                0 | BEFORE_ENDBR64 => otherwise = WayBack::Unknown,
+                target if is_own && (target as usize) < code.len() => reach = reach.max(target as usize),
+                _ => {}
+            },
+            Flow::IndirectJump if is_own => (otherwise, has_table) = (WayBack::Unknown, true),
+            _ => {}
+        }
+    }
+    otherwise
+}
+
+/// Whether `code` starts with `int3` or a nop.
+fn is_padding(code: &[u8]) -> bool {
+    let prefixes = code.iter().take_while(|byte| matches!(byte, 0x66 | 0x2e)).count();
+    matches!(code[prefixes..], [0xcc | 0x90, ..] | [0x0f, 0x1f, ..])
 }
 
 fn displacement(bytes: &[u8]) -> isize {
@@ -50,15 +78,15 @@ fn displacement(bytes: &[u8]) -> isize {
 
 #[cfg(test)]
 mod tests {
-    extern crate std;
-    use std::vec::Vec;
+    use super::WayBack::{self, Jump, Unknown};
 
     const SLED: &[u8] = &[0xeb, 0x09, 0x66, 0x0f, 0x1f, 0x84, 0, 0, 2, 0, 0];
-    const RET: &[u8] = &[0xc3];
+    const RET: &[u8] = &[0xc3, 0x2e, 0x66, 0x0f, 0x1f, 0x84, 0, 0, 2, 0, 0];
+    const TABLE: &[u8] = &[0xff, 0xe0];
 
-    /// Where the displacements start and end in a function that has these parts after its entry sled.
-    fn found(parts: &[&[u8]]) -> Vec<(usize, usize)> {
-        super::jumps_to_start(&[SLED, &parts.concat()].concat()).map(|bytes| (bytes.start, bytes.end)).collect()
+    /// In a function that has these parts after its entry sled.
+    fn found(parts: &[&[u8]]) -> WayBack {
+        super::way_back(&[SLED, &parts.concat()].concat())
     }
 
     fn back(by: u8) -> u8 {
@@ -67,20 +95,33 @@ mod tests {
 
     #[test]
     fn short_and_long_jumps_are_found() {
-        assert_eq!(found(&[&[0x75, back(13)], &[0xe9, back(18), 0xff, 0xff, 0xff]]), [(12, 13), (14, 18)]);
+        assert_eq!(found(&[&[0x75, back(13)]]), Jump(12..13));
+        assert_eq!(found(&[&[0x75, back(2)], &[0xe9, back(18), 0xff, 0xff, 0xff]]), Jump(14..18));
     }
 
     #[test]
-    fn so_is_one_past_a_return_that_a_branch_or_a_table_leads_to() {
-        assert_eq!(found(&[&[0x74, 1], RET, &[0xeb, back(16)]]), [(15, 16)]);
-        assert_eq!(found(&[&[0xff, 0xe0], RET, &[0xeb, back(16)]]), [(15, 16)]);
+    fn a_jump_past_a_return_is_found_if_a_branch_or_a_table_leads_there() {
+        assert_eq!(found(&[&[0x74, 11], RET, &[0xeb, back(26)]]), Jump(25..26));
+        assert_eq!(found(&[TABLE, RET, &[0xeb, back(26)]]), Jump(25..26));
     }
 
     #[test]
     fn tail_calls_operands_and_the_next_function_are_left_alone() {
-        assert_eq!(found(&[SLED, &[0xeb, back(24)]]), []);
-        assert_eq!(found(&[&[0x48, 0x8b, 0x75, back(15)], RET]), []);
-        assert_eq!(found(&[RET, &[0xeb, back(14)]]), []);
-        assert_eq!(found(&[&[0xff, 0xe0, 0xcc, 0xcc], &[0xeb, back(17)]]), []);
+        assert_eq!(found(&[SLED, &[0xeb, back(24)]]), WayBack::None);
+        assert_eq!(found(&[SLED, TABLE]), WayBack::None);
+        assert_eq!(found(&[&[0x48, 0x8b, 0x75, back(15)], RET]), WayBack::None);
+        assert_eq!(found(&[RET, &[0xeb, back(24)]]), WayBack::None);
+    }
+
+    #[test]
+    fn a_table_or_a_jump_that_may_be_the_next_functions_is_left_to_the_run() {
+        assert_eq!(found(&[TABLE, RET]), Unknown);
+        assert_eq!(found(&[TABLE, &[0xcc, 0xcc], &[0xeb, back(17)]]), Unknown);
+        assert_eq!(found(&[&[0xe8, 0, 1, 0, 0], &[0x66, 0x90], &[0xeb, back(20)]]), Unknown);
+    }
+
+    #[test]
+    fn a_function_with_a_prologue_has_no_way_back() {
+        assert_eq!(found(&[&[0x53], TABLE, &[0xeb, back(16)]]), WayBack::None);
     }
 }

@@ -97,7 +97,7 @@ pub(crate) unsafe fn init(config: Config) -> Result<(), Error> {
     let survey = Survey::take()?;
     let extents = [&*config.memory, &*config.ring].map(|words| [words.as_ptr() as u64, size_of_val(words) as u64]);
     let cpus = config.cpus.map_or(1, |cpus| cpus.count.min(rendezvous::MAX_CPUS));
-    let inventory = Inventory { text: survey.text(), functions: survey::functions(), marks: sleds::marks(), cpus };
+    let inventory = Inventory { text: survey.text(), functions: survey.functions(), marks: sleds::marks(), cpus };
     let arena = Arena::create(config.memory, config.ring, inventory)?;
     let build = config.build_id.filter(|id| !id.is_empty()).map_or_else(|| survey.checksum(), BuildId::gnu);
     arena.describe(build, hooks::address(hooks::guprof_anchor), clock::machine());

@@ -41,7 +41,7 @@ fn hook_for(kernel: &Kernel, sled: Sled, mode: Mode) -> Option<u64> {
         _ if kernel.is_filtered() && places.function_at(sled.at).is_some_and(|at| places.is_skipped(at)) => {
             return None;
         }
-        Event::Call => Event::Call,
+        Event::Call => places.hooked_function(sled.function).map(|_| Event::Call)?,
         _ if mode == Mode::Counting => return None,
         Event::Jump if sled.shape == Shape::Jump && jumps::condition(kernel, sled.end()).is_some() => Event::Branch,
         Event::Jump if jumps::leads_to_hook(kernel, sled.end()) => Event::Jump,

@@ -2,8 +2,8 @@
 
 use super::hooks::{self, Event};
 use super::patch;
-use super::sleds::{self, Shape};
-use crate::code::jumps_to_start;
+use super::sleds::{self, Shape, Sleds};
+use crate::code::{WayBack, returns_unannounced, way_back};
 use core::ops::Range;
 use guprof::Error;
 use guprof::dump::{BUCKET_BYTES, BuildId};
@@ -16,14 +16,36 @@ const IRETQ: [u8; 2] = [0x48, 0xcf];
 pub(super) struct Survey {
     /// From the first sled to the last.
     pub(super) sleds: Range<u64>,
+    /// Where the first sled's function starts.
+    first: u64,
     /// The compiler hooked returns too.
     pub(super) has_returns: bool,
     /// A function that shares a bucket with the code before it.
     pub(super) misaligned: Option<u64>,
 }
 
-pub(super) fn functions() -> impl Iterator<Item = u64> + Clone {
-    sleds::all().filter(|sled| sled.event == Event::Call).map(|sled| sled.function())
+/// The starts of the functions that can be hooked.
+#[derive(Clone)]
+pub(super) struct Functions<'a> {
+    survey: &'a Survey,
+    sleds: Sleds,
+}
+
+impl Iterator for Functions<'_> {
+    type Item = u64;
+
+    #[inline(never)]
+    fn next(&mut self) -> Option<u64> {
+        loop {
+            let entry = self.sleds.find(|sled| sled.event == Event::Call)?;
+            let is_paired = self.sleds.clone().next().is_some_and(|next| next.function == entry.function);
+            // A compiler gives a naked function an entry sled, and does not see its `ret`.
+            let is_naked = || returns_unannounced(self.survey.bytes(entry.end()..u64::MAX));
+            if is_paired || !entry.compiled || !self.survey.has_returns || !is_naked() {
+                return Some(entry.function);
+            }
+        }
+    }
 }
 
 impl Survey {
@@ -32,27 +54,32 @@ impl Survey {
         if !sleds::all().any(|sled| sled.compiled) {
             return Err(Error::NoSleds);
         }
-        let (mut span, mut has_returns) = (hooks::code(), false);
+        let (mut span, mut has_returns, mut first) = (hooks::code(), false, u64::MAX);
         for sled in sleds::all() {
             span = span.start.min(sled.at)..span.end.max(sled.end());
             if span.end - span.start > MAX_TEXT_BYTES - 2 * PAGE_BYTES || !sled.is_idle() {
                 return Err(Error::BadSled(sled.at));
             }
-            has_returns |= sled.compiled && sled.event == Event::Return;
+            has_returns |= sled.compiled && sled.event != Event::Call;
+            first = first.min(sled.function);
         }
-        let misaligned = functions().find(|start| start % BUCKET_BYTES != 0);
-        Ok(Self { sleds: span, has_returns: has_returns && !cfg!(guprof = "low"), misaligned })
+        let has_returns = has_returns && !cfg!(guprof = "low");
+        let survey = Self { first: first.min(span.start), sleds: span, has_returns, misaligned: None };
+        Ok(Self { misaligned: survey.functions().find(|start| start % BUCKET_BYTES != 0), ..survey })
+    }
+
+    pub(super) fn functions(&self) -> Functions<'_> {
+        Functions { survey: self, sleds: sleds::all() }
     }
 
     /// The text that is sure to be mapped.
     pub(super) fn readable(&self) -> Range<u64> {
-        self.sleds.start / PAGE_BYTES * PAGE_BYTES..self.sleds.end.next_multiple_of(PAGE_BYTES)
+        self.first / PAGE_BYTES * PAGE_BYTES..self.sleds.end.next_multiple_of(PAGE_BYTES)
     }
 
     /// The text that the profile covers. Nothing tells where the last function ends, so it is given a page.
     pub(super) fn text(&self) -> Range<u64> {
-        let first = functions().fold(self.sleds.start, u64::min);
-        first / BUCKET_BYTES * BUCKET_BYTES..self.sleds.end.next_multiple_of(BUCKET_BYTES) + PAGE_BYTES
+        self.first / BUCKET_BYTES * BUCKET_BYTES..self.sleds.end.next_multiple_of(BUCKET_BYTES) + PAGE_BYTES
     }
 
     fn bytes(&self, addresses: Range<u64>) -> &[u8] {
@@ -68,12 +95,6 @@ impl Survey {
         BuildId::Text { start: self.sleds.start, len: text.len() as u32, crc: CRC.checksum(text) }
     }
 
-    /// The displacement of a jump by which a function's first loop would run its entry sled again.
-    fn loop_to_sled(&self, extent: Range<u64>) -> Option<Range<u64>> {
-        let bytes = jumps_to_start(self.bytes(extent.clone())).next()?;
-        Some(extent.start + bytes.start as u64..extent.start + bytes.end as u64)
-    }
-
     /// Takes each of LLVM's entry sleds out of the loop that it may be in.
     ///
     /// # Safety
@@ -81,10 +102,10 @@ impl Survey {
     /// No other CPU runs.
     pub(super) unsafe fn mend_loops(&self, places: &Places) {
         for sled in sleds::all().filter(|sled| sled.event == Event::Call && sled.shape == Shape::Jump) {
-            let Some(function) = places.function_at(sled.at) else { continue };
-            while let Some(displacement) = self.loop_to_sled(sled.at..places.extent(function).end) {
+            let Some(function) = places.hooked_function(sled.function) else { continue };
+            while let WayBack::Jump(bytes) = way_back(self.bytes(sled.at..places.extent(function).end)) {
                 // SAFETY: the caller's promise, and the jump was found by decoding from the function's start.
-                unsafe { patch::skip_entry_sled(displacement) };
+                unsafe { patch::skip_entry_sled(sled.at + bytes.start as u64..sled.at + bytes.end as u64) };
             }
         }
     }
@@ -96,8 +117,7 @@ impl Survey {
         let returning = sleds::all().filter(|sled| matches!(sled.event, Event::Return | Event::Jump));
         returning.filter_map(|sled| places.function_at(sled.at)).for_each(|at| places.set_handler(at, false));
         for function in places.functions().filter(|&function| places.is_handler(function)) {
-            places
-                .set_handler(function, self.bytes(places.extent(function)).array_windows().any(|pair| *pair == IRETQ));
+            places.set_handler(function, self.bytes(places.extent(function)).windows(2).any(|pair| pair == IRETQ));
         }
         let extents = places.functions().filter(|&at| places.is_handler(at)).map(|at| places.extent(at));
         extents.reduce(|first, last| first.start..last.end).unwrap_or_default()

@@ -2,15 +2,11 @@
 
 use anyhow::{Result, anyhow, bail, ensure};
 use guprof::dump::ANCHOR_SYMBOL;
-use object::elf::PT_LOAD;
+use guprof::sleds::{Row, Table};
+use object::elf::{PT_LOAD, SHF_ALLOC};
 use object::read::elf::{ElfFile64, ProgramHeader};
 use object::{Architecture, LittleEndian, Object, ObjectKind, ObjectSection, ObjectSymbol};
 use std::path::{Path, PathBuf};
-
-/// The section in which LLVM lists its sleds.
-pub const XRAY_TABLE: &str = "xray_instr_map";
-/// The sections in which gcc lists its nops at entries, and at returns.
-pub const GCC_TABLES: [&str; 2] = ["__mcount_loc", "__return_loc"];
 
 /// Follows the name of a kernel that QEMU cannot load.
 pub const NO_WAY_TO_BOOT: &str = "has neither a PVH note nor a Multiboot header with load addresses, so QEMU cannot \
@@ -73,14 +69,30 @@ impl Image {
         notes.any(|note| note.is_ok_and(|note| note.name() == b"Xen" && note.n_type(LittleEndian) == PHYS32_ENTRY))
     }
 
+    /// The rows of all the sled tables.
+    pub fn sleds(&self) -> Result<Vec<Row>> {
+        let (elf, mut rows) = (self.elf(), Vec::new());
+        for table in Table::ALL {
+            let Some(section) = elf.section_by_name(table.section()) else { continue };
+            let (data, flags) = (section.data()?, section.elf_section_header().sh_flags.get(LittleEndian));
+            ensure!(
+                flags & u64::from(SHF_ALLOC) != 0 && data.len() as u64 == section.size(),
+                "the table {} is not loaded with the kernel; in the linker script, put it beside the read-only data",
+                table.section()
+            );
+            let address = |index: usize| section.address().wrapping_add((index * table.row_bytes()) as u64);
+            rows.extend(data.chunks(table.row_bytes()).enumerate().filter_map(|(at, row)| table.row(address(at), row)));
+        }
+        Ok(rows)
+    }
+
     pub fn require_sleds(&self) -> Result<()> {
-        let elf = self.elf();
-        let filled = |name: &str| elf.section_by_name(name).is_some_and(|table| table.size() > 0);
         ensure!(
-            filled(XRAY_TABLE) || filled(GCC_TABLES[0]),
-            "{} has no sleds; build it with `cargo guprof build`, or in C with GUPROF_CFLAGS, and if you did, make \
-             its linker script keep their tables, each as a section of that very name: \
-             `xray_instr_map : {{ *(xray_instr_map) }}`, and likewise guprof_sleds",
+            self.sleds()?.iter().any(|row| row.compiled),
+            "{} has no sleds; build it with `cargo guprof build`, or in C with GUPROF_CFLAGS (under -flto, on the \
+             link too), and if you did, make its linker script keep their tables, each as a section of that very name: \
+             `xray_instr_map : {{ *(xray_instr_map) }}`, and likewise guprof_sleds, and for gcc __mcount_loc and \
+             __return_loc",
             self.path.display()
         );
         Ok(())
