@@ -121,12 +121,12 @@ void guprof_attach_cpu(uint32_t index);
 /* The handler of kick's interrupt calls this, with interrupts off. */
 void guprof_rendezvous(void);
 
-/* A 5-byte nop, and its row in the table of sleds. */
+/* A 5-byte nop, and its row in the table of sleds. The flags `o` and `?` have the linker drop the row with the code. */
 #define GUPROF_SLED_(event, name)                                                                                      \
-    "77401: .byte 0x0f, 0x1f, 0x44, 0x00, 0x00\n"                                                                      \
-    ".pushsection guprof_sleds, \"a\"\n"                                                                               \
+    ".Lguprof_sled%=: .byte 0x0f, 0x1f, 0x44, 0x00, 0x00\n"                                                            \
+    ".pushsection guprof_sleds, \"ao?\", @progbits, .Lguprof_sled%=\n"                                                 \
     ".balign 4\n"                                                                                                      \
-    ".long 77401b - ., " #event ", " name "\n"                                                                         \
+    ".long .Lguprof_sled%= - ., " #event ", " name "\n"                                                                \
     ".popsection\n"
 #define GUPROF_EVENT_(event) __asm__ volatile(GUPROF_SLED_(event, "0, 0") : : : "memory")
 

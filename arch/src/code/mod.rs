@@ -1,5 +1,6 @@
 //! Reads machine code. It touches no hardware, so it is tested on the host.
 
+#[allow(dead_code, reason = "the recorder is yet to use a part")]
 mod idioms;
 mod instruction;
 mod loops;
