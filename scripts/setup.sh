@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs the missing system packages of each group that is named: run, test, lint, web or bench.
-# rust-src is not among them, since `cargo guprof build` installs that itself.
+# It adds rust-src to the toolchain too, unless `cargo guprof build` can fetch that into its own cache.
 set -euo pipefail
 
 # The groups that need it, Debian's package, and a program or file (a glob) that shows it is there.
@@ -34,6 +34,17 @@ fail() {
 }
 
 command -v "${CARGO:-cargo}" >/dev/null || fail "cargo is missing; install Rust 1.95.0, with rustup for example"
+
+lacks_rust_src() {
+    local library=lib/rustlib/src/rust/library/Cargo.lock release
+    read -r _ release _ < <(rustc -V)
+    [[ ! -e $(rustc --print=sysroot)/$library && ! -e ${XDG_CACHE_HOME:-$HOME/.cache}/guprof/rust-src-$release/$library ]]
+}
+
+if command -v rustup >/dev/null && ! command -v micromamba >/dev/null && lacks_rust_src; then
+    echo "setup: adding rust-src to the toolchain, with rustup" >&2
+    rustup component add rust-src >&2 || fail "cannot add rust-src; rustup's message is above"
+fi
 
 missing=()
 while read -r groups package sign; do

@@ -68,5 +68,5 @@ fn each_lack_of_the_host_is_found() {
     script("old-qemu", "QEMU emulator version 6.2.0");
     assert_has(&with("GUPROF_QEMU", "old-qemu"), &["install 7.2 or later"]);
     script("old-rustc", "rustc 1.60.0");
-    assert_has(&with("RUSTC", "old-rustc"), &["Rust 1.60.0 has no flag", "use 1.95.0"]);
+    assert_has(&with("RUSTC", "old-rustc"), &["Rust 1.60.0 has no flag", "use 1.85 or later"]);
 }

@@ -10,7 +10,7 @@ mod record;
 use crate::sources::{build::wrapper, signals, tell};
 use anyhow::Result;
 use clap::{CommandFactory, Parser};
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::process::ExitCode;
 
 const EXAMPLES: &str = "\
@@ -30,6 +30,9 @@ enum Cli {
     /// Build the kernel with sleds, and print its path
     #[command(after_help = build::EXAMPLES)]
     Build(build::Build),
+    /// Run any command with the build for profiling in force: cargo run, bootimage, an xtask, make
+    #[command(after_help = build::EXEC_EXAMPLES)]
+    Exec(build::Exec),
     /// Boot a kernel under QEMU, with its console here and a port for kgmon
     #[command(after_help = boot::EXAMPLES)]
     Boot(boot::Boot),
@@ -61,12 +64,16 @@ pub fn main() -> ExitCode {
     crate::sources::kgmon::exit_status(&error).into()
 }
 
+fn is_subcommand(word: &OsStr) -> bool {
+    word == "help" || word.as_encoded_bytes().starts_with(b"-") || command().find_subcommand(word).is_some()
+}
+
 fn run(mut arguments: Vec<OsString>) -> Result<()> {
     // Cargo passes the subcommand's name first; a user who runs cargo-guprof directly need not.
     if arguments.get(1).is_some_and(|word| word == "guprof") {
         arguments.remove(1);
-    } else {
-        wrapper::take_over(arguments.get(1..).unwrap_or_default())?;
+    } else if wrapper::take_over(arguments.get(1..).unwrap_or_default(), is_subcommand)? {
+        return Ok(());
     }
     let has = |flag: &str| arguments.iter().any(|word| word == flag);
     let has_separator = has("--");
@@ -76,6 +83,7 @@ fn run(mut arguments: Vec<OsString>) -> Result<()> {
     }
     match Cli::parse_from(arguments) {
         Cli::Build(build) => build.run(),
+        Cli::Exec(exec) => exec.run(),
         Cli::Boot(boot) => boot.run(),
         Cli::Record(record) => record.run(),
         Cli::Doctor(doctor) => doctor.run(),

@@ -1,13 +1,14 @@
 //! What is to be built, by cargo's own account: the reference kernel or the user's, and with which settings.
 
 use super::recipe;
-use super::toolchain::{cargo, stdout_of};
+use super::toolchain::{cargo, cargo_knows, stdout_of};
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use std::env::var_os;
 use std::ffi::OsString;
 use std::fs;
 use std::path::PathBuf;
+use std::process::Command;
 
 const REFERENCE_KERNEL: &str = "guprof-kernel";
 
@@ -16,7 +17,7 @@ pub struct Flags(pub Vec<String>);
 
 impl Flags {
     /// Removes each `NAME VALUE` and `NAME=VALUE`, and returns the values.
-    fn take(&mut self, name: &str) -> Vec<String> {
+    pub fn take(&mut self, name: &str) -> Vec<String> {
         let (mut words, mut values) = (std::mem::take(&mut self.0).into_iter(), Vec::new());
         while let Some(word) = words.next() {
             match word.strip_prefix(name) {
@@ -28,11 +29,6 @@ impl Flags {
             }
         }
         values
-    }
-
-    /// Removes our own flag, which may stand anywhere among cargo's.
-    pub fn take_level(&mut self) -> Option<String> {
-        self.take("--profiling").pop()
     }
 
     fn values(&self, name: &str) -> Vec<String> {
@@ -49,44 +45,67 @@ impl Flags {
     }
 }
 
+/// Cargo's configuration in this folder.
+pub struct Settings(Value);
+
+impl Settings {
+    /// `overrides` are cargo's `--config` flags.
+    pub fn read(overrides: &[String]) -> Result<Self> {
+        json(cargo().args(recipe::PRINT_CONFIG).args(overrides)).map(Self)
+    }
+
+    /// The values of a key, which may be a list.
+    fn get(&self, table: &str, key: &str) -> Vec<OsString> {
+        let text = |value: &Value| value.as_str().map_or_else(|| value.to_string().into(), OsString::from);
+        match (var_os(format!("CARGO_{table}_{key}").to_uppercase().replace('-', "_")), &self.0[table][key]) {
+            (Some(value), _) => vec![value],
+            (None, Value::Null) => Vec::new(),
+            (None, Value::Array(values)) => values.iter().map(text).collect(),
+            (None, value) => vec![text(value)],
+        }
+    }
+
+    /// The targets of `given`, or else of `build.target`.
+    pub fn targets(&self, given: Vec<String>) -> Vec<OsString> {
+        if given.is_empty() { self.get("build", "target") } else { given.into_iter().map(Into::into).collect() }
+    }
+
+    /// A wrapper around rustc that the user has set, such as sccache.
+    pub fn wrapper(&self) -> Option<OsString> {
+        var_os("RUSTC_WRAPPER").or_else(|| self.get("build", "rustc-wrapper").pop())
+    }
+}
+
+fn json(command: &mut Command) -> Result<Value> {
+    serde_json::from_str(&stdout_of(command)?).context("cargo printed no JSON")
+}
+
 /// A build, ready to be handed to cargo.
 pub struct Project {
     /// The user's flags, after those that the project lacks.
     pub flags: Vec<String>,
     /// Cargo's usual target folder.
     pub target_folder: PathBuf,
-    /// A wrapper around rustc that the user has set, such as sccache.
-    pub wrapper: Option<OsString>,
+    /// The kernel's targets, unless only a manifest names them.
+    pub targets: Vec<OsString>,
+    pub settings: Settings,
 }
 
 impl Project {
     /// Asks cargo about the current folder, or the one that `--manifest-path` names.
     pub fn find(mut given: Flags) -> Result<Self> {
         let overrides = given.repeat("--config");
-        let json = |text: String| serde_json::from_str::<Value>(&text).context("cargo printed no JSON");
         let mut metadata = cargo();
         metadata.args(["metadata", "--no-deps", "--format-version=1"]).args(given.repeat("--manifest-path"));
-        let metadata = stdout_of(metadata.args(&overrides)).context("run this in the folder of a kernel's crate")?;
-        let (metadata, config) =
-            (json(metadata)?, json(stdout_of(cargo().args(recipe::PRINT_CONFIG).args(&overrides))?)?);
-        let setting = |table: &str, key: &str| {
-            let variable = format!("CARGO_{table}_{key}").to_uppercase().replace('-', "_");
-            var_os(variable).or_else(|| match &config[table][key] {
-                Value::Null => None,
-                Value::String(text) => Some(text.into()),
-                other => Some(other.to_string().into()),
-            })
-        };
+        let metadata = json(metadata.args(&overrides).args(given.repeat("-Z")));
+        let metadata = metadata.context("run this in the folder of a kernel's crate")?;
+        let settings = Settings::read(&overrides)?;
         let unstable = |key: &str| {
-            setting("unstable", key).is_some()
+            !settings.get("unstable", key).is_empty()
                 || given.values("-Z").iter().any(|flag| flag.split('=').next() == Some(key))
         };
 
-        let mut flags: Vec<String> = recipe::CARGO.iter().map(|&flag| flag.into()).collect();
-        if !unstable("build-std") {
-            flags.push(recipe::BUILD_STD.into());
-            flags.extend((!unstable("build-std-features")).then(|| recipe::BUILD_STD_FEATURES.into()));
-        }
+        let mut flags = Vec::from_iter(cargo_knows(recipe::JSON_TARGETS)?.then(|| recipe::JSON_TARGETS.to_string()));
         let packages = metadata["packages"].as_array().map_or(&[][..], Vec::as_slice);
         if packages.iter().any(|package| package["name"] == REFERENCE_KERNEL) {
             let root = metadata["workspace_root"].as_str().unwrap_or(".");
@@ -96,28 +115,34 @@ impl Project {
                 (&["-r", "--release", "--profile"], "--release".into()),
             ];
             flags.extend(defaults.into_iter().filter(|(names, _)| !given.has(names)).map(|(_, flag)| flag));
-        } else {
-            ensure!(
-                given.has(&["--target"])
-                    || setting("build", "target").is_some()
-                    || packages.iter().any(names_its_target),
-                "this crate names no target, so cargo would build it for the host; add `--target x86_64-unknown-none` \
-                 (or your own), or set build.target in .cargo/config.toml"
-            );
+        }
+        let targets = settings.targets(Flags([&flags[..], &given.0].concat()).take("--target"));
+        ensure!(
+            !targets.is_empty() || packages.iter().any(names_a_target),
+            "this crate names no target, so cargo would build it for the host; add `--target x86_64-unknown-none` (or \
+             your own), or set build.target in .cargo/config.toml. If it is a program that builds the kernel, such as \
+             an xtask, put `cargo guprof exec` before the command that runs it"
+        );
+        // Cargo cannot compile `core` for a target that only a manifest names. The wrapper then brings its own.
+        if !unstable("build-std") && !targets.is_empty() {
+            flags.push(recipe::BUILD_STD.into());
+            flags.extend((!unstable("build-std-features")).then(|| recipe::BUILD_STD_FEATURES.into()));
         }
 
-        let wrapper = var_os("RUSTC_WRAPPER").or_else(|| setting("build", "rustc-wrapper"));
         let usual = metadata["target_directory"].as_str().context("cargo named no target folder")?;
         let target_folder = std::path::absolute(given.take("--target-dir").pop().unwrap_or(usual.into()))?;
         flags.extend(given.0);
-        Ok(Self { flags, target_folder, wrapper })
+        Ok(Self { flags, target_folder, targets, settings })
     }
 }
 
-/// Cargo's metadata leaves out the unstable keys that give a package a target of its own.
-fn names_its_target(package: &Value) -> bool {
+/// Whether a package has an artifact dependency for another target, or a target of its own.
+fn names_a_target(package: &Value) -> bool {
+    let mut dependencies = package["dependencies"].as_array().into_iter().flatten();
+    // Cargo's metadata leaves out the keys that give a package a target.
     let manifest = package["manifest_path"].as_str().and_then(|path| fs::read_to_string(path).ok());
-    manifest.is_some_and(|text| text.contains("per-package-target"))
+    dependencies.any(|dependency| dependency["artifact"]["target"].is_string())
+        || manifest.is_some_and(|text| text.contains("per-package-target"))
 }
 
 #[cfg(test)]
@@ -131,7 +156,7 @@ mod tests {
         assert_eq!(flags.values("--target"), ["a", "b"]);
         assert_eq!(flags.values("-Z"), ["build-std=core", "x"]);
         assert!(flags.has(&["-p"]) && flags.has(&["-r"]) && !flags.has(&["--profile", "--release"]));
-        assert_eq!(flags.take_level().as_deref(), Some("low"));
+        assert_eq!(flags.take("--profiling"), ["low"]);
         assert_eq!(flags.take("--target-dir"), ["out"]);
         assert_eq!(flags.0.join(" "), "--target=a --target b -Zbuild-std=core -Z x -pkernel -r");
     }

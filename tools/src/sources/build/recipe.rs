@@ -3,8 +3,8 @@
 use clap::ValueEnum;
 use serde_json::Value;
 
-/// The release of Rust that these flags are tested with.
-pub const TESTED_RELEASE: &str = "1.95.0";
+/// The oldest release of Rust that is tested. It is only for advice: each compiler is asked what it can do.
+pub const OLDEST_RELEASE: &str = "1.85";
 
 /// Lets a stable toolchain take unstable flags.
 pub const BOOTSTRAP: (&str, &str) = ("RUSTC_BOOTSTRAP", "1");
@@ -12,8 +12,8 @@ pub const BOOTSTRAP: (&str, &str) = ("RUSTC_BOOTSTRAP", "1");
 /// Tells cargo where the standard library's source is, when it is not in the toolchain.
 pub const RUST_SRC_VARIABLE: &str = "__CARGO_TESTS_ONLY_SRC_ROOT";
 
-/// For cargo, always.
-pub const CARGO: &[&str] = &["-Zjson-target-spec"];
+/// For a cargo that has this flag. Older ones take a target in a JSON file without it.
+pub const JSON_TARGETS: &str = "-Zjson-target-spec";
 
 /// For cargo, unless the project has its own: `core` needs sleds too, so it is compiled afresh.
 pub const BUILD_STD: &str = "-Zbuild-std=core,alloc";
@@ -27,8 +27,17 @@ pub const PRINT_CONFIG: &[&str] = &["-Zunstable-options", "config", "get", "--fo
 /// Makes rustc print a target's specification.
 pub const PRINT_TARGET: &[&str] = &["-Zunstable-options", "--print=target-spec-json", "--target"];
 
-/// The profiler's crates. Unoptimised, their slow path could outlast a timer tick.
-pub const ALWAYS_OPTIMISED: [&str; 2] = ["guprof", "guprof_x86"];
+/// Cargo gives this flag to the crates of the standard library, and to no others.
+pub const STANDARD_LIBRARY_MARK: &str = "force-unstable-if-unmarked";
+
+const SLEDS: &str = "-Zinstrument-xray";
+
+/// The profiler's crates. They get no sleds, which would only send their slow path through hooks that give up.
+const PROFILER: [&str; 2] = ["guprof", "guprof_x86"];
+
+/// The profiler is the same code in every profile. Unoptimised, its slow path could outlast a timer tick.
+const PROFILER_FLAGS: [&str; 4] =
+    ["-Copt-level=3", "-Ccodegen-units=1", "-Cdebug-assertions=off", "-Coverflow-checks=off"];
 
 /// How much profiling a kernel is built for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -58,7 +67,8 @@ impl Level {
             "-Zunstable-options",
             // Each function keeps its own name, address and histogram buckets.
             "-Zmerge-functions=disabled",
-            "-Zmin-function-alignment=16",
+            // To 2^4 bytes. rustc's own -Zmin-function-alignment would align statics too, and so pad their tables.
+            "-Cllvm-args=-align-all-functions=4",
             "-Csymbol-mangling-version=v0",
             // The sled tables are reached only through __start_ and __stop_ symbols, which by default do not save
             // a section from --gc-sections. Linkers and C compilers both take the flag in this spelling.
@@ -71,6 +81,21 @@ impl Level {
             Self::High => &[r#"--cfg=guprof="high""#, "-Zinstrument-xray=always"],
         };
         [&always, sleds].concat()
+    }
+
+    /// [`Self::rustc_flags`], as the crate of this name gets them.
+    pub fn rustc_flags_for(self, name: &str) -> Vec<&'static str> {
+        let mut flags = self.rustc_flags();
+        if PROFILER.contains(&name) {
+            flags.retain(|flag| !flag.starts_with(SLEDS));
+            flags.extend(PROFILER_FLAGS);
+        }
+        flags
+    }
+
+    /// Every flag that any crate gets.
+    pub fn all_flags(self) -> Vec<&'static str> {
+        [self.rustc_flags(), self.rustc_flags_for(PROFILER[0])].concat()
     }
 }
 

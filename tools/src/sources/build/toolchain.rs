@@ -4,6 +4,7 @@ use super::recipe::{self, Level};
 use crate::sources::tell;
 use anyhow::{Context, Result, bail, ensure};
 use std::env::{home_dir, split_paths, var_os};
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::io::stderr;
 use std::path::{Path, PathBuf};
@@ -18,8 +19,49 @@ pub fn cargo() -> Command {
     cargo
 }
 
-fn rustc(flag: &str) -> Result<String> {
-    stdout_of(Command::new(var_os("RUSTC").unwrap_or("rustc".into())).arg(flag).envs([recipe::BOOTSTRAP]))
+/// Whether cargo has this unstable flag.
+pub fn cargo_knows(flag: &str) -> Result<bool> {
+    Ok(lists(&stdout_of(cargo().arg("-Zhelp"))?, flag))
+}
+
+fn lists(help: &str, flag: &str) -> bool {
+    let name = flag.trim_start_matches("-Z").split('=').next();
+    help.split([' ', '=']).any(|word| Some(word) == name)
+}
+
+/// guprof's own folder for what it fetches and builds.
+pub fn cache() -> Option<PathBuf> {
+    let named = var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+    Some(named.or_else(|| Some(home_dir()?.join(".cache")))?.join("guprof"))
+}
+
+/// Runs `make` on a folder beside `folder` and renames it, so that neither a second build nor Ctrl-C sees half of it.
+pub fn make_once(folder: &Path, is_whole: impl Fn() -> bool, make: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+    if is_whole() {
+        return Ok(());
+    }
+    let parent = folder.parent().expect("the cache is in a folder");
+    fs::create_dir_all(parent)?;
+    let lock = File::create(folder.with_added_extension("lock"))?;
+    lock.lock()?;
+    if !is_whole() {
+        let draft = folder.with_added_extension("draft");
+        _ = fs::remove_dir_all(&draft);
+        make(&draft)?;
+        _ = fs::remove_dir_all(folder);
+        fs::rename(draft, folder)?;
+    }
+    Ok(())
+}
+
+/// A compiler, with unstable flags allowed.
+pub struct Rustc(pub OsString);
+
+impl Rustc {
+    /// What it prints for these arguments.
+    pub fn ask(&self, arguments: &[impl AsRef<OsStr>]) -> Result<String> {
+        stdout_of(Command::new(&self.0).args(arguments).envs([recipe::BOOTSTRAP]))
+    }
 }
 
 /// Runs a command to its end. If it fails, the error has its own words.
@@ -32,31 +74,30 @@ pub fn stdout_of(command: &mut Command) -> Result<String> {
     Ok(String::from_utf8_lossy(&output.stdout).into())
 }
 
-/// The compiler that cargo would use in this folder.
+/// A compiler, and where its standard library is.
 pub struct Toolchain {
+    pub rustc: Rustc,
     /// Such as `1.95.0` or `1.97.0-nightly`.
     pub release: String,
-    sysroot: PathBuf,
+    pub sysroot: PathBuf,
 }
 
 impl Toolchain {
-    /// Asks rustc.
+    /// The one that cargo would use in this folder.
     pub fn find() -> Result<Self> {
-        let release = rustc("-V")?.split_whitespace().nth(1).context("rustc printed no version")?.into();
-        Ok(Self { release, sysroot: rustc("--print=sysroot")?.trim_end().into() })
+        Self::of(Rustc(var_os("RUSTC").unwrap_or("rustc".into())))
     }
 
-    /// Fails unless cargo and rustc know each unstable flag of the recipe.
+    pub fn of(rustc: Rustc) -> Result<Self> {
+        let release = rustc.ask(&["-V"])?.split_whitespace().nth(1).context("rustc printed no version")?.into();
+        Ok(Self { release, sysroot: rustc.ask(&["--print=sysroot"])?.trim_end().into(), rustc })
+    }
+
+    /// Fails unless rustc knows each unstable flag of the recipe.
     pub fn require_flags(&self) -> Result<()> {
-        let known = rustc("-Zhelp")? + &stdout_of(cargo().arg("-Zhelp"))?;
-        let flags = Level::High.rustc_flags().into_iter().chain(recipe::CARGO.iter().copied());
-        for name in flags.filter_map(|flag| flag.strip_prefix("-Z")?.split('=').next()) {
-            ensure!(
-                known.split([' ', '=']).any(|word| word == name),
-                "Rust {} has no flag -Z{name}, which sleds need; use {1}, as in `cargo +{1} guprof build`",
-                self.release,
-                recipe::TESTED_RELEASE
-            );
+        let (help, release, oldest) = (self.rustc.ask(&["-Zhelp"])?, &self.release, recipe::OLDEST_RELEASE);
+        for flag in Level::High.all_flags().into_iter().filter(|flag| flag.starts_with("-Z")) {
+            ensure!(lists(&help, flag), "Rust {release} has no flag {flag}, which sleds need; use {oldest} or later");
         }
         Ok(())
     }
@@ -68,57 +109,46 @@ impl Toolchain {
         places.into_iter().flatten().find(|library| library.join("Cargo.lock").exists())
     }
 
-    /// [`Self::rust_src`], installed first if need be.
+    /// Where [`Self::ensure_rust_src`] would fetch it to, or else what the user must do. The toolchain is theirs, so
+    /// nothing is ever added to it.
+    pub fn rust_src_cache(&self) -> Result<PathBuf> {
+        // conda-forge has the source of releases only.
+        if let Some(cache) = self.cache().filter(|_| on_path("micromamba") && !self.release.contains('-')) {
+            return Ok(cache);
+        }
+        let is_rustups = self.sysroot.parent().is_some_and(|folder| folder.ends_with("toolchains"));
+        let remedy = match self.sysroot.file_name().filter(|_| is_rustups) {
+            Some(name) => format!("add it with `rustup component add rust-src --toolchain {}`", name.display()),
+            None => format!("install it at {}", self.sysroot.join(LIBRARY).display()),
+        };
+        bail!("Rust {} has no rust-src, from which `core` is compiled with sleds; {remedy}", self.release)
+    }
+
+    /// [`Self::rust_src`], fetched into guprof's own cache first if need be.
     pub fn ensure_rust_src(&self) -> Result<PathBuf> {
         if let Some(library) = self.rust_src() {
             return Ok(library);
         }
-        // conda-forge has the source of releases only.
-        if let Some(cache) = self.cache().filter(|_| on_path("micromamba") && !self.release.contains('-')) {
-            let failed = || format!("cannot install rust-src {} in {}", self.release, cache.display());
-            self.install_from_conda(&cache).with_context(failed)?;
-        } else if on_path("rustup") {
-            tell("rust-src is missing; installing it with rustup");
-            install(Command::new("rustup").args(["component", "add", "rust-src"]))?;
-        }
-        self.rust_src().with_context(|| {
-            let library = self.sysroot.join(LIBRARY);
-            format!("rust-src is not at {}; install that of rustc {} there", library.display(), self.release)
-        })
+        let cache = self.rust_src_cache()?;
+        let fetch = |prefix: &Path| {
+            tell(format_args!("rust-src is missing; installing it from conda-forge in {}", cache.display()));
+            let mut micromamba = Command::new("micromamba");
+            micromamba.args(["create", "--yes", "--quiet", "--no-deps", "--override-channels", "-c", "conda-forge"]);
+            micromamba.arg("-p").arg(prefix).arg(format!("rust-src={}", self.release));
+            let status = micromamba.stdin(Stdio::null()).stdout(stderr()).status()?;
+            ensure!(status.success(), "micromamba failed ({status}); its own message is above");
+            Ok(())
+        };
+        let failed = || format!("cannot fetch rust-src {}; add it to the toolchain yourself", self.release);
+        make_once(&cache, || self.rust_src().is_some(), fetch).with_context(failed)?;
+        self.rust_src().with_context(failed)
     }
 
     fn cache(&self) -> Option<PathBuf> {
-        let named = var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-        Some(named.or_else(|| Some(home_dir()?.join(".cache")))?.join(format!("guprof/rust-src-{}", self.release)))
-    }
-
-    /// Installs beside the cache and renames, so that neither a second build nor Ctrl-C sees half of it.
-    fn install_from_conda(&self, cache: &Path) -> Result<()> {
-        let parent = cache.parent().expect("the cache is in a folder");
-        fs::create_dir_all(parent)?;
-        let lock = File::create(parent.join("rust-src.lock"))?;
-        lock.lock()?;
-        if self.rust_src().is_none() {
-            tell(format_args!("rust-src is missing; installing it from conda-forge in {}", cache.display()));
-            let draft = tempfile::tempdir_in(parent)?;
-            let prefix = draft.path().join("prefix");
-            let mut micromamba = Command::new("micromamba");
-            micromamba.args(["create", "--yes", "--quiet", "--no-deps", "--override-channels", "-c", "conda-forge"]);
-            install(micromamba.arg("-p").arg(&prefix).arg(format!("rust-src={}", self.release)))?;
-            _ = fs::remove_dir_all(cache);
-            fs::rename(prefix, cache)?;
-        }
-        Ok(())
+        Some(cache()?.join(format!("rust-src-{}", self.release)))
     }
 }
 
 fn on_path(program: &str) -> bool {
     split_paths(&var_os("PATH").unwrap_or_default()).any(|folder| folder.join(program).is_file())
-}
-
-fn install(installer: &mut Command) -> Result<()> {
-    match installer.stdin(Stdio::null()).stdout(stderr()).status()? {
-        status if status.success() => Ok(()),
-        status => bail!("{} failed ({status}); its own message is above", installer.get_program().display()),
-    }
 }

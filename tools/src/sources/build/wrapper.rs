@@ -4,85 +4,116 @@
 //! has already settled the user's flags, target and linker by its own rules, and we only append.
 
 use super::recipe::{self, Level};
-use super::toolchain::stdout_of;
-use anyhow::{Context, Result, anyhow, ensure};
+use super::sysroot;
+use super::target::{self, Target};
+use super::toolchain::{Rustc, Toolchain, stdout_of};
+use anyhow::{Context, Result};
 use clap::ValueEnum;
-use serde_json::Value;
 use std::env::{current_exe, var, var_os};
 use std::ffi::{OsStr, OsString};
-use std::fs;
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::{Write, stdout};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 const LEVEL: &str = "GUPROF_WRAPPER_LEVEL";
 const FOLDER: &str = "GUPROF_WRAPPER_FOLDER";
-const USERS_WRAPPER: &str = "GUPROF_WRAPPER_NEXT";
+const TARGETS: &str = "GUPROF_WRAPPER_TARGETS";
+const NEXT: &str = "GUPROF_WRAPPER_NEXT";
 
 /// Cargo sets this for build scripts only. What they compile, such as a boot loader, is not the kernel.
 const IN_BUILD_SCRIPT: &str = "CARGO_CFG_TARGET_ARCH";
 
-/// Makes `cargo` run rustc through this program, and then through the user's own wrapper.
-pub fn install(cargo: &mut Command, level: Level, folder: &Path, users_wrapper: Option<OsString>) -> Result<()> {
-    cargo.env("RUSTC_WRAPPER", current_exe().context("cannot find cargo-guprof's own path")?);
-    cargo.env(LEVEL, level.name()).env(FOLDER, folder).env(USERS_WRAPPER, users_wrapper.unwrap_or_default());
-    cargo.env_remove(IN_BUILD_SCRIPT);
-    Ok(())
+/// What the wrapper is told through its environment.
+#[derive(Clone)]
+pub struct Wrapper {
+    pub level: Level,
+    /// Where it may write.
+    pub folder: PathBuf,
+    /// The names of the kernel's targets. With none, any for bare-metal x86-64 is taken for one.
+    pub targets: Vec<String>,
+    /// The user's own wrapper, which runs after this one.
+    pub next: Option<OsString>,
 }
 
-/// If cargo started this program in place of rustc, becomes rustc. Otherwise returns.
-pub fn take_over(arguments: &[OsString]) -> Result<()> {
-    let (Ok(level), Some(folder), [compiler, arguments @ ..]) = (var(LEVEL), var_os(FOLDER), arguments) else {
-        return Ok(());
-    };
+impl Wrapper {
+    /// Makes any cargo that `command` starts run rustc through this program.
+    pub fn install(&self, command: &mut Command) -> Result<()> {
+        // Under `exec`, the wrapper that is set is this one already.
+        let next = var_os(NEXT).or(self.next.clone()).unwrap_or_default();
+        command.env("RUSTC_WRAPPER", current_exe().context("cannot find cargo-guprof's own path")?).env(NEXT, next);
+        command.env(LEVEL, self.level.name()).env(FOLDER, &self.folder).env(TARGETS, self.targets.join("/"));
+        // Cargo would answer for one level with what the wrapper said at another.
+        command.env("CARGO_CACHE_RUSTC_INFO", "0").env_remove(IN_BUILD_SCRIPT);
+        Ok(())
+    }
+
+    fn installed() -> Option<Self> {
+        Some(Self {
+            level: Level::from_str(&var(LEVEL).ok()?, false).ok()?,
+            folder: var_os(FOLDER)?.into(),
+            targets: var(TARGETS).ok()?.split_terminator('/').map(String::from).collect(),
+            next: var_os(NEXT).filter(|next| !next.is_empty()),
+        })
+    }
+
+    /// Adds the recipe if this compilation is for the kernel's target, and says whether it is.
+    fn add_recipe(&self, rustc: Rustc, arguments: &mut Vec<OsString>) -> Result<bool> {
+        let after = |flag: &str| arguments.array_windows().position(|[word, _]| word == flag).map(|at| at + 1);
+        let is_chosen = |&at: &usize| self.targets.is_empty() || self.targets.contains(&target::name(&arguments[at]));
+        let Some(at) = after("--target").filter(is_chosen) else { return Ok(false) };
+        // rustc itself will say what is wrong with a target.
+        let Ok(target) = Target::read(&rustc, &arguments[at]) else { return Ok(false) };
+        if !target.makes_x86_64_elf() || (self.targets.is_empty() && !target.is_bare_metal()) {
+            return Ok(false);
+        }
+        let flags =
+            self.level.rustc_flags_for(after("--crate-name").and_then(|at| arguments[at].to_str()).unwrap_or(""));
+        let file = target.write_with_sleds(&self.folder)?;
+        if takes_precompiled_core(arguments) {
+            arguments.extend(["--sysroot".into(), sysroot::ensure(self, &Toolchain::of(rustc)?, &file)?.into()]);
+        }
+        arguments[at] = file.into();
+        arguments.extend(flags.into_iter().map(OsString::from));
+        Ok(true)
+    }
+
+    /// Cargo does not see the flags that we add, but it rebuilds for another compiler. So we pass for one.
+    fn print_version(&self, compiler: &mut Command) -> Result<()> {
+        let recipe = target::digest((self.level.all_flags(), &self.targets));
+        Ok(writeln!(stdout(), "{}\nguprof: {recipe}", stdout_of(compiler)?.trim_end())?)
+    }
+}
+
+/// False for a question, for a part of the standard library, and where cargo or the user has compiled that.
+fn takes_precompiled_core(arguments: &[OsString]) -> bool {
+    !arguments.iter().filter_map(|word| word.to_str()).any(|word| {
+        ["--print", "--sysroot"].iter().any(|flag| word.starts_with(flag))
+            || word.ends_with(recipe::STANDARD_LIBRARY_MARK)
+            || word.contains(":core=")
+    })
+}
+
+/// Does a compiler's job if cargo started this program in place of one, and says whether it did.
+///
+/// `is_ours` tells a subcommand, which a command under `exec` may run too, from a compiler.
+pub fn take_over(arguments: &[OsString], is_ours: impl Fn(&OsStr) -> bool) -> Result<bool> {
+    let (Some(wrapper), [compiler, arguments @ ..]) = (Wrapper::installed(), arguments) else { return Ok(false) };
+    if is_ours(compiler) {
+        return Ok(false);
+    }
+    let mut command = Command::new(wrapper.next.as_ref().unwrap_or(compiler));
+    command.args(wrapper.next.is_some().then_some(compiler));
     let mut arguments = arguments.to_vec();
-    let target = arguments.iter().position(|word| word == "--target").map(|flag| flag + 1);
-    if let Some(target) = target.filter(|&at| at < arguments.len() && var_os(IN_BUILD_SCRIPT).is_none()) {
+    if var_os(IN_BUILD_SCRIPT).is_none() {
+        if arguments.last().is_some_and(|word| word == "-vV") {
+            return wrapper.print_version(command.args(arguments)).map(|()| true);
+        }
         // Under `cargo clippy` the compiler is clippy's driver, and rustc's path comes after it.
         let rustc = arguments.first().filter(|word| Path::new(word).ends_with("rustc")).unwrap_or(compiler);
-        arguments[target] = derive_target(rustc, &arguments[target], Path::new(&folder))?.into();
-        let level = Level::from_str(&level, false).map_err(|error| anyhow!("{LEVEL}: {error}"))?;
-        arguments.extend(level.rustc_flags().into_iter().map(OsString::from));
-        if arguments.array_windows().any(|[flag, name]| flag == "--crate-name" && is_always_optimised(name)) {
-            arguments.push("-Copt-level=3".into());
+        if wrapper.add_recipe(Rustc(rustc.clone()), &mut arguments)? {
+            command.envs([recipe::BOOTSTRAP]);
         }
     }
-    let mut programs = var_os(USERS_WRAPPER).filter(|next| !next.is_empty()).into_iter().chain([compiler.clone()]);
-    let mut command = Command::new(programs.next().expect("the compiler is there"));
-    let error = command.args(programs).args(arguments).exec();
-    Err(error).with_context(|| format!("cannot run {}", command.get_program().display()))
-}
-
-fn is_always_optimised(name: &OsStr) -> bool {
-    recipe::ALWAYS_OPTIMISED.iter().any(|own| name == *own)
-}
-
-/// Writes the user's target, with sleds allowed, under its own name, and returns the file's path.
-fn derive_target(rustc: &OsStr, target: &OsStr, folder: &Path) -> Result<PathBuf> {
-    let printed = stdout_of(Command::new(rustc).args(recipe::PRINT_TARGET).arg(target))?;
-    let mut specification: Value = serde_json::from_str(&printed).context("rustc printed no target")?;
-    ensure!(
-        specification["arch"] == "x86_64" && specification["binary-format"].as_str().is_none_or(|name| name == "elf"),
-        "target {} does not make x86-64 ELF files, the only kind that guprof profiles; try x86_64-unknown-none",
-        target.display()
-    );
-    recipe::allow_sleds(&mut specification);
-
-    // Named by its content, the file never changes under another rustc that is reading it.
-    let mut content = DefaultHasher::new();
-    printed.hash(&mut content);
-    let folder = folder.join(format!("targets/{:016x}", content.finish()));
-    let name = Path::new(target).file_name().unwrap_or(target).to_string_lossy();
-    let file = folder.join(format!("{}.json", name.trim_end_matches(".json")));
-    if !file.exists() {
-        let write = || -> Result<_> {
-            fs::create_dir_all(&folder)?;
-            let draft = tempfile::NamedTempFile::new_in(&folder)?;
-            fs::write(&draft, format!("{specification:#}\n"))?;
-            Ok(draft.persist(&file)?)
-        };
-        write().with_context(|| format!("cannot write {}", file.display()))?;
-    }
-    Ok(file)
+    Err(command.args(arguments).exec()).with_context(|| format!("cannot run {}", command.get_program().display()))
 }

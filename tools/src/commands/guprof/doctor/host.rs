@@ -2,7 +2,6 @@
 
 use super::Checks;
 use super::Finding::{self, Fine, Note};
-use crate::sources::build::recipe;
 use crate::sources::build::toolchain::{Toolchain, cargo, stdout_of};
 use anyhow::{Result, ensure};
 
@@ -25,18 +24,15 @@ pub fn checks() -> Checks {
 
 fn compiler(toolchain: &Toolchain) -> Result<Finding> {
     toolchain.require_flags()?;
-    Ok(match toolchain.release.as_str() {
-        release @ recipe::TESTED_RELEASE => Fine(format!("{release}, with every flag that sleds need")),
-        release => {
-            Note(format!("{release} has the flags, but they are unstable; {} is tested", recipe::TESTED_RELEASE))
-        }
-    })
+    Ok(Fine(format!("{}, with every flag that sleds need", toolchain.release)))
 }
 
+/// A lack is only a note, since a kernel in C needs none.
 fn source(toolchain: &Toolchain) -> Finding {
-    match toolchain.rust_src() {
-        Some(library) => Fine(library.display().to_string()),
-        None => Note("missing; `cargo guprof build` installs it, with micromamba or else rustup".into()),
+    match (toolchain.rust_src(), toolchain.rust_src_cache()) {
+        (Some(library), _) => Fine(library.display().to_string()),
+        (None, Ok(cache)) => Note(format!("missing; `cargo guprof build` will fetch it into {}", cache.display())),
+        (None, Err(lack)) => Note(lack.to_string()),
     }
 }
 
