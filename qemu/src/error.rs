@@ -29,6 +29,17 @@ pub enum Error {
     /// QEMU's monitor refused a command, with these words.
     #[error("QEMU's monitor refused: {0}")]
     Refused(String),
+    /// The plugin found itself called from several threads.
+    #[error(
+        "QEMU ran its CPUs on several threads, and the observer needs one; give it `-accel tcg,thread=single` and no \
+         other accelerator"
+    )]
+    SeveralThreads,
+    /// The plugin ran out of numbers.
+    #[error(
+        "QEMU has over 64 CPUs or holds over 4 million blocks of code; lower -smp, or give `-accel tcg,tb-size=512`"
+    )]
+    TooMuchToObserve,
     /// The system refused what the text describes.
     #[error("cannot {0}: {1}")]
     Io(String, io::Error),

@@ -9,10 +9,12 @@ mod files;
 mod host;
 mod janitor;
 mod machine;
+pub mod observer;
 mod qmp;
 mod registers;
 mod runtime;
 pub mod stream;
+pub mod tap;
 mod vm;
 
 pub use error::Error;

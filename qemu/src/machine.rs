@@ -144,7 +144,7 @@ fn socket(name: &str, path: &Path, log: Option<&Path>) -> OsString {
 }
 
 /// In an option's value, QEMU reads two commas as one.
-fn escaped(path: &Path) -> OsString {
+pub(crate) fn escaped(path: &Path) -> OsString {
     let parts: Vec<_> = path.as_os_str().as_bytes().split(|&byte| byte == b',').collect();
     OsString::from_vec(parts.join(&b",,"[..]))
 }

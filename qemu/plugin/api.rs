@@ -1,0 +1,191 @@
+//! The few functions of QEMU that the plugin calls, in each version of their interface.
+//!
+//! | Version | From QEMU | What changed for us |
+//! |---|---|---|
+//! | 1 | 6.0 | |
+//! | 2 | 9.0 | An inline add goes to a scoreboard, with a place for each CPU. Registers can be read |
+//! | 3 | 9.1 | An instruction's bytes are copied out |
+//! | 7 | 11.1 | Callbacks lose the plugin's id. No older plugin is loaded |
+
+use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
+use std::sync::atomic::{AtomicI32, Ordering};
+
+/// Something of QEMU's that the plugin only hands back.
+pub type Handle = *mut c_void;
+pub type BlockCallback = extern "C" fn(cpu: c_uint, data: u64);
+pub type AccessCallback = extern "C" fn(cpu: c_uint, access: u32, address: u64, data: u64);
+
+pub const NO_REGISTERS: c_int = 0;
+pub const READS_REGISTERS: c_int = 1;
+pub const LOADS_AND_STORES: c_int = 3;
+const INTERRUPTS_AND_EXCEPTIONS: c_int = 3;
+const ADD: c_int = 0;
+
+/// QEMU's description of itself.
+#[repr(C)]
+pub struct Info {
+    pub target: *const c_char,
+    _oldest_version: c_int,
+    pub version: c_int,
+    _is_system: bool,
+    pub cpus: c_int,
+}
+
+/// One word of each CPU's place on a scoreboard.
+#[repr(C)]
+struct Score {
+    board: Handle,
+    offset: usize,
+}
+
+#[repr(C)]
+struct Whereabouts {
+    file: *const c_char,
+    rest: [usize; 3],
+}
+
+// Every version has these. A callback of ours ignores the arguments that differ, and version 7 takes one more.
+unsafe extern "C" {
+    fn dlsym(library: Handle, name: *const c_char) -> Handle;
+    fn dladdr(address: Handle, found: *mut Whereabouts) -> c_int;
+    pub fn qemu_plugin_register_vcpu_tb_trans_cb(id: u64, callback: extern "C" fn(Handle, Handle), data: usize);
+    pub fn qemu_plugin_register_vcpu_init_cb(id: u64, callback: extern "C" fn(), data: usize);
+    pub fn qemu_plugin_register_flush_cb(id: u64, callback: extern "C" fn(), data: usize);
+    pub fn qemu_plugin_register_atexit_cb(id: u64, callback: extern "C" fn(), data: usize);
+    pub fn qemu_plugin_register_vcpu_tb_exec_cb(block: Handle, callback: BlockCallback, flags: c_int, data: u64);
+    pub fn qemu_plugin_register_vcpu_mem_cb(at: Handle, callback: AccessCallback, flags: c_int, of: c_int, data: u64);
+    pub fn qemu_plugin_tb_vaddr(block: Handle) -> u64;
+    pub fn qemu_plugin_tb_n_insns(block: Handle) -> usize;
+    pub fn qemu_plugin_tb_get_insn(block: Handle, index: usize) -> Handle;
+    fn qemu_plugin_insn_size(instruction: Handle) -> usize;
+    fn qemu_plugin_insn_data(instruction: Handle, copy: *mut u8, room: usize) -> usize;
+    pub safe fn qemu_plugin_mem_is_store(access: u32) -> bool;
+}
+
+/// Looks up a symbol that only some QEMUs have.
+///
+/// # Safety
+/// `T` must be the type of a pointer to it.
+pub unsafe fn symbol<T: Copy>(name: &CStr) -> Option<T> {
+    // SAFETY: a null library means the whole process, and the caller vouches for the type.
+    unsafe {
+        let found = dlsym(std::ptr::null_mut(), name.as_ptr());
+        (!found.is_null()).then(|| std::mem::transmute_copy(&found))
+    }
+}
+
+/// QEMU reads this as soon as it has loaded us, and goes on only if it lies within the versions that it serves.
+#[unsafe(export_name = "qemu_plugin_version")]
+static VERSION: AtomicI32 = AtomicI32::new(1);
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static CONSTRUCTOR: extern "C" fn() = choose_version;
+
+extern "C" fn choose_version() {
+    // SAFETY: any symbol's address is a `Handle`.
+    let find = |name| unsafe { symbol::<Handle>(name) };
+    let version = match (find(c"qemu_plugin_scoreboard_new"), find(c"qemu_plugin_set_pc")) {
+        (None, _) => 1,
+        // Versions 6 and 7 export the same names, so only the release tells them apart.
+        (_, Some(function)) if !is_release_11_0(function) => 7,
+        _ => 2,
+    };
+    VERSION.store(version, Ordering::Relaxed);
+}
+
+fn is_release_11_0(function: Handle) -> bool {
+    let mut found = Whereabouts { file: c"".as_ptr(), rest: [0; 3] };
+    // SAFETY: `dladdr` fills the struct with a string that lives on, or leaves ours.
+    let file = unsafe {
+        dladdr(function, &mut found);
+        CStr::from_ptr(found.file).to_string_lossy()
+    };
+    // A program that was found on PATH has only its bare name there.
+    let program = std::fs::read(if file.contains('/') { &file } else { "/proc/self/exe" }).unwrap_or_default();
+    let banner = b"QEMU emulator version 11.0.";
+    program.windows(banner.len()).any(|text| text[0] == banner[0] && text == banner)
+}
+
+/// Where the counter of [`crate::stream::Plan`] lives, and how translated code adds to it.
+#[derive(Clone, Copy)]
+enum Counter {
+    Shared(*mut u64, unsafe extern "C" fn(Handle, c_int, *mut u64, u64)),
+    PerCpu(Handle, unsafe extern "C" fn(Handle, c_int, Score, u64), unsafe extern "C" fn(Handle, c_uint) -> *mut u64),
+}
+
+/// What differs between the versions.
+pub struct Api {
+    pub version: c_int,
+    counter: Counter,
+}
+
+impl Api {
+    pub fn find(version: c_int) -> Option<Self> {
+        // SAFETY: these are the functions' types in each version that has them.
+        let counter = unsafe {
+            if version == 1 {
+                Counter::Shared(Box::leak(Box::new(0)), symbol(c"qemu_plugin_register_vcpu_insn_exec_inline")?)
+            } else {
+                let new: unsafe extern "C" fn(usize) -> Handle = symbol(c"qemu_plugin_scoreboard_new")?;
+                let add = symbol(c"qemu_plugin_register_vcpu_insn_exec_inline_per_vcpu")?;
+                Counter::PerCpu(new(size_of::<u64>()), add, symbol(c"qemu_plugin_scoreboard_find")?)
+            }
+        };
+        Some(Self { version, counter })
+    }
+
+    /// The counter of a CPU that exists. It may move when QEMU makes another CPU.
+    pub fn counter(&self, cpu: c_uint) -> *mut u64 {
+        match self.counter {
+            Counter::Shared(counter, _) => counter,
+            // SAFETY: the scoreboard is never freed, and QEMU checks the number.
+            Counter::PerCpu(board, _, find) => unsafe { find(board, cpu) },
+        }
+    }
+
+    /// Has the counter lowered before an instruction runs.
+    ///
+    /// # Safety
+    /// QEMU must be translating the instruction.
+    pub unsafe fn subtract(&self, instruction: Handle, amount: u64) {
+        // SAFETY: the caller promises it, and the counter is never freed.
+        unsafe {
+            match self.counter {
+                Counter::Shared(counter, add) => add(instruction, ADD, counter, amount.wrapping_neg()),
+                Counter::PerCpu(board, add, _) => {
+                    add(instruction, ADD, Score { board, offset: 0 }, amount.wrapping_neg());
+                }
+            }
+        }
+    }
+
+    /// An instruction's bytes.
+    ///
+    /// # Safety
+    /// QEMU must be translating the instruction.
+    pub unsafe fn bytes<'a>(&self, instruction: Handle, room: &'a mut [u8]) -> &'a [u8] {
+        // SAFETY: the caller promises it. Before version 3 the function takes one argument, and returns an address.
+        unsafe {
+            let length = qemu_plugin_insn_size(instruction).min(room.len());
+            let result = qemu_plugin_insn_data(instruction, room.as_mut_ptr(), length);
+            if self.version < 3 && length > 0 {
+                room.as_mut_ptr().copy_from(std::ptr::with_exposed_provenance(result), length);
+            }
+            &room[..length]
+        }
+    }
+
+    /// Has `callback` called at each trap, by a QEMU that can. Its CPU is the first argument from version 7 on.
+    pub fn announce_traps(&self, id: u64, callback: extern "C" fn(c_uint)) {
+        type Register = unsafe extern "C" fn(u64, c_int, extern "C" fn(c_uint), usize);
+        // SAFETY: that is its type in version 7.
+        unsafe {
+            if let Some(register) = symbol::<Register>(c"qemu_plugin_register_vcpu_discon_cb")
+                && self.version >= 7
+            {
+                register(id, INTERRUPTS_AND_EXCEPTIONS, callback, 0);
+            }
+        }
+    }
+}

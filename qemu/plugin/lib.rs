@@ -1,0 +1,65 @@
+//! The plugin that QEMU loads. It writes what the guest runs to a ring in shared memory, and leaves all thinking to
+//! the observer in another process.
+//!
+//! The build script compiles it with plain rustc, so it uses no crate. Its callbacks share one [`tap::Tap`] with no lock,
+//! which holds because QEMU runs all CPUs on one thread; [`tap::claim_thread`] ends a QEMU that does not.
+
+#![warn(clippy::undocumented_unsafe_blocks)]
+
+mod api;
+mod clock;
+#[path = "../src/tap/link.rs"]
+mod link;
+mod mask;
+mod ring;
+#[allow(dead_code, unused_imports, reason = "the observer uses the rest")]
+#[path = "../src/stream/mod.rs"]
+mod stream;
+mod tap;
+mod translate;
+
+use api::{Api, Info};
+use std::ffi::{CStr, c_int};
+use std::io::{self, Read, Write};
+use std::os::unix::net::UnixStream;
+use stream::Isa;
+
+/// QEMU calls this once, before it makes any CPU.
+///
+/// # Safety
+/// `info` must be QEMU's description of itself.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn qemu_plugin_install(id: u64, info: *const Info) -> c_int {
+    let Some(socket) = std::env::var_os(link::SOCKET_VARIABLE) else { return 0 };
+    // SAFETY: the caller promises it, and QEMU's target has a name.
+    let (info, target) = unsafe { (&*info, CStr::from_ptr((*info).target).to_string_lossy()) };
+    // Where the observer has gone, the guest still runs.
+    if let Err(error) = UnixStream::connect(socket).and_then(|host| install(id, info, &target, host)) {
+        _ = writeln!(io::stderr(), "guprof: this QEMU runs unobserved: {error}");
+    }
+    0
+}
+
+fn install(id: u64, info: &Info, target: &str, mut host: UnixStream) -> io::Result<()> {
+    let clock = clock::Clock::find();
+    let hello = format!("{} {target} {} {} {}\n", link::HELLO, info.version, info.cpus, clock.is_the_guests());
+    host.write_all(hello.as_bytes())?;
+    let (mut answer, mut byte) = (Vec::new(), [0]);
+    while host.read_exact(&mut byte).map(|()| byte != *b"\n")? {
+        answer.extend(byte);
+    }
+    let ring = match str::from_utf8(&answer).map_err(io::Error::other)? {
+        link::PASS => return Ok(()),
+        link::STOP => std::process::exit(1),
+        path => ring::Ring::map(path, host)?,
+    };
+    let isa = match target {
+        "aarch64" => Isa::Aarch64,
+        "riscv32" => Isa::Riscv32,
+        "riscv64" => Isa::Riscv64,
+        _ => Isa::X86,
+    };
+    let api = Api::find(info.version).ok_or_else(|| io::Error::other("QEMU lacks a function of its own interface"))?;
+    tap::install(id, api, isa, ring, clock);
+    Ok(())
+}

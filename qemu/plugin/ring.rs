@@ -1,0 +1,116 @@
+//! The writing end of the ring that [`crate::link`] describes.
+
+use crate::link::{BATCH, CHUNK_WORDS, CHUNKS, FILLED, FREED, QUIT};
+use std::ffi::{c_int, c_void};
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::net::UnixStream;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::mpsc::{Receiver, Sender, channel};
+use std::time::Duration;
+
+const READ_AND_WRITE: c_int = 3;
+const SHARED: c_int = 1;
+const SIGKILL: c_int = 9;
+const SIGTERM: c_int = 15;
+/// How long QEMU has to end in good order.
+const GRACE: Duration = Duration::from_secs(10);
+
+unsafe extern "C" {
+    fn mmap(at: usize, bytes: usize, protection: c_int, flags: c_int, file: c_int, offset: isize) -> *mut c_void;
+    safe fn kill(process: u32, signal: c_int) -> c_int;
+    safe fn _exit(status: c_int) -> !;
+}
+
+type Chunk = [AtomicU64; CHUNK_WORDS];
+
+pub struct Ring {
+    /// The one being filled. It always has room for another word.
+    chunk: &'static Chunk,
+    chunks: &'static [Chunk; CHUNKS],
+    filled: usize,
+    free: usize,
+    freed: Receiver<()>,
+    host: UnixStream,
+}
+
+impl Ring {
+    pub fn map(path: &str, host: UnixStream) -> io::Result<Self> {
+        let file = File::options().read(true).write(true).open(path)?;
+        // Now both ends have it open, and however they end, it is gone.
+        fs::remove_file(path)?;
+        // SAFETY: a fresh mapping of a file that the host has given this size. It is never unmapped.
+        let chunks: &[Chunk; CHUNKS] = unsafe {
+            let start = mmap(0, size_of::<[Chunk; CHUNKS]>(), READ_AND_WRITE, SHARED, file.as_raw_fd(), 0);
+            if start.addr() == usize::MAX {
+                return Err(io::Error::last_os_error());
+            }
+            &*start.cast()
+        };
+        chunks[0][0].store(1, Ordering::Release);
+        let (sender, freed) = channel();
+        let orders = host.try_clone()?;
+        std::thread::Builder::new().name("guprof".into()).spawn(move || obey(orders, &sender))?;
+        Ok(Self { chunk: &chunks[0], chunks, filled: 0, free: CHUNKS - 1, freed, host })
+    }
+
+    #[inline(always)]
+    pub fn push(&mut self, word: u64) {
+        let chunk = self.chunk;
+        let used = chunk[0].load(Ordering::Relaxed) as usize;
+        chunk[used % CHUNK_WORDS].store(word, Ordering::Relaxed);
+        chunk[0].store(used as u64 + 1, Ordering::Release);
+        if used == CHUNK_WORDS - 1 {
+            self.advance();
+        }
+    }
+
+    /// Adds words that must stay together.
+    pub fn push_record(&mut self, words: &[u64]) {
+        if self.chunk[0].load(Ordering::Relaxed) as usize + words.len() >= CHUNK_WORDS {
+            self.advance();
+        }
+        let used = self.chunk[0].load(Ordering::Relaxed) as usize;
+        self.chunk[used..].iter().zip(words).for_each(|(place, &word)| place.store(word, Ordering::Relaxed));
+        self.chunk[0].store((used + words.len()) as u64, Ordering::Release);
+    }
+
+    /// Waits for the next chunk to be free. Once the host has gone, every chunk is.
+    #[cold]
+    #[inline(never)]
+    fn advance(&mut self) {
+        if self.free == 0 {
+            _ = self.freed.recv();
+            self.free = BATCH;
+        }
+        (self.free, self.filled) = (self.free - 1, self.filled + 1);
+        self.chunk = &self.chunks[self.filled % CHUNKS];
+        self.chunk[0].store(1, Ordering::Release);
+        _ = self.host.write_all(&[FILLED]);
+    }
+
+    /// Tells the host why the stream cannot go on, and ends QEMU.
+    pub fn abort(&self, reason: u8) -> ! {
+        _ = (&self.host).write_all(&[reason]);
+        _exit(1)
+    }
+}
+
+/// It has a thread of its own, since a halted guest runs no callback.
+fn obey(mut host: UnixStream, freed: &Sender<()>) {
+    let mut order = [0];
+    while host.read_exact(&mut order).is_ok() {
+        match order[0] {
+            FREED => _ = freed.send(()),
+            QUIT => {
+                kill(std::process::id(), SIGTERM);
+                std::thread::spawn(|| {
+                    std::thread::sleep(GRACE);
+                    kill(std::process::id(), SIGKILL)
+                });
+            }
+            _ => {}
+        }
+    }
+}
