@@ -1,7 +1,7 @@
 //! `examples/c`, with gcc's nops and clang's sleds.
 
 use crate::reading::{FIB_20_CALLS, paths_to};
-use crate::support::{Report, Scratch, Truth, fail, root, succeed, text};
+use crate::support::{Report, Scratch, Truth, c_library, fail, succeed, text};
 use crate::{copy_example, kept, replacing, traces_of_guprof, unchanged, warnings};
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -10,10 +10,7 @@ use std::sync::LazyLock;
 const CLANG: [&str; 2] = ["CC=clang-14", "LD=ld.lld-14"];
 
 static LIBRARY: LazyLock<PathBuf> = LazyLock::new(|| {
-    let mut script = Command::new(root().join("capi/build.sh"));
-    succeed(
-        script.env("CARGO_TARGET_DIR", kept("capi-build")).arg(env!("CARGO_BIN_EXE_cargo-guprof")).arg(kept("capi")),
-    );
+    c_library(&kept("capi"));
     kept("capi")
 });
 

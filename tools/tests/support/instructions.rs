@@ -125,7 +125,7 @@ fn is_own_symbol(name: &str) -> bool {
 }
 
 /// Passes on the address of each instruction in a log. QEMU says so when it did not run the last one after all.
-fn executed(log: impl BufRead, mut each: impl FnMut(u64)) {
+pub fn executed(log: impl BufRead, mut each: impl FnMut(u64)) {
     let mut last = None;
     for line in log.lines().map(Result::unwrap) {
         if line.starts_with("Trace") {

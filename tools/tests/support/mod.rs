@@ -7,7 +7,7 @@ mod instructions;
 mod report;
 
 pub use booted::Booted;
-pub use instructions::Truth;
+pub use instructions::{Truth, executed};
 pub use report::{Report, Row};
 
 use std::path::{Path, PathBuf};
@@ -45,6 +45,13 @@ pub fn kernel(level: Level) -> &'static Path {
         let name = format!("{level:?}").to_lowercase();
         build(tool("cargo-guprof").current_dir(root()).args(["build", "--profiling", &name]))
     })
+}
+
+/// Leaves the library for C kernels in `folder`, as `make capi` does.
+pub fn c_library(folder: &Path) {
+    let mut script = Command::new(root().join("capi/build.sh"));
+    script.env("CARGO_TARGET_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("capi-build"));
+    succeed(script.arg(env!("CARGO_BIN_EXE_cargo-guprof")).arg(folder));
 }
 
 /// Runs a `cargo guprof build`, and returns the path that it printed last.
