@@ -197,7 +197,8 @@ impl Observer {
         self.blocks.text.function_from(address).ok_or(control::Error::UnknownFunction(address))
     }
 
-    fn check(&self, options: Options) -> Result<(), control::Error> {
+    /// Whether [`Self::start`] would accept these options.
+    pub fn check(&self, options: Options) -> Result<(), control::Error> {
         match options {
             Options { rate: Some(_), .. } => Err(control::Error::NoSampler),
             Options { clock: control::Clock::I8254, .. } => Err(control::Error::No8254),

@@ -35,7 +35,7 @@ pub struct Recording {
     pub skip: Vec<String>,
 }
 
-fn threshold(text: &str) -> Result<(String, u64), &'static str> {
+pub(crate) fn threshold(text: &str) -> Result<(String, u64), &'static str> {
     let (function, nanoseconds) = flags::trigger(text).ok_or("give a function and a time, in quotes: 'poll>200us'")?;
     Ok((function.into(), nanoseconds))
 }
@@ -120,7 +120,7 @@ fn whole(mut functions: Vec<&Symbol>) -> Vec<&Symbol> {
 }
 
 impl Names<'_> {
-    fn address_of(&self, name: &str) -> Result<u64> {
+    pub(crate) fn address_of(&self, name: &str) -> Result<u64> {
         let linked = match name.strip_prefix("0x").and_then(|digits| u64::from_str_radix(digits, 16).ok()) {
             Some(address) => address,
             None => match &whole(self.symbols.named(name))[..] {
