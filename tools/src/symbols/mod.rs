@@ -1,6 +1,7 @@
 //! What a kernel's file says about its code: names, addresses, source lines, and which build it is.
 
 mod binary;
+mod code;
 mod demangle;
 mod futures;
 mod identity;

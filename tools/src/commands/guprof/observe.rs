@@ -1,0 +1,101 @@
+//! `guprof observe`: profiles any kernel under QEMU, with no change to it.
+
+use crate::files::store;
+use crate::sources::kgmon::Recording;
+use crate::sources::kgmon::recording::threshold;
+use crate::sources::observe::{Observed, Outcome, Plan};
+use crate::sources::{signals, tell};
+use anyhow::{Result, ensure};
+use clap::{Args, ValueHint};
+use std::ffi::OsString;
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
+use std::time::Duration;
+
+pub const EXAMPLES: &str = "\
+Examples:
+  guprof observe kernel.elf -- make qemu                         From the first instruction until QEMU ends
+  guprof observe kernel.elf --exact --until halt -- make qemu    Counts that repeat
+  guprof observe kernel.elf --halted -- cargo run                Then `kgmon -B` and `kgmon -hp`, from elsewhere
+  guprof observe kernel.elf -- qemu-system-riscv64 -machine virt -bios none -kernel kernel.elf -nographic
+
+Exit status: 0 if a profile was saved, and the command succeeded or was ended by observe; otherwise the command's, or 1.";
+
+#[derive(Args, Debug)]
+pub struct Observe {
+    /// The kernel's ELF file, with its symbols. It is read when QEMU starts
+    #[arg(value_hint = ValueHint::FilePath)]
+    kernel: PathBuf,
+    /// Write the profile to FILE and FILE.guprof
+    #[arg(short, long, value_name = "FILE", default_value = "gmon.out", value_hint = ValueHint::FilePath)]
+    output: PathBuf,
+    /// Have timers count instructions too, so that runs repeat
+    #[arg(long)]
+    exact: bool,
+    /// Start recording at the first call of FUNCTION
+    #[arg(long, value_name = "FUNCTION", conflicts_with = "halted")]
+    from: Option<String>,
+    /// Save and end QEMU at the first call of FUNCTION
+    #[arg(long, value_name = "FUNCTION")]
+    until: Option<String>,
+    /// Save and end QEMU after recording for this long, by the host's clock
+    #[arg(long, value_name = "SECONDS", value_parser = crate::commands::kgmon::seconds)]
+    seconds: Option<Duration>,
+    /// Record nothing until `kgmon -B`
+    #[arg(long, conflicts_with_all = ["trace", "stop_when_full", "freeze_on", "repeat"])]
+    halted: bool,
+    /// Run the command N times, and keep how far the runs differed
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=100))]
+    repeat: Option<u32>,
+    /// Also keep a trace of the latest events
+    #[arg(long)]
+    trace: bool,
+    /// Trace, and keep the first events
+    #[arg(long)]
+    stop_when_full: bool,
+    /// Trace until a call of FUNCTION has taken over TIME, in ns, us, ms or s; an instruction takes 1 ns
+    #[arg(long, value_name = "FUNCTION>TIME", value_parser = threshold)]
+    freeze_on: Option<(String, u64)>,
+    /// QEMU, or anything that starts it by name
+    #[arg(last = true, required = true, value_hint = ValueHint::CommandWithArguments)]
+    command: Vec<OsString>,
+}
+
+impl Observe {
+    /// Exits by itself once the command has run, as the status is then the command's and a signal is a way to end.
+    pub fn run(self) -> Result<()> {
+        let Self { kernel, output, trace, stop_when_full, freeze_on, command, from, until, .. } = self;
+        let recording = Recording { trace, stop_when_full, freeze_on, ..Recording::default() };
+        recording.check(false)?;
+        store::check_writable(&output)?;
+        let is_kernel = output.canonicalize().is_ok_and(|output| kernel.canonicalize().ok() == Some(output));
+        ensure!(!is_kernel && output != kernel, "-o names the kernel; choose another file");
+        let (is_exact, is_halted, limit) = (self.exact, self.halted, self.seconds);
+        let plan = Plan { kernel, command, is_exact, is_halted, from, until, limit, recording };
+
+        signals::put_off()?;
+        let Outcome { observed, status } = plan.repeat(self.repeat.unwrap_or(1))?;
+        let saved = observed.and_then(|observed| save(observed, &plan.kernel, &output));
+        if let Err(error) = &saved {
+            tell(format_args!("{error:#}"));
+            signals::obey();
+        }
+        std::process::exit(status.filter(|status| !status.success()).map_or(i32::from(saved.is_err()), code))
+    }
+}
+
+fn save(Observed { profile, doubt }: Observed, kernel: &Path, output: &Path) -> Result<()> {
+    let path = if doubt.is_some() { output.with_added_extension("doubtful") } else { output.into() };
+    let dump = profile.encode();
+    drop(profile);
+    store::save(&path, &dump, 0)?;
+    let (kernel, path) = (kernel.display(), path.display());
+    tell(format_args!("saved {path}; read it with `gprof4 {kernel} {path}`"));
+    doubt.map_or(Ok(()), Err)
+}
+
+/// As a shell gives it.
+fn code(status: ExitStatus) -> i32 {
+    status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1)
+}
