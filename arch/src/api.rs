@@ -1,7 +1,8 @@
 //! The functions that a kernel calls. In a build without profiling they do nothing.
 
-use crate::{Config, Error, Options, State, engine};
-use guprof::control::Profiler;
+use crate::{Config, Error, Options, State, engine, failure};
+use core::ops::Range;
+use guprof::control::{Profiler, while_paused};
 
 /// Whether this build has a profiler. When it is false, a kernel need not set memory aside.
 pub const ENABLED: bool = cfg!(profiling);
@@ -13,11 +14,23 @@ pub const ENABLED: bool = cfg!(profiling);
 ///
 /// # Safety
 ///
-/// The caller runs in ring 0, and no other CPU runs the kernel's code yet. The kernel's text is readable. From here
-/// on the profiler may rewrite the sleds in it and the jumps that lead to them, and owns channel 2 of the 8254.
+/// The other functions and the macros are safe because the caller promises this, for as long as the kernel runs:
+///
+/// - The caller runs in ring 0, and no other CPU runs the kernel's code yet. Any that does later is attached with
+///   [`attach_cpu`]. Code with sleds runs in ring 0 only.
+/// - The profiler may rewrite the sleds in the text, and the jumps that lead to them. The text and the tables of sleds
+///   stay mapped where they are, but for what [`forget_text`] is given.
+/// - No code with sleds uses a red zone. Each stack has 1 KiB to spare for a hook, and 1.5 KiB for a call of this crate.
+/// - Channel 2 of the 8254 is the profiler's during this call, unless [`Config::tsc_hz`] was given, and from the
+///   moment that a recording asks for it as its clock until that halts.
+/// - With [`Config::cpus`], the 8 bytes at `gs:[gs_offset]` are the profiler's alone, and each CPU's own. They are
+///   writable wherever a sled or this crate runs, and zero before the first does. That holds on this CPU already.
+/// - A handler that may change threads, as a pre-empting timer's does, announces itself with
+///   [`interrupt_enter!`](crate::interrupt_enter) or [`interrupt_handlers!`](crate::interrupt_handlers), and returns
+///   through the frame that it announced.
 pub unsafe fn init(config: Config) -> Result<(), Error> {
     // SAFETY: the caller's promise is passed on.
-    unsafe { engine::init(config) }
+    failure::note(unsafe { engine::init(config) })
 }
 
 /// Makes the calling CPU number `index` of those that [`Config::cpus`] prepared for. It joins a running recording.
@@ -29,6 +42,25 @@ pub unsafe fn init(config: Config) -> Result<(), Error> {
 pub unsafe fn attach_cpu(index: usize) {
     // SAFETY: the caller's promise is passed on.
     unsafe { engine::attach_cpu(index) }
+}
+
+/// Takes the calling CPU out before it goes offline, so that no start or halt waits for it. Its data stays, and it
+/// may be attached again.
+///
+/// # Safety
+///
+/// Between this call and this CPU's last compiled instruction, nobody starts or halts the profiler.
+pub unsafe fn detach_cpu() {
+    // SAFETY: the caller's promise is passed on.
+    unsafe { engine::detach_cpu() }
+}
+
+/// Gives up whole functions that will never run again, such as start-up code, before their memory is freed or
+/// unmapped. The profiler does not read or write there afterwards, and what they recorded stays.
+///
+/// It fails with [`Error::Busy`] while another CPU starts or halts the profiler. Up to 16 separate ranges are kept.
+pub fn forget_text(addresses: Range<usize>) -> Result<(), Error> {
+    engine::forget_text(addresses.start as u64..addresses.end as u64)
 }
 
 /// Waits while another CPU starts or halts the profiler. The handler of [`Config::cpus`]' `kick` calls this,
@@ -53,7 +85,7 @@ pub fn sample(rip: u64, cs: u64) {
 /// # Ok::<(), guprof_x86::Error>(())
 /// ```
 pub fn start(options: Options) -> Result<(), Error> {
-    engine::control()?.start(options)
+    failure::note(engine::control().and_then(|mut profiler| profiler.start(options)))
 }
 
 /// Stops recording on every CPU, and keeps the data.
@@ -63,11 +95,7 @@ pub fn halt() -> Result<(), Error> {
 
 /// Clears the data. A running recording goes on.
 pub fn reset() -> Result<(), Error> {
-    let mut profiler = engine::control()?;
-    let running = profiler.running();
-    profiler.halt()?;
-    profiler.reset()?;
-    running.map_or(Ok(()), |options| profiler.start(options))
+    while_paused(&mut engine::control()?, Profiler::reset)
 }
 
 /// Whether the profiler records, and how.

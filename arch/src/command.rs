@@ -1,7 +1,13 @@
 //! Getting the profile out: the `kgmon` command, and dumps from code.
 
-use crate::{Console, ENABLED, Error, engine};
-use guprof::kgmon;
+use crate::{Console, ENABLED, Error, engine, failure};
+use guprof::control::{Profiler, while_paused};
+use guprof::kgmon::{self, Buffers, Line};
+use spin::mutex::SpinMutex;
+
+// These would not fit the stack that guprof may use.
+static BUFFERS: SpinMutex<Buffers> = SpinMutex::new(Buffers::EMPTY);
+static SERVED_LINE: SpinMutex<Line> = SpinMutex::new(Line::EMPTY);
 
 /// Runs the `kgmon` command with `arguments`, the rest of its line, and returns its exit status: 0, 20 in a build
 /// without profiling, or 1 after any other failure, which it has printed.
@@ -19,13 +25,14 @@ use guprof::kgmon;
 /// }
 /// ```
 pub fn kgmon(arguments: &str, console: &mut dyn Console) -> u8 {
-    if !ENABLED {
-        return kgmon::refuse(arguments, console);
-    }
-    match engine::control() {
-        Ok(mut profiler) => kgmon::command(arguments, console, Ok(&mut profiler)),
-        Err(error) => kgmon::command(arguments, console, Err(error)),
-    }
+    let error = match engine::control() {
+        Ok(mut profiler) => match BUFFERS.try_lock() {
+            Some(mut buffers) => return kgmon::command(arguments, console, &mut profiler, &mut buffers),
+            None => Error::Busy,
+        },
+        Err(error) => error,
+    };
+    kgmon::refuse(arguments, console, error)
 }
 
 /// Serves the host's `kgmon` in a kernel that has no shell. Call it from the main or idle loop, at least once a
@@ -43,12 +50,20 @@ pub fn kgmon(arguments: &str, console: &mut dyn Console) -> u8 {
 /// }
 /// ```
 pub fn serve(console: &mut dyn Console) {
-    kgmon::poll(console, kgmon);
+    let Some(first) = console.read() else { return };
+    if !ENABLED {
+        return kgmon::serve_line_on_stack(first, console, kgmon);
+    }
+    match SERVED_LINE.try_lock() {
+        Some(mut line) => kgmon::serve_line(first, console, &mut line, kgmon),
+        None => kgmon::serve_line_on_stack(first, console, |words, console| kgmon::refuse(words, console, Error::Busy)),
+    }
 }
 
 /// Prints the dump, for `kgmon -p -M LOG` to take out of the saved output. It never reads from `console`.
 ///
-/// A running recording is paused meanwhile, and the data stays.
+/// A running recording is paused meanwhile, and the data stays. If [`crate::init`] or the last [`crate::start`]
+/// failed, a line comes first by which the host says why.
 ///
 /// ```no_run
 /// # fn boot() {}
@@ -60,15 +75,20 @@ pub fn serve(console: &mut dyn Console) {
 /// # }
 /// ```
 pub fn dump(console: &mut dyn Console) -> Result<(), Error> {
-    kgmon::dump(console, &mut engine::control()?)
+    failure::print(console);
+    while_paused(&mut engine::control()?, |profiler| kgmon::print_dump(console, &|out| profiler.dump(out)))
 }
 
-/// Halts the profiler by force and prints the dump. For panic handlers: it waits for no lock.
+/// Halts the profiler by force and prints the dump. For panic handlers: it does not wait for whoever controls the
+/// profiler, and for other CPUs only a few seconds.
 ///
 /// It prints nothing in a build without profiling, or before `init`.
 pub fn rescue(console: &mut dyn Console) {
-    if let Ok(profiler) = engine::seize() {
+    if let Some(profiler) = engine::seize() {
         // The kernel is dying, and a dump that stops short shows as such in the log.
-        let _ = kgmon::print_dump(console, &profiler);
+        let _ = kgmon::print_dump(console, &|out| {
+            profiler.dump(out);
+            Ok(())
+        });
     }
 }

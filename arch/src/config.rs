@@ -13,6 +13,7 @@ pub struct Config {
     pub(crate) memory: &'static mut [u64],
     pub(crate) ring: &'static mut [u64],
     pub(crate) build_id: Option<&'static [u8]>,
+    pub(crate) tsc_hz: Option<u64>,
     pub(crate) sampler: Option<fn(u32)>,
     pub(crate) on_start: Option<fn()>,
     pub(crate) cpus: Option<Cpus>,
@@ -31,7 +32,7 @@ impl Config {
     ///
     /// For each CPU, 64 KiB plus half the size of the kernel's text is enough. More holds more call paths.
     pub fn new(memory: &'static mut [u64]) -> Self {
-        Self { memory, ring: &mut [], build_id: None, sampler: None, on_start: None, cpus: None }
+        Self { memory, ring: &mut [], build_id: None, tsc_hz: None, sampler: None, on_start: None, cpus: None }
     }
 
     /// Takes memory for `kgmon --trace`, at 16 bytes an event. Each CPU uses the largest power of two in its share.
@@ -42,6 +43,11 @@ impl Config {
     /// Names the build by the descriptor of its GNU build-id note. Without this, a checksum of the text names it.
     pub fn build_id(self, id: &'static [u8]) -> Self {
         Self { build_id: Some(id), ..self }
+    }
+
+    /// States the TSC's rate. [`crate::init`] then does not measure it, and leaves the 8254 alone. Zero states nothing.
+    pub fn tsc_hz(self, hz: u64) -> Self {
+        Self { tsc_hz: (hz != 0).then_some(hz), ..self }
     }
 
     /// Allows `kgmon -b`. `set_rate` is called with a rate in Hz, and must make every CPU call [`crate::sample`]
@@ -58,9 +64,8 @@ impl Config {
 
     /// Prepares for `count` CPUs, each of which then calls [`crate::attach_cpu`].
     ///
-    /// The kernel lends the 8 bytes at `gs:[gs_offset]`. On every CPU they must be readable, and zero, before any
-    /// compiled code runs there. `kick` must interrupt all other CPUs, with a handler that calls
-    /// [`crate::rendezvous`].
+    /// The kernel lends the 8 bytes at `gs:[gs_offset]`, as [`crate::init`]'s contract says. `kick` must interrupt all
+    /// other CPUs, with a handler that calls [`crate::rendezvous`].
     pub fn cpus(self, count: usize, gs_offset: i32, kick: fn()) -> Self {
         Self { cpus: Some(Cpus { count, gs_offset, kick }), ..self }
     }

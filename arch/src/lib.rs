@@ -19,15 +19,16 @@
 //! # Ok::<(), guprof_x86::Error>(())
 //! ```
 //!
-//! Each step after the first is optional. A report says which were needed and missing.
+//! Steps 1 and 2 are enough for a kernel with one CPU, one stack and no interrupts. Any other needs the steps for what it
+//! has.
 //!
 //! | Step | Use |
 //! |---|---|
-//! | 1. Memory | [`init`], [`Config`], [`memory!`] |
+//! | 1. Memory | [`init`], [`Config`], [`memory!`]; [`forget_text`] |
 //! | 2. Control | [`start`], [`halt`], [`dump`] and [`rescue`] from code; [`serve`] or [`kgmon`] for the host's `kgmon` |
 //! | 3. Interrupts | [`interrupt_handlers!`], or [`interrupt_enter!`] and [`interrupt_leave!`]; [`idle!`] |
 //! | 4. Threads | [`Thread`], [`switch!`] |
-//! | 5. More CPUs | [`Config::cpus`], [`attach_cpu`], [`rendezvous`] |
+//! | 5. More CPUs | [`Config::cpus`], [`attach_cpu`], [`detach_cpu`], [`rendezvous`] |
 //! | Regions and assembly | [`mark!`]; [`asm_entry!`], [`asm_return!`], [`asm_jump!`] |
 
 #![no_std]
@@ -37,19 +38,26 @@ mod api;
 mod code;
 mod command;
 mod config;
+#[cfg(any(profiling, test))]
+mod cpuid;
 #[cfg(profiling)]
 mod engine;
+mod failure;
 mod macros;
 #[cfg(not(profiling))]
 mod off;
 mod port;
+mod serial;
 mod stub;
 
 #[cfg(not(profiling))]
 use off as engine;
 
-pub use api::*;
-pub use command::*;
+pub use api::{
+    ENABLED, Thread, attach_cpu, detach_cpu, forget_text, freeze_trace, halt, init, rendezvous, reset, sample, start,
+    state,
+};
+pub use command::{dump, kgmon, rescue, serve};
 pub use config::Config;
 pub use guprof::{Clock, Console, Error, Options, State, TraceMode, Trigger};
-pub use port::Serial;
+pub use serial::Serial;

@@ -18,6 +18,12 @@ pub(crate) unsafe fn init(_: Config) -> Result<(), Error> {
 
 pub(crate) unsafe fn attach_cpu(_: usize) {}
 
+pub(crate) unsafe fn detach_cpu() {}
+
+pub(crate) fn forget_text(_: Range<u64>) -> Result<(), Error> {
+    Ok(())
+}
+
 pub(crate) fn rendezvous() {}
 
 pub(crate) fn sample(_rip: u64, _cs: u64) {}
@@ -28,14 +34,18 @@ pub(crate) fn state() -> State {
     State::Off
 }
 
-/// Takes the profiler for this caller alone.
 pub(crate) fn control() -> Result<Control, Error> {
     Err(Error::NotConfigured)
 }
 
-/// Takes the profiler from whoever has it and halts it, without waiting long for other CPUs. For panics.
-pub(crate) fn seize() -> Result<Control, Error> {
-    Err(Error::NotConfigured)
+pub(crate) fn seize() -> Option<Seized> {
+    None
+}
+
+pub(crate) enum Seized {}
+
+impl Seized {
+    pub(crate) fn dump(&self, _: &mut dyn FnMut(&[u8])) {}
 }
 
 /// Has no values, so the code that would use one is never emitted.

@@ -85,9 +85,17 @@ struct guprof_thread {
 
 #define GUPROF_ENABLED 1
 
-/* Step 1. Call it once, in ring 0, before other CPUs run. The caller becomes CPU 0. From here on the profiler owns
- * the memory in `config` and channel 2 of the 8254, and may rewrite the sleds in the text. */
+/* Step 1. Call it once, in ring 0, before other CPUs run. The caller becomes CPU 0. From here on:
+ * - The profiler owns the memory in `config`, and may rewrite the sleds. The text and the tables of sleds stay mapped,
+ *   but for what guprof_forget_text is given, and code with sleds runs in ring 0 only.
+ * - No such code uses a red zone. Each stack has 1 KiB to spare for a hook, and 1.5 KiB for any function below.
+ * - A handler that may change threads announces itself with guprof_interrupt_enter.
+ * Channel 2 of the 8254 is the profiler's during this call, and whenever a recording has it as its clock. */
 guprof_failure guprof_init(const struct guprof_config *config);
+/* Before guprof_init: states the TSC's rate, so that it is not measured and the 8254 is left alone. */
+void guprof_set_tsc_hz(uint64_t hz);
+/* Gives up whole functions that will never run again, before their memory is freed. Up to 16 ranges are kept. */
+guprof_failure guprof_forget_text(const void *start, size_t bytes);
 
 /* Step 2. Starts recording on every CPU, and adds to the data so far. `options` may be NULL. */
 guprof_failure guprof_start(const struct guprof_options *options);
@@ -118,6 +126,9 @@ void guprof_sample(uint64_t rip, uint64_t cs);
 /* Step 5. Each CPU but the first calls this once, with its own index, when it can take kick's interrupt. Nobody may
  * start or halt the profiler between that CPU's first compiled instruction and this call. */
 void guprof_attach_cpu(uint32_t index);
+/* A CPU calls this before it goes offline, and may be attached again later. Nobody may start or halt the profiler
+ * between this call and that CPU's last compiled instruction. */
+void guprof_detach_cpu(void);
 /* The handler of kick's interrupt calls this, with interrupts off. */
 void guprof_rendezvous(void);
 

@@ -11,6 +11,8 @@
 guprof_failure guprof_start_with(const struct guprof_options *options, uint32_t flags);
 
 #define guprof_init(...) (GUPROF_UNUSED_((__VA_ARGS__)), GUPROF_GIVE_(guprof_failure, 0))
+#define guprof_set_tsc_hz(hz) GUPROF_UNUSED_(hz)
+#define guprof_forget_text(start, bytes) (GUPROF_UNUSED_((uintptr_t)(start)), GUPROF_UNUSED_(bytes), GUPROF_GIVE_(guprof_failure, 0))
 #define guprof_start(...) (GUPROF_UNUSED_((__VA_ARGS__)), GUPROF_REFUSE_)
 #define guprof_start_with(...) (GUPROF_UNUSED_(guprof_start_with(__VA_ARGS__)), GUPROF_REFUSE_)
 #define guprof_halt() GUPROF_REFUSE_
@@ -24,6 +26,7 @@ guprof_failure guprof_start_with(const struct guprof_options *options, uint32_t 
 #define guprof_serial_open(port, base, baud) (GUPROF_UNUSED_(port), GUPROF_UNUSED_((base) + (baud)), GUPROF_REFUSE_)
 #define guprof_sample(rip, cs) GUPROF_UNUSED_((rip) + (cs))
 #define guprof_attach_cpu(index) GUPROF_UNUSED_(index)
+#define guprof_detach_cpu() ((void)0)
 #define guprof_rendezvous() ((void)0)
 
 #define GUPROF_MARK(name) ((void)0)

@@ -2,6 +2,8 @@
 
 use crate::failure::{Failure, report};
 use core::ffi::c_int;
+use core::sync::atomic::AtomicU64;
+use core::sync::atomic::Ordering::Relaxed;
 use guprof_x86::{Clock, Config, Options, State, TraceMode, Trigger};
 
 /// `struct guprof_config`.
@@ -40,6 +42,8 @@ struct COptions {
 /// [`Config`] takes Rust functions, which find the C ones here.
 static CALLBACKS: spin::Once<Callbacks> = spin::Once::new();
 
+static TSC_HZ: AtomicU64 = AtomicU64::new(0);
+
 fn callbacks() -> Callbacks {
     CALLBACKS.get().copied().unwrap_or_default()
 }
@@ -54,11 +58,17 @@ unsafe fn words(start: *mut u8, bytes: usize) -> &'static mut [u64] {
 }
 
 #[unsafe(no_mangle)]
+extern "C" fn guprof_set_tsc_hz(hz: u64) {
+    TSC_HZ.store(hz, Relaxed);
+}
+
+#[unsafe(no_mangle)]
 unsafe extern "C" fn guprof_init(given: &CConfig) -> Failure {
     // SAFETY: the header asks for memory that nothing else uses.
     let mut config = unsafe {
         Config::new(words(given.memory, given.memory_bytes)).trace_ring(words(given.trace_ring, given.trace_ring_bytes))
     };
+    config = config.tsc_hz(TSC_HZ.load(Relaxed));
     if !given.build_id.is_null() {
         // SAFETY: the header asks for bytes that stay.
         config = config.build_id(unsafe { core::slice::from_raw_parts(given.build_id, given.build_id_bytes) });
@@ -135,6 +145,17 @@ extern "C" fn guprof_sample(rip: u64, cs: u64) {
 unsafe extern "C" fn guprof_attach_cpu(index: u32) {
     // SAFETY: the header asks the same of its caller.
     unsafe { guprof_x86::attach_cpu(index as usize) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn guprof_detach_cpu() {
+    // SAFETY: the header asks the same of its caller.
+    unsafe { guprof_x86::detach_cpu() }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn guprof_forget_text(start: usize, bytes: usize) -> Failure {
+    report(guprof_x86::forget_text(start..start.saturating_add(bytes)))
 }
 
 #[unsafe(no_mangle)]

@@ -37,8 +37,9 @@ impl Console for Line {
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let mut profiler = MockProfiler::new(PROFILE.clone());
     let mut line = Line { input: guprof_fuzz::with_frames(input).into_iter(), profiler: profiler.clone() };
+    let mut buffers = kgmon::Buffers::EMPTY;
     while line.input.len() > 0 {
         let arguments: Vec<u8> = line.input.by_ref().take_while(|&byte| byte != b'\n').collect();
-        assert!(kgmon::command(&String::from_utf8_lossy(&arguments), &mut line, Ok(&mut profiler)) <= 1);
+        assert!(kgmon::command(&String::from_utf8_lossy(&arguments), &mut line, &mut profiler, &mut buffers) <= 1);
     }
 });

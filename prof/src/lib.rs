@@ -23,6 +23,8 @@ pub mod record;
 #[doc(hidden)]
 pub mod sleds;
 #[doc(hidden)]
+pub mod sort;
+#[doc(hidden)]
 pub mod wire;
 
 pub use control::{Clock, Console, Error, Options, State, TraceMode, Trigger};

@@ -52,7 +52,7 @@ pub(super) fn calibrate(arena: &Arena, cpu: Cpu, mode: Mode, setup: &mut Setup) 
 
 fn median(mut batch: impl FnMut() -> i64) -> i64 {
     let mut batches: [i64; BATCHES] = core::array::from_fn(|_| batch());
-    batches.sort_unstable();
+    guprof::sort::by_key(&mut batches, |&batch| batch);
     batches[BATCHES / 2]
 }
 

@@ -1,13 +1,13 @@
 //! The two clocks: the TSC, whose rate is measured here, and channel 2 of the 8254.
 
-use core::arch::x86_64::__cpuid;
+use super::cpu;
+use crate::port::{inb, outb};
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
-use guprof::dump::Machine;
+use guprof::control::Rules;
 use guprof::record::layout::Block;
-use x86::io::{inb, outb};
 
-pub(super) const HZ_8254: u64 = 1_193_182;
+const HZ_8254: u64 = Rules::HZ_8254;
 
 const COUNTER: u16 = 0x42;
 const COMMAND: u16 = 0x43;
@@ -24,10 +24,10 @@ pub(super) fn tsc() -> u64 {
     unsafe { core::arch::x86_64::_rdtsc() }
 }
 
-/// The 8254's count, which falls. Only for ring 0, after [`measure_tsc`].
+/// The 8254's count, which falls. Only for ring 0, after [`program`].
 #[inline]
 fn count() -> u16 {
-    // SAFETY: `init`'s caller gave this channel to the profiler.
+    // SAFETY: the kernel leaves this channel alone while the profiler reads it.
     unsafe {
         outb(COMMAND, LATCH);
         u16::from_le_bytes([inb(COUNTER), inb(COUNTER)])
@@ -35,25 +35,52 @@ fn count() -> u16 {
 }
 
 /// The count and the TSC just as the count changes, or `None` if it never does.
+#[inline(never)]
 fn edge() -> Option<(u16, u64)> {
     let first = count();
     (0..20_000).map(|_| count()).find(|&next| next != first).map(|next| (next, tsc()))
 }
 
-/// Starts the 8254 and times the TSC by it, in 25 ms. `None` if there is no 8254.
+/// Makes channel 2 count, and says whether it does.
 ///
 /// # Safety
 ///
-/// The caller runs in ring 0, and nothing else uses channel 2.
-pub(super) unsafe fn measure_tsc() -> Option<u64> {
-    const TRIAL_TICKS: u16 = (HZ_8254 / 200) as u16;
-    // SAFETY: the caller's promise.
+/// Nothing else uses channel 2.
+unsafe fn program() -> bool {
+    if !cpu::is_privileged() {
+        return false;
+    }
+    // SAFETY: the caller's promise, and this is ring 0.
     unsafe {
         outb(SYSTEM_CONTROL, inb(SYSTEM_CONTROL) & 0b1100 | 1);
         outb(COMMAND, FREE_RUNNING);
         outb(COUNTER, 0);
         outb(COUNTER, 0);
     }
+    edge().is_some()
+}
+
+/// Makes the 8254 ready to be the clock. False if there is none.
+///
+/// # Safety
+///
+/// Nothing else uses channel 2, and no recording reads it.
+pub(super) unsafe fn start_8254(tsc_hz: u64) -> bool {
+    TSC_PER_WRAP.store((tsc_hz.saturating_mul(WRAP) / HZ_8254).max(1), Relaxed);
+    // SAFETY: the caller's promise.
+    tsc_hz != 0 && unsafe { program() }
+}
+
+/// Times the TSC by the 8254, in 25 ms. `None` if there is no 8254.
+///
+/// # Safety
+///
+/// Nothing else uses channel 2.
+#[inline(never)]
+pub(super) unsafe fn measure_tsc() -> Option<u64> {
+    const TRIAL_TICKS: u16 = (HZ_8254 / 200) as u16;
+    // SAFETY: the caller's promise.
+    unsafe { program() }.then_some(())?;
     let mut rates = [0; 5];
     for rate in &mut rates {
         let (first, began) = edge()?;
@@ -65,37 +92,8 @@ pub(super) unsafe fn measure_tsc() -> Option<u64> {
         *rate = ended.wrapping_sub(began).saturating_mul(HZ_8254) / u64::from(first.wrapping_sub(last)).max(1);
     }
     // The median outvotes a trial in which the host or the firmware took the CPU away.
-    rates.sort_unstable();
-    let hz = (rates[2] + 500_000) / 1_000_000 * 1_000_000;
-    TSC_PER_WRAP.store((hz.saturating_mul(WRAP) / HZ_8254).max(1), Relaxed);
-    Some(hz)
-}
-
-/// The TSC's rate as the hypervisor or the CPU states it, for machines without an 8254. Zero if neither does.
-pub(super) fn stated_tsc_hz() -> u64 {
-    let (crystal, from_hypervisor) = (__cpuid(0x15), is_virtual() && __cpuid(0x4000_0000).eax >= 0x4000_0010);
-    if from_hypervisor {
-        u64::from(__cpuid(0x4000_0010).eax) * 1000
-    } else if __cpuid(0).eax >= 0x15 && crystal.eax != 0 {
-        u64::from(crystal.ecx) * u64::from(crystal.ebx) / u64::from(crystal.eax)
-    } else {
-        0
-    }
-}
-
-fn is_virtual() -> bool {
-    __cpuid(1).ecx >> 31 == 1
-}
-
-pub(super) fn machine() -> Machine {
-    let vendor = __cpuid(0x4000_0000);
-    if is_virtual() && [vendor.ebx, vendor.ecx, vendor.edx].map(u32::to_le_bytes).as_flattened() == b"TCGTCGTCGTCG" {
-        Machine::Emulator
-    } else if __cpuid(0x8000_0000).eax >= 0x8000_0007 && __cpuid(0x8000_0007).edx & 1 << 8 != 0 {
-        Machine::InvariantTsc
-    } else {
-        Machine::VariantTsc
-    }
+    guprof::sort::by_key(&mut rates, |&rate| rate);
+    Some((rates[2] + 500_000) / 1_000_000 * 1_000_000)
 }
 
 // The 8254 serves one CPU, and only its slow path comes here.

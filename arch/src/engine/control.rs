@@ -1,16 +1,14 @@
-//! Start, halt, reset, filter and dump, for one caller at a time.
+//! Start and halt, for one caller at a time. The rules on what may be started are in [`guprof::control`].
 
 use super::calibrate::calibrate;
-use super::cpu::Masked;
+use super::cpu::{self, Masked};
 use super::patch::patch_sleds;
-use super::rendezvous::{gather, join, release};
-use super::{Kernel, Mode, clock, hooks, kernel, word};
+use super::rendezvous::{gather, join, release, set_offline};
+use super::{Kernel, Mode, clock, forgotten, hooks, kernel, word};
 use core::ops::Range;
 use core::sync::atomic::AtomicU8;
 use core::sync::atomic::Ordering::Relaxed;
-use guprof::control::{Identity, Profiler};
-use guprof::dump::Source;
-use guprof::record::{Costs, Setup};
+use guprof::control::{Identity, Profiler, Rules};
 use guprof::{Clock, Error, Options, State};
 use spin::mutex::{SpinMutex, SpinMutexGuard};
 
@@ -18,15 +16,19 @@ use spin::mutex::{SpinMutex, SpinMutexGuard};
 const PATIENCE_MS: u64 = 20_000;
 const PANIC_PATIENCE_MS: u64 = 2_000;
 
-/// How the data so far was recorded, if there is any.
+/// How the data so far was recorded, if there is any. Its holder controls the profiler, perhaps for minutes.
 static RECORDED: SpinMutex<Option<Options>> = SpinMutex::new(None);
+/// Held while the sleds, the data or `STATE` change. A rescue takes this alone, so it never shares with the holder above.
+static CHANGING: SpinMutex<()> = SpinMutex::new(());
 static STATE: AtomicU8 = AtomicU8::new(State::Off as u8);
 
+#[inline]
 pub(crate) fn state() -> State {
-    [State::Sampling, State::HighResolution]
-        .into_iter()
-        .find(|&state| state as u8 == STATE.load(Relaxed))
-        .unwrap_or(State::Off)
+    match STATE.load(Relaxed) {
+        state if state == State::Sampling as u8 => State::Sampling,
+        state if state == State::HighResolution as u8 => State::HighResolution,
+        _ => State::Off,
+    }
 }
 
 /// The profiler, held by one caller.
@@ -40,17 +42,88 @@ pub(crate) fn control() -> Result<Control, Error> {
     Ok(Control { kernel: kernel().ok_or(Error::NotInitialised)?, recorded: RECORDED.try_lock().ok_or(Error::Busy)? })
 }
 
-/// Takes the profiler from whoever has it and halts it, without waiting long for other CPUs. For panics.
-pub(crate) fn seize() -> Result<Control, Error> {
-    // SAFETY: the holder, if any, is part of a kernel that is dying, and the value is plain data.
-    unsafe { RECORDED.force_unlock() };
-    let mut control = control()?;
-    control.stop(true)?;
-    Ok(control)
+/// The lock comes first, so it is given back before interrupts are on again, and its holder is never pre-empted.
+fn change() -> Result<(SpinMutexGuard<'static, ()>, Masked), Error> {
+    let masked = Masked::begin();
+    Ok((CHANGING.try_lock().ok_or(Error::Busy)?, masked))
 }
 
-pub(super) fn empty_setup(kernel: &Kernel) -> Setup {
-    Setup { source: Source::Tsc, ticks_per_second: kernel.tsc_hz, costs: Costs::default(), trace: None, trigger: None }
+pub(crate) fn forget_text(text: Range<u64>) -> Result<(), Error> {
+    kernel().ok_or(Error::NotInitialised)?;
+    change().and_then(|_held| forgotten::add(text))
+}
+
+/// A profiler that was halted by force. Nobody can start or reset it while this lives.
+pub(crate) struct Seized(&'static Kernel, #[allow(dead_code)] Option<SpinMutexGuard<'static, ()>>);
+
+impl Seized {
+    pub(crate) fn dump(&self, out: &mut dyn FnMut(&[u8])) {
+        self.0.arena.dump(out);
+    }
+}
+
+/// Halts the profiler whoever controls it, and waits for nobody long. For panics.
+#[inline(never)]
+pub(crate) fn seize() -> Option<Seized> {
+    let (kernel, _masked) = (kernel()?, Masked::begin());
+    let (me, began) = (word::this_cpu(), kernel.milliseconds());
+    let mut held = CHANGING.try_lock();
+    if held.is_none() {
+        // Whoever starts or halts must not wait for this CPU, which runs no sled here. If that is this CPU, it is dead.
+        me.into_iter().for_each(word::stop);
+        set_offline(me, true);
+        while held.is_none() && kernel.milliseconds().wrapping_sub(began) < PANIC_PATIENCE_MS {
+            core::hint::spin_loop();
+            held = CHANGING.try_lock();
+        }
+        set_offline(me, false);
+        cpu::cpuid(0);
+    }
+    match held {
+        Some(_) => _ = stop(kernel, true),
+        None => settle(kernel),
+    }
+    Some(Seized(kernel, held))
+}
+
+/// With `force`, a CPU that does not come is cut off, and the sleds stay as they are. The caller holds `CHANGING`.
+fn stop(kernel: &Kernel, force: bool) -> Result<(), Error> {
+    if state() == State::Off {
+        return Ok(());
+    }
+    let (me, patience) = (word::this_cpu(), if force { PANIC_PATIENCE_MS } else { PATIENCE_MS });
+    if let Some(me) = me {
+        word::stop(me);
+    }
+    match gather(kernel, me, patience) {
+        // SAFETY: interrupts are off, and the other CPUs are parked.
+        Ok(()) => unsafe { patch_sleds(kernel, None) },
+        Err(_) if force => {}
+        Err(silent) => {
+            // The CPUs that came have forgotten their open calls, which no thread may now bring back.
+            kernel.arena.count_start();
+            release(kernel, me, true, patience);
+            me.into_iter().for_each(join);
+            return Err(Error::CpuSilent(silent));
+        }
+    }
+    release(kernel, me, false, patience);
+    if let (Some(set_rate), State::Sampling) = (kernel.sampler, state()) {
+        set_rate(0);
+    }
+    settle(kernel);
+    STATE.store(State::Off as u8, Relaxed);
+    Ok(())
+}
+
+/// Makes the data ready to dump. A CPU that has not stopped by now is cut off.
+fn settle(kernel: &Kernel) {
+    for cpu in kernel.arena.cpus() {
+        if cpu.is_recording() {
+            cpu.cut_off();
+        }
+        cpu.settle();
+    }
 }
 
 fn mode(options: &Options) -> Mode {
@@ -62,64 +135,32 @@ fn mode(options: &Options) -> Mode {
     }
 }
 
+fn require_halted() -> Result<(), Error> {
+    if state() == State::Off { Ok(()) } else { Err(Error::Running) }
+}
+
 impl Control {
+    fn rules(&self) -> Rules<'_> {
+        Rules { arena: &self.kernel.arena, abilities: &self.kernel.abilities, recorded: &self.recorded }
+    }
+
+    fn check_8254(&self) -> Result<(), Error> {
+        let is_in_use = self.running().is_some_and(|running| mode(&running) == Mode::Timer8254);
+        // SAFETY: the kernel leaves channel 2 alone when it is the clock. It may have changed it since the last time.
+        if !(is_in_use || unsafe { clock::start_8254(self.kernel.abilities.tsc_hz) }) {
+            return Err(Error::No8254);
+        }
+        if self.kernel.online() > 1 { Err(Error::ClockNeedsOneCpu) } else { Ok(()) }
+    }
+
     /// Clears the memory for a first start, and measures the hooks. Interrupts are off.
+    #[inline(never)]
     fn prepare(&self, options: &Options) {
-        let (kernel, arena) = (self.kernel, &self.kernel.arena);
-        let (source, ticks_per_second) = match (options.rate, options.clock) {
-            (Some(rate), _) => (Source::Samples, rate.into()),
-            (None, Clock::I8254) => (Source::I8254, clock::HZ_8254),
-            _ => (Source::Tsc, kernel.tsc_hz),
-        };
-        let trigger = options.trigger.and_then(|trigger| {
-            let ticks = u128::from(trigger.nanoseconds) * u128::from(ticks_per_second) / 1_000_000_000;
-            Some((arena.places.hooked_function(trigger.function)?, ticks.min(i64::MAX as u128) as u64))
-        });
-        let mut setup = Setup { source, ticks_per_second, trace: options.trace, trigger, ..empty_setup(kernel) };
+        let mut setup = self.rules().setup(options);
         if let Some(cpu) = word::this_cpu() {
-            calibrate(arena, cpu, mode(options), &mut setup);
+            calibrate(&self.kernel.arena, cpu, mode(options), &mut setup);
         }
-        arena.reset(&setup);
-    }
-
-    fn set_rate(&self, rate: u32) {
-        if let (Some(set_rate), Some(Options { rate: Some(_), .. })) = (self.kernel.sampler, *self.recorded) {
-            set_rate(rate);
-        }
-    }
-
-    /// With `force`, a CPU that does not come is cut off, and the sleds stay as they are.
-    fn stop(&mut self, force: bool) -> Result<(), Error> {
-        if state() == State::Off {
-            return Ok(());
-        }
-        let (kernel, _masked) = (self.kernel, Masked::begin());
-        let (me, patience) = (word::this_cpu(), if force { PANIC_PATIENCE_MS } else { PATIENCE_MS });
-        if let Some(me) = me {
-            word::stop(me);
-        }
-        match gather(kernel, me, patience) {
-            // SAFETY: interrupts are off, and the other CPUs are parked.
-            Ok(()) => unsafe { patch_sleds(kernel, None) },
-            Err(_) if force => {}
-            Err(silent) => {
-                // The CPUs that came have forgotten their open calls, which no thread may now bring back.
-                kernel.arena.count_start();
-                release(kernel, me, true, patience);
-                me.into_iter().for_each(join);
-                return Err(Error::CpuSilent(silent));
-            }
-        }
-        kernel.arena.cpus().filter(|cpu| cpu.is_recording()).for_each(|cpu| cpu.cut_off());
-        release(kernel, me, false, patience);
-        self.set_rate(0);
-        kernel.arena.cpus().for_each(|cpu| cpu.settle());
-        STATE.store(State::Off as u8, Relaxed);
-        Ok(())
-    }
-
-    fn require_halted(&self) -> Result<(), Error> {
-        if state() == State::Off { Ok(()) } else { Err(Error::Running) }
+        self.kernel.arena.reset(&setup);
     }
 }
 
@@ -132,38 +173,25 @@ impl Profiler for Control {
         self.recorded.filter(|_| state() != State::Off)
     }
 
+    #[inline(never)]
     fn check(&self, options: &Options, reset: bool) -> Result<(), Error> {
-        let (kernel, arena) = (self.kernel, &self.kernel.arena);
-        let refusal = match (mode(options), options.rate) {
-            _ if options.trigger.is_some() && options.trace.is_none() => Some(Error::BadTraceOptions),
-            (_, Some(_)) if options.trace.is_some() => Some(Error::BadTraceOptions),
-            (Mode::Counting, _) if options.precise || options.spans => Some(Error::BadOptions),
-            (Mode::Timer8254, _) if options.precise => Some(Error::BadOptions),
-            (_, Some(rate)) if !Options::RATES.contains(&rate) => Some(Error::BadRate(rate)),
-            (_, Some(_)) if kernel.sampler.is_none() => Some(Error::NoSampler),
-            (_, Some(_)) => kernel.misaligned.map(Error::Misaligned),
-            _ if !kernel.has_returns => Some(Error::LowResolutionBuild),
-            _ if options.trace.is_some() && !arena.has_ring() => Some(Error::NoTraceRing),
-            (Mode::Timer8254, _) if !kernel.has_8254 => Some(Error::No8254),
-            (Mode::Timer8254, _) if kernel.attached() > 1 => Some(Error::ClockNeedsOneCpu),
-            _ => options.trigger.map(|trigger| trigger.function).and_then(|function| {
-                arena.places.hooked_function(function).is_none().then_some(Error::UnknownFunction(function))
-            }),
-        };
-        let mixes = !reset && self.recorded.is_some_and(|recorded| recorded != *options);
-        refusal.or(mixes.then_some(Error::WouldMix)).map_or(Ok(()), Err)
+        if cpu::enforces_control_flow() {
+            return Err(Error::ControlFlowEnforced);
+        }
+        self.rules().check(options, reset, || self.check_8254())
     }
 
+    #[inline(never)]
     fn start(&mut self, options: Options) -> Result<(), Error> {
         self.check(&options, false)?;
         if state() != State::Off {
             return Ok(());
         }
-        let (kernel, _masked) = (self.kernel, Masked::begin());
-        let me = word::this_cpu();
+        let (kernel, _held) = (self.kernel, change()?);
         if self.recorded.is_none() {
             self.prepare(&options);
         }
+        let me = word::this_cpu();
         if let Err(silent) = gather(kernel, me, PATIENCE_MS) {
             release(kernel, me, false, PATIENCE_MS);
             return Err(Error::CpuSilent(silent));
@@ -175,7 +203,9 @@ impl Profiler for Control {
         kernel.arena.count_start();
         release(kernel, me, true, PATIENCE_MS);
         kernel.on_start.into_iter().for_each(|restart_tick| restart_tick());
-        self.set_rate(options.rate.unwrap_or(0));
+        if let (Some(set_rate), Some(rate)) = (kernel.sampler, options.rate) {
+            set_rate(rate);
+        }
         if let Some(me) = me {
             word::start(me);
         }
@@ -183,31 +213,26 @@ impl Profiler for Control {
     }
 
     fn halt(&mut self) -> Result<(), Error> {
-        self.stop(false)
+        change().and_then(|_held| stop(self.kernel, false))
     }
 
     fn reset(&mut self) -> Result<(), Error> {
-        self.require_halted()?;
+        require_halted()?;
+        let _held = change()?;
         if self.recorded.take().is_some() {
-            self.kernel.arena.reset(&empty_setup(self.kernel));
+            self.kernel.clear();
         }
         Ok(())
     }
 
     fn filter(&mut self, addresses: Range<u64>, hooked: bool) -> Result<(), Error> {
-        self.require_halted()?;
-        let places = &self.kernel.arena.places;
-        let mut changing = places.starting_in(addresses).filter(|&at| places.is_skipped(at) == hooked).peekable();
-        if self.recorded.is_some() && changing.peek().is_some() {
-            return Err(Error::WouldMix);
-        }
-        let changed = changing.inspect(|&function| places.set_skipped(function, !hooked)).count() as isize;
-        self.kernel.skipped.fetch_add(if hooked { -changed } else { changed }, Relaxed);
+        require_halted()?;
+        self.kernel.skipped.fetch_add(self.rules().filter(addresses, hooked)?, Relaxed);
         Ok(())
     }
 
     fn dump(&self, out: &mut dyn FnMut(&[u8])) -> Result<(), Error> {
-        self.require_halted()?;
+        require_halted()?;
         self.kernel.arena.dump(out);
         Ok(())
     }

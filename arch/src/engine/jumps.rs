@@ -2,7 +2,6 @@
 
 use super::Kernel;
 use super::sleds::read;
-use x86::bits64::rflags::RFlags;
 
 /// Bytes of the kernel's text, or `None` near its ends.
 fn code<const N: usize>(kernel: &Kernel, at: u64) -> Option<[u8; N]> {
@@ -56,9 +55,7 @@ pub(super) fn condition(kernel: &Kernel, at: u64) -> Option<u8> {
 
 /// Whether a jump with this condition code is taken.
 pub(super) fn is_taken(condition: u8, flags: u64) -> bool {
-    let [overflow, carry, zero, sign, parity] =
-        [RFlags::FLAGS_OF, RFlags::FLAGS_CF, RFlags::FLAGS_ZF, RFlags::FLAGS_SF, RFlags::FLAGS_PF]
-            .map(|flag| flags & flag.bits() != 0);
+    let [overflow, carry, zero, sign, parity] = [11, 0, 6, 7, 2].map(|bit| flags >> bit & 1 != 0);
     let tests = [overflow, carry, zero, carry || zero, sign, parity, sign != overflow, zero || sign != overflow];
     tests[usize::from(condition >> 1)] != (condition & 1 == 1)
 }

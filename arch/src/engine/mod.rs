@@ -4,9 +4,11 @@ mod calibrate;
 mod clock;
 mod control;
 mod cpu;
+mod forgotten;
 mod hooks;
 mod jumps;
 mod pace;
+mod park;
 mod patch;
 mod rendezvous;
 mod repair;
@@ -15,17 +17,19 @@ mod slow;
 mod survey;
 mod word;
 
-pub(crate) use control::{control, seize, state};
+pub(crate) use control::{control, forget_text, seize, state};
 pub(crate) use guprof::record::Thread;
 pub(crate) use rendezvous::rendezvous;
 
 use crate::config::{Config, Cpus};
+use crate::cpuid;
 use core::ops::Range;
 use core::sync::atomic::AtomicIsize;
 use core::sync::atomic::Ordering::Relaxed;
-use guprof::Error;
+use guprof::control::{Abilities, Rules};
 use guprof::dump::{BuildId, Frozen};
 use guprof::record::{Arena, Inventory};
+use guprof::{Error, Options};
 use survey::Survey;
 
 /// Which hooks the sleds call.
@@ -42,13 +46,9 @@ enum Mode {
 struct Kernel {
     arena: Arena<'static>,
     readable: Range<u64>,
-    has_returns: bool,
+    abilities: Abilities,
     /// From the first function that may be an `x86-interrupt` handler to the last.
     handlers: Range<u64>,
-    misaligned: Option<u64>,
-    has_8254: bool,
-    /// Zero if unknown.
-    tsc_hz: u64,
     sampler: Option<fn(u32)>,
     on_start: Option<fn()>,
     cpus: Option<Cpus>,
@@ -69,15 +69,22 @@ impl Kernel {
         self.skipped.load(Relaxed) != 0
     }
 
-    fn attached(&self) -> usize {
-        self.arena.cpus().filter(|cpu| cpu.block.attached.get() != 0).count()
+    fn online(&self) -> usize {
+        self.arena.cpus().filter(|&cpu| rendezvous::is_online(cpu)).count()
+    }
+
+    /// Drops the data.
+    #[inline(never)]
+    fn clear(&self) {
+        let rules = Rules { arena: &self.arena, abilities: &self.abilities, recorded: &None };
+        self.arena.reset(&rules.setup(&Options::high_resolution()));
     }
 
     /// Without a lent word, a second CPU would write into the first one's block. Only `cpuid` tells them apart, and
     /// a hypervisor makes that slow. So it is asked at each new path, and at the first resyncs, and seldom after.
     #[cold]
     fn look_for_intruder(&self, before: (u32, u64), (records, resyncs): (u32, u64)) {
-        let is_due = records != before.0 || resyncs < 256 || resyncs.is_multiple_of(61);
+        let is_due = records != before.0 || resyncs < 256 || resyncs % 61 == 0;
         if is_due && cpu::id() != self.first_cpu {
             self.arena.note_intruder();
         }
@@ -85,13 +92,17 @@ impl Kernel {
 
     fn milliseconds(&self) -> u64 {
         // A time-out needs only the order of magnitude.
-        clock::tsc() / if self.tsc_hz < 1000 { 3_000_000 } else { self.tsc_hz / 1000 }
+        let kilohertz = self.abilities.tsc_hz / 1000;
+        clock::tsc() / if kilohertz == 0 { 3_000_000 } else { kilohertz }
     }
 }
 
 pub(crate) unsafe fn init(config: Config) -> Result<(), Error> {
     if KERNEL.is_completed() {
         return Err(Error::AlreadyInitialised);
+    }
+    if cpu::enforces_control_flow() {
+        return Err(Error::ControlFlowEnforced);
     }
     let _masked = cpu::Masked::begin();
     let survey = Survey::take()?;
@@ -100,29 +111,32 @@ pub(crate) unsafe fn init(config: Config) -> Result<(), Error> {
     let inventory = Inventory { text: survey.text(), functions: survey.functions(), marks: sleds::marks(), cpus };
     let arena = Arena::create(config.memory, config.ring, inventory)?;
     let build = config.build_id.filter(|id| !id.is_empty()).map_or_else(|| survey.checksum(), BuildId::gnu);
-    arena.describe(build, hooks::address(hooks::guprof_anchor), clock::machine());
+    arena.describe(build, hooks::address(hooks::guprof_anchor), cpuid::machine(cpu::cpuid));
     let handlers = survey.find_handlers(&arena.places);
     // SAFETY: the caller gives up channel 2, no sled is patched yet, and no other CPU runs.
-    let measured = unsafe {
+    let tsc_hz = unsafe {
         survey.mend_loops(&arena.places);
         patch::adapt_hooks(config.cpus.map(|cpus| cpus.gs_offset));
-        if cpu::is_privileged() { clock::measure_tsc() } else { None }
+        // A measurement beats the CPU's word, which under an emulator need not be true.
+        config.tsc_hz.or_else(|| clock::measure_tsc()).unwrap_or_else(|| cpuid::stated_tsc_hz(cpu::cpuid))
     };
     let kernel = KERNEL.call_once(|| Kernel {
         arena,
         handlers,
         readable: survey.readable(),
-        has_returns: survey.has_returns,
-        misaligned: survey.misaligned,
-        has_8254: measured.is_some(),
-        tsc_hz: measured.unwrap_or_else(clock::stated_tsc_hz),
+        abilities: Abilities {
+            has_returns: survey.has_returns,
+            has_sampler: config.sampler.is_some(),
+            misaligned: survey.misaligned,
+            tsc_hz,
+        },
         sampler: config.sampler,
         on_start: config.on_start,
         cpus: config.cpus,
         first_cpu: cpu::id(),
         skipped: AtomicIsize::new(0),
     });
-    kernel.arena.reset(&control::empty_setup(kernel));
+    kernel.clear();
     hooks::guprof_memory.iter().zip(extents.as_flattened()).for_each(|(word, &value)| word.store(value, Relaxed));
     // SAFETY: no other CPU runs yet.
     unsafe { attach_cpu(0) };
@@ -134,10 +148,18 @@ pub(crate) unsafe fn attach_cpu(index: usize) {
     let _masked = cpu::Masked::begin();
     word::rest(cpu, false);
     cpu.block.attached.set(1);
+    rendezvous::set_offline(Some(cpu), false);
     // The 8254 stays with the CPU that has it.
     if !pace::PACE.is_on_8254() {
         rendezvous::join(cpu);
     }
+}
+
+pub(crate) unsafe fn detach_cpu() {
+    let _masked = cpu::Masked::begin();
+    let me = word::this_cpu();
+    me.into_iter().for_each(word::stop);
+    rendezvous::set_offline(me, true);
 }
 
 pub(crate) fn sample(rip: u64, cs: u64) {

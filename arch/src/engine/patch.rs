@@ -1,17 +1,20 @@
 //! Turns sleds into calls of the hooks, and back.
 //!
-//! Other CPUs are parked meanwhile. This one runs the very code that it patches, so each sled changes from one valid
-//! form to the other in a single store. Either form has an instruction boundary wherever the other's return address
-//! points, so a thread may sleep in a hook across any number of changes.
+//! Other CPUs are parked meanwhile, but this one may take an NMI. So a sled's *tail* is written while its *head* keeps
+//! it from running, and the head changes in a single store. Either form has an instruction boundary wherever the
+//! other's return address points, so a thread may sleep in a hook across any number of changes.
+//!
+//! A kernel may have put something else where a sled was. Nothing is written there, nor to any byte outside a sled.
 
 use super::hooks::*;
-use super::sleds::{self, Shape, Sled, read};
+use super::sleds::{self, Shape, Sled};
 use super::{Kernel, Mode, cpu, jumps};
 use core::arch::asm;
 use core::ops::Range;
 
 const CALL: u8 = 0xe8;
 const RET: u8 = 0xc3;
+const SHORT_JUMP: u8 = 0xeb;
 /// A segment prefix, which 64-bit code ignores. Six make a call as long as the sled, so no nop follows it.
 const PADDING: u8 = 0x2e;
 
@@ -23,15 +26,44 @@ const PADDING: u8 = 0x2e;
 pub(super) unsafe fn patch_sleds(kernel: &Kernel, mode: Option<Mode>) {
     let _writable = cpu::Writable::begin();
     for sled in sleds::all() {
-        // SAFETY: `init` checked the sled, and the caller keeps others away.
+        let Some(is_call) = recognise(sled) else { continue };
+        // SAFETY: the bytes are the sled's, and the caller keeps others away.
         unsafe {
-            match mode.and_then(|mode| hook_for(kernel, sled, mode)) {
-                Some(hook) => write_call(sled, hook),
-                None if sled.is_idle() => {}
-                None => write(sled.at, sled.shape.idle_code()),
+            if is_call {
+                write_idle(sled);
+            }
+            if let Some(hook) = mode.and_then(|mode| hook_for(kernel, sled, mode)) {
+                write_call(sled, hook);
             }
         }
     }
+}
+
+/// Whether the sled calls a hook, or `None` unless all its bytes are as the compiler or this file left them.
+fn recognise(sled: Sled) -> Option<bool> {
+    // SAFETY: a table says that the sled is in the text, which the kernel has not given up.
+    let bytes = unsafe { core::slice::from_raw_parts(sled.at as *const u8, sled.shape.bytes() as usize) };
+    let leads_to_hook = |offset, end: u64| code().contains(&end.wrapping_add_signed(i32::from_le_bytes(offset).into()));
+    let (tail_calls, head_calls) = match (sled.shape, bytes) {
+        (Shape::Jump, &[x, y, PADDING, PADDING, PADDING, PADDING, CALL, a, b, c, d]) => {
+            (leads_to_hook([a, b, c, d], sled.end()), [x, y] == [PADDING; 2])
+        }
+        (Shape::Return, &[x, a, b, c, d, RET, ..]) | (Shape::Nop, &[x, a, b, c, d]) => {
+            (leads_to_hook([a, b, c, d], sled.at + 5), x == CALL)
+        }
+        _ => (false, false),
+    };
+    if tail_calls && head_calls {
+        return Some(true);
+    }
+    let tail = bytes.strip_prefix(sled.shape.idle_code())?;
+    (tail_calls || is_nops(tail)).then_some(false)
+}
+
+/// Whether `code` is empty or long nops, as LLVM fills a sled with. They differ with the CPU that it compiles for.
+fn is_nops(code: &[u8]) -> bool {
+    let is_part = |byte: &u8| matches!(byte, 0 | 2 | 8 | 0x0f | 0x1f | 0x2e | 0x40 | 0x44 | 0x66 | 0x80 | 0x84 | 0x90);
+    code.is_empty() || (code.iter().all(is_part) && code.windows(2).any(|pair| matches!(pair, [0x0f, 0x1f])))
 }
 
 fn hook_for(kernel: &Kernel, sled: Sled, mode: Mode) -> Option<u64> {
@@ -62,19 +94,42 @@ fn hook_for(kernel: &Kernel, sled: Sled, mode: Mode) -> Option<u64> {
     Some(address(hook))
 }
 
+/// The sled is idle.
 unsafe fn write_call(sled: Sled, hook: u64) {
     let end = if sled.shape == Shape::Jump { sled.end() } else { sled.at + 5 };
     let [a, b, c, d] = (hook.wrapping_sub(end) as u32).to_le_bytes();
-    // SAFETY: the caller's promise. An idle jump sled skips the bytes that are written first.
+    // SAFETY: the caller's promise.
     unsafe {
         match sled.shape {
-            Shape::Jump => {
-                write(sled.at + 3, &[PADDING, PADDING, PADDING, CALL, a, b, c, d]);
-                write(sled.at, &[PADDING; 3]);
+            Shape::Jump => replace(sled.at, &[PADDING, PADDING, PADDING, PADDING, PADDING, PADDING, CALL, a, b, c, d]),
+            Shape::Nop => replace(sled.at, &[CALL, a, b, c, d]),
+            Shape::Return => {
+                write(sled.at + 1, &[a, b, c, d, RET]);
+                write(sled.at, &[CALL]);
             }
-            Shape::Return => write(sled.at, &[CALL, a, b, c, d, RET]),
-            Shape::Nop => write(sled.at, &[CALL, a, b, c, d]),
         }
+    }
+}
+
+unsafe fn write_idle(sled: Sled) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        match *sled.shape.idle_code() {
+            [byte] => write(sled.at, &[byte]),
+            [first, second] => write_head(sled.at, [first, second]),
+            ref code => replace(sled.at, code),
+        }
+    }
+}
+
+/// Replaces one instruction with another as long. Meanwhile a jump leads over it.
+unsafe fn replace(at: u64, code: &[u8]) {
+    let Some((&head, tail)) = code.split_first_chunk() else { return };
+    // SAFETY: the caller's promise.
+    unsafe {
+        write_head(at, [SHORT_JUMP, tail.len() as u8]);
+        write(at + 2, tail);
+        write_head(at, head);
     }
 }
 
@@ -106,19 +161,27 @@ pub(super) unsafe fn adapt_hooks(gs_offset: Option<i32>) {
 /// There is such a jump, and no other CPU runs.
 pub(super) unsafe fn skip_entry_sled(displacement: Range<u64>) {
     let _writable = cpu::Writable::begin();
+    let (at, less) = (displacement.start, Shape::Jump.bytes());
     // SAFETY: the caller's promise. The jump still goes backwards, and less far, so its displacement fits.
     unsafe {
-        let shorter = u32::from_le_bytes(read(displacement.start)).wrapping_add(Shape::Jump.bytes() as u32);
-        write(displacement.start, &shorter.to_le_bytes()[..(displacement.end - displacement.start) as usize]);
+        match displacement.end - at {
+            1 => asm!("add [{}], {}", in(reg) at, in(reg_byte) less as u8, options(nostack)),
+            _ => asm!("add [{}], {:e}", in(reg) at, in(reg) less, options(nostack)),
+        }
     }
 }
 
-/// Changes up to 8 bytes of code with one store.
+/// Changes two bytes of code with one store.
+unsafe fn write_head(at: u64, head: [u8; 2]) {
+    // SAFETY: the caller's promise covers the bytes.
+    unsafe { asm!("mov [{}], {:x}", in(reg) at, in(reg) u16::from_le_bytes(head), options(nostack, preserves_flags)) };
+}
+
+/// Changes code a byte at a time.
+#[inline(never)]
 unsafe fn write(at: u64, bytes: &[u8]) {
-    // SAFETY: the caller's promise covers the bytes. Those after them are code too, and are stored unchanged.
-    unsafe {
-        let mut word: [u8; 8] = read(at);
-        word[..bytes.len()].copy_from_slice(bytes);
-        asm!("mov [{}], {}", in(reg) at, in(reg) u64::from_le_bytes(word), options(nostack, preserves_flags));
+    for (&byte, at) in bytes.iter().zip(at..) {
+        // SAFETY: the caller's promise covers the bytes.
+        unsafe { asm!("mov [{}], {}", in(reg) at, in(reg_byte) byte, options(nostack, preserves_flags)) };
     }
 }

@@ -3,7 +3,7 @@
 //! This is the protocol that the Intel and AMD manuals give for cross-modifying code: the others wait for a flag,
 //! and run a serialising instruction before any changed code. Each stops recording as it arrives.
 
-use super::hooks::guprof_park;
+use super::park::park;
 use super::{Kernel, word};
 use core::sync::atomic::Ordering::SeqCst;
 use core::sync::atomic::{AtomicBool, AtomicU32};
@@ -15,29 +15,44 @@ pub(super) const MAX_CPUS: usize = 4096;
 pub(super) static HOLDING: AtomicBool = AtomicBool::new(false);
 /// A bit for each CPU that has come and not yet left.
 pub(super) static ANSWERED: [AtomicU32; MAX_CPUS / 32] = [const { AtomicU32::new(0) }; MAX_CPUS / 32];
+/// A bit for each CPU that was attached, and that nobody waits for now.
+static OFFLINE: [AtomicU32; MAX_CPUS / 32] = [const { AtomicU32::new(0) }; MAX_CPUS / 32];
 /// Whether a CPU that leaves, or is attached, begins to record.
 static RECORD: AtomicBool = AtomicBool::new(false);
 
-fn bit(cpu: Cpu) -> (&'static AtomicU32, u32) {
-    let number = cpu.block.number.get();
-    (&ANSWERED[number as usize / 32], 1 << (number % 32))
+fn bit<'a>(set: &'a [AtomicU32; MAX_CPUS / 32], cpu: Cpu) -> (&'a AtomicU32, u32) {
+    let number = cpu.block.number.get() as usize % MAX_CPUS;
+    (&set[number / 32], 1 << (number % 32))
 }
 
 fn has_answered(cpu: Cpu) -> bool {
-    let (word, mask) = bit(cpu);
+    let (word, mask) = bit(&ANSWERED, cpu);
     word.load(SeqCst) & mask != 0
+}
+
+/// Whether this CPU must come to a rendezvous.
+pub(super) fn is_online(cpu: Cpu) -> bool {
+    let (word, mask) = bit(&OFFLINE, cpu);
+    cpu.block.attached.get() != 0 && word.load(SeqCst) & mask == 0
+}
+
+pub(super) fn set_offline(cpu: Option<Cpu>, offline: bool) {
+    match cpu.map(|cpu| bit(&OFFLINE, cpu)) {
+        Some((word, mask)) if offline => _ = word.fetch_or(mask, SeqCst),
+        Some((word, mask)) => _ = word.fetch_and(!mask, SeqCst),
+        None => {}
+    }
 }
 
 /// What the other CPUs do, with interrupts off.
 pub(crate) fn rendezvous() {
-    let Some(cpu) = word::this_cpu().filter(|_| HOLDING.load(SeqCst)) else { return };
+    let Some(cpu) = word::this_cpu().filter(|&cpu| HOLDING.load(SeqCst) && is_online(cpu)) else { return };
     word::stop(cpu);
     word::rest(cpu, true);
-    // SAFETY: it only waits.
-    unsafe { guprof_park() };
+    park();
     word::rest(cpu, false);
     join(cpu);
-    let (word, mask) = bit(cpu);
+    let (word, mask) = bit(&ANSWERED, cpu);
     word.fetch_and(!mask, SeqCst);
 }
 
@@ -51,7 +66,7 @@ pub(super) fn join(cpu: Cpu) {
 
 fn others<'a>(kernel: &'a Kernel, me: Option<Cpu>) -> impl Iterator<Item = Cpu<'a>> {
     let me = me.map(|cpu| cpu.address());
-    kernel.arena.cpus().filter(move |cpu| cpu.block.attached.get() != 0 && Some(cpu.address()) != me)
+    kernel.arena.cpus().filter(move |&cpu| is_online(cpu) && Some(cpu.address()) != me)
 }
 
 /// Waits until `pending` holds for no other CPU. On a time-out, returns one for which it does.

@@ -6,7 +6,10 @@ use super::hooks::{self, Fix, guprof_probe_length};
 use super::pace::PACE;
 use super::slow::Saved;
 use guprof::record::{Cpu, Recorder, Unfinished};
-use x86::bits64::rflags::RFlags;
+
+const CARRY: u64 = 1;
+const ALWAYS_SET: u64 = 1 << 1;
+const INTERRUPTS_ON: u64 = 1 << 9;
 
 /// What the CPU pushes.
 #[derive(Clone, Copy)]
@@ -24,14 +27,14 @@ impl InterruptFrame {
     }
 
     pub(super) fn had_interrupts_on(&self) -> bool {
-        self.flags & RFlags::FLAGS_IF.bits() != 0
+        self.flags & INTERRUPTS_ON != 0
     }
 
     /// Whether the selector and the flags' fixed bits are what a CPU would push.
     pub(super) fn is_plausible(&self) -> bool {
         const FIXED_FLAGS: u64 = !0x3f_7fd5;
-        let selector = self.cs as u16 == x86::segmentation::cs().bits() || (self.is_from_user() && self.cs < 1 << 16);
-        selector && self.flags & FIXED_FLAGS == RFlags::FLAGS_A1.bits()
+        let selector = self.cs as u16 == super::cpu::code_selector() || (self.is_from_user() && self.cs < 1 << 16);
+        selector && self.flags & FIXED_FLAGS == ALWAYS_SET
     }
 }
 
@@ -73,7 +76,7 @@ fn finish(rest: &[hooks::Step], interrupted: &InterruptFrame, registers: &Saved,
         entry,
         record: if entry { registers.rsi } else { registers.rdx } as u32,
         ticks: registers.rax as u32,
-        carry: interrupted.flags & RFlags::FLAGS_CF.bits() != 0,
+        carry: interrupted.flags & CARRY != 0,
         sp: interrupted.rsp,
     };
     let mut spared = 0;

@@ -1,5 +1,6 @@
 //! Finds the sleds, in the tables that LLVM, gcc and this crate's macros leave in the kernel.
 
+use super::forgotten;
 use super::hooks::Event;
 use core::arch::global_asm;
 pub(super) use guprof::sleds::Shape;
@@ -75,7 +76,7 @@ pub(super) struct Sleds {
     offset: u64,
 }
 
-/// Every sled in the kernel. LLVM's come function by function, each entry before its exits.
+/// Every sled in the text that the kernel still has. LLVM's come function by function, each entry before its exits.
 pub(super) fn all() -> Sleds {
     Sleds { table: 0, offset: 0 }
 }
@@ -95,7 +96,8 @@ impl Iterator for Sleds {
             }
             // SAFETY: the linker gathered the table here, and nothing writes to it.
             let bytes = unsafe { core::slice::from_raw_parts(address as *const u8, table.row_bytes()) };
-            if let Some(sled) = table.row(address, bytes).and_then(complete) {
+            if let Some(sled) = table.row(address, bytes).filter(|row| !forgotten::contains(row.at)).and_then(complete)
+            {
                 return Some(sled);
             }
         }

@@ -1,9 +1,9 @@
 //! Parses a hand-typed `kgmon` line. Nothing is done unless every word is understood.
 
+use super::Line;
 use super::flags::{self, Flags};
 use crate::control::Profiler;
-use crate::{Error, Trigger};
-use core::fmt;
+use crate::{Error, Options, Trigger};
 use core::ops::Range;
 
 pub(super) const USAGE: &str = "\
@@ -15,9 +15,10 @@ usage: kgmon [-Bbhpr] [--clock tsc|8254] [--rate HZ] [--precise] [--spans] [--tr
 
 const MAX_RANGES: usize = 8;
 
-#[derive(Default)]
 pub(super) struct Arguments {
     pub flags: Flags,
+    /// The recording that the flags ask for.
+    pub start: Option<Options>,
     pub dump: bool,
     pub reset: bool,
     pub help: bool,
@@ -27,36 +28,44 @@ pub(super) struct Arguments {
 /// A word that was not understood.
 pub(super) enum Mistake<'a> {
     Unknown(&'a str),
-    Value { flag: &'a str, expected: &'static str },
+    Value {
+        flag: &'a str,
+        expected: &'static str,
+    },
     HostOnly(&'a str),
     TooManyRanges,
+    /// Flags that do not go together.
+    Clash(&'static str),
 }
 
-impl fmt::Display for Mistake<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Unknown(word) => {
-                let shown = word.chars().take(40).map(|c| if c.is_ascii_graphic() { c } else { '?' });
-                f.write_str("unknown flag `")?;
-                shown.into_iter().try_for_each(|c| fmt::Write::write_char(f, c))?;
-                f.write_str("`; try `kgmon --help`")
-            }
-            Self::Value { flag, expected } => write!(f, "{flag} takes {expected}"),
-            Self::HostOnly(flag) => write!(f, "{flag} is a flag of the host's kgmon; use it there, with -M on a log"),
-            Self::TooManyRanges => write!(f, "more than {MAX_RANGES} ranges; use the host's kgmon"),
-        }
+impl Mistake<'_> {
+    pub(super) fn explain<'a>(&self, line: &'a mut Line) -> &'a mut Line {
+        const _: () = assert!(MAX_RANGES == 8);
+        let parts = match *self {
+            Self::Unknown(word) => ["unknown flag `", word, "`; try `kgmon --help`"],
+            Self::Value { flag, expected } => [flag, " takes ", expected],
+            Self::HostOnly(flag) => [flag, " is a flag of the host's kgmon;", " use it there, with -M on a log"],
+            Self::TooManyRanges => ["more than 8 ranges; use the host's kgmon", "", ""],
+            Self::Clash(why) => [why, "", ""],
+        };
+        let [first, middle, last] = parts.map(str::as_bytes);
+        line.add(first).add(&middle[..middle.len().min(40)]).add(last)
     }
 }
 
 impl Arguments {
-    pub(super) fn parse(line: &str) -> Result<Self, Mistake<'_>> {
-        let mut parsed = Self::default();
+    pub(super) const NONE: Self =
+        Self { flags: Flags::NONE, start: None, dump: false, reset: false, help: false, filter: None };
+
+    /// Replaces these arguments with those of `line`.
+    pub(super) fn parse<'a>(&mut self, line: &'a str) -> Result<(), Mistake<'a>> {
+        *self = Self::NONE;
         let mut words = line.split_ascii_whitespace();
         while let Some(word) = words.next() {
             let (flag, attached) = word.split_once('=').map_or((word, None), |(flag, value)| (flag, Some(value)));
             let mut value = || Some(attached.or_else(|| words.next())?.trim_matches(['\'', '"']));
             let takes = |expected| Mistake::Value { flag, expected };
-            let flags = &mut parsed.flags;
+            let flags = &mut self.flags;
             match flag {
                 "--clock" => flags.clock = Some(value().and_then(flags::clock).ok_or(takes("tsc or 8254"))?),
                 "--rate" => flags.rate = Some(value().and_then(|hz| hz.parse().ok()).ok_or(takes("a rate in Hz"))?),
@@ -67,13 +76,16 @@ impl Arguments {
                 "--only" | "--skip" => {
                     let expected = "addresses here, such as 0x1040-0x1080; the host's kgmon takes names";
                     let addresses = value().and_then(range).ok_or(takes(expected))?;
-                    parsed.filter.get_or_insert_default().add(addresses, flag == "--only")?;
+                    self.filter.get_or_insert_default().add(addresses, flag == "--only")?;
                 }
                 "-c" | "-M" | "-N" | "-o" | "--port" | "--baud" | "--run" => return Err(Mistake::HostOnly(flag)),
-                _ => parsed.switch(word).ok_or(Mistake::Unknown(word))?,
+                _ => self.switch(word).ok_or(Mistake::Unknown(word))?,
             }
         }
-        Ok(parsed)
+        if !self.help {
+            self.start = self.flags.start().map_err(Mistake::Clash)?;
+        }
+        Ok(())
     }
 
     /// Takes a word that has no value.
@@ -136,6 +148,7 @@ impl Filter {
     }
 
     /// Replaces the profiler's filter. Each address is set once, so the filter in force is accepted over data.
+    #[inline(never)]
     pub(super) fn apply(&self, profiler: &mut dyn Profiler) -> Result<(), Error> {
         let ranges = &self.ranges[..self.len];
         let mut start = 0;

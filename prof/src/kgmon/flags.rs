@@ -31,6 +31,20 @@ pub struct Flags {
 }
 
 impl Flags {
+    /// No flag at all.
+    pub const NONE: Self = Self {
+        high: false,
+        low: false,
+        halt: false,
+        clock: None,
+        rate: None,
+        trace: false,
+        stop_when_full: false,
+        trigger: None,
+        precise: false,
+        spans: false,
+    };
+
     /// The recording to start, if any: `-h` beats `-B`, which beats `-b`.
     pub fn start(&self) -> Result<Option<Options>, &'static str> {
         let traced = self.trace || self.stop_when_full || self.trigger.is_some();

@@ -1,33 +1,38 @@
 //! Lines of text to and from a console.
 
-use crate::{Console, wire};
-use core::fmt::{self, Write};
+use crate::control::{Language, Message};
+use crate::{Console, Error, wire};
 
-/// A line being received or formatted. What does not fit is dropped.
-pub(super) struct Line {
+/// A line being received or put together. What does not fit is dropped.
+pub struct Line {
     bytes: [u8; 256],
     len: usize,
 }
 
 impl Line {
-    pub(super) fn new() -> Self {
-        Self { bytes: [0; _], len: 0 }
-    }
+    /// A line with nothing in it.
+    pub const EMPTY: Self = Self { bytes: [0; 256], len: 0 };
 
     pub(super) fn is_empty(&self) -> bool {
         self.len == 0
     }
 
-    /// Takes a received byte, and returns the line that it ends, unless that is empty.
-    pub(super) fn receive(&mut self, byte: u8) -> Option<&[u8]> {
+    pub(super) fn clear(&mut self) {
+        self.len = 0;
+    }
+
+    pub(super) fn text(&self) -> &[u8] {
+        self.bytes.get(..self.len).unwrap_or_default()
+    }
+
+    /// Takes a received byte, and says whether it ends a line that is not empty.
+    pub(super) fn receive(&mut self, byte: u8) -> bool {
         match byte {
-            b'\r' | b'\n' => {
-                return Some(&self.bytes[..core::mem::take(&mut self.len)]).filter(|line| !line.is_empty());
-            }
-            wire::ERASE_LINE => self.len = 0,
+            b'\r' | b'\n' => return !self.is_empty(),
+            wire::ERASE_LINE => self.clear(),
             _ => self.push(byte),
         }
-        None
+        false
     }
 
     fn push(&mut self, byte: u8) {
@@ -36,28 +41,37 @@ impl Line {
             self.len += 1;
         }
     }
-}
 
-impl Write for Line {
-    fn write_str(&mut self, text: &str) -> fmt::Result {
-        text.bytes().for_each(|byte| self.push(byte));
-        Ok(())
+    /// Appends `text`, with `?` for each byte that could steer a terminal.
+    pub(super) fn add(&mut self, text: &[u8]) -> &mut Self {
+        text.iter().for_each(|&byte| self.push(if matches!(byte, b' '..=b'~') { byte } else { b'?' }));
+        self
     }
-}
 
-/// Prints a line in one write.
-pub(super) fn print(console: &mut dyn Console, text: fmt::Arguments<'_>) {
-    let mut line = Line::new();
-    let _ = line.write_fmt(text);
-    line.len = line.len.min(line.bytes.len() - 2);
-    let _ = line.write_str("\r\n");
-    console.write(&line.bytes[..line.len]);
-}
+    pub(super) fn add_message(&mut self, message: Message) -> &mut Self {
+        message.spell(&mut |byte| self.push(byte));
+        self
+    }
 
-/// Prints why `kgmon` failed, and returns its exit status.
-pub(super) fn fail(console: &mut dyn Console, why: &dyn fmt::Display) -> u8 {
-    print(console, format_args!("kgmon: {why}"));
-    1
+    /// Prints the line in one write, and empties it.
+    pub(super) fn print(&mut self, console: &mut dyn Console) {
+        let len = core::mem::take(&mut self.len).min(self.bytes.len() - 2);
+        self.bytes[len..][..2].copy_from_slice(b"\r\n");
+        console.write(&self.bytes[..len + 2]);
+    }
+
+    /// Starts the line that says why `kgmon` failed.
+    pub(super) fn complain(&mut self) -> &mut Self {
+        self.clear();
+        self.add(b"kgmon: ")
+    }
+
+    /// Prints why `kgmon` failed, and returns its exit status.
+    #[inline(never)]
+    pub(super) fn fail(&mut self, console: &mut dyn Console, error: Error) -> u8 {
+        self.complain().add_message(error.message(Language::KERNEL)).print(console);
+        1
+    }
 }
 
 /// Makes the host send its request again.

@@ -1,7 +1,10 @@
 //! The kernel's side of `kgmon`: the command as typed by hand, and as the host's `kgmon` types it.
 //!
-//! It runs in a thread or a main loop, with no allocator and no buffer for the dump. Whatever it does while the
-//! profiler records is in the user's profile. So it halts before it prints, and prints before it starts.
+//! It runs in a thread or a main loop, with no allocator and no buffer for the dump. It halts before it prints, and
+//! prints before it starts.
+//!
+//! Dumping and starting take most of the stack that guprof may use. So whatever lives across them is in [`Buffers`],
+//! and steps with large values of their own are `inline(never)`, so that those are gone by then.
 
 #![forbid(unsafe_code)]
 
@@ -10,10 +13,12 @@ pub mod flags;
 mod hold;
 mod line;
 mod poll;
+mod printed;
 mod typed;
 
-pub use poll::poll;
-pub use typed::{dump, print_dump};
+pub use line::Line;
+pub use poll::{serve_line, serve_line_on_stack};
+pub use printed::{print_dump, print_failure};
 
 use crate::control::Profiler;
 use crate::{Console, Error, wire};
@@ -21,26 +26,41 @@ use crate::{Console, Error, wire};
 /// The exit status of `kgmon` in a kernel without a profiler, as on FreeBSD.
 pub const NOT_CONFIGURED: u8 = 20;
 
+/// What [`command`] works in. A kernel keeps one, for whoever holds the profiler.
+pub struct Buffers {
+    line: Line,
+    arguments: arguments::Arguments,
+    hold: hold::State,
+}
+
+impl Buffers {
+    /// Buffers with nothing in them.
+    pub const EMPTY: Self = Self { line: Line::EMPTY, arguments: arguments::Arguments::NONE, hold: hold::State::NONE };
+}
+
 /// Runs `kgmon` with the rest of its line, and returns its exit status.
-pub fn command(arguments: &str, console: &mut dyn Console, profiler: Result<&mut dyn Profiler, Error>) -> u8 {
-    match (arguments.as_bytes().trim_ascii(), profiler) {
-        (_, Err(Error::NotConfigured)) => refuse(arguments, console),
-        (request @ [b'@', ..], profiler) => hold::answer(request, console, profiler),
-        (_, Err(error)) => line::fail(console, &error),
-        (words, Ok(profiler)) => {
-            if matches!(words, b"-h" | b"-hp") {
-                // Keeps the parser out of the profile. A failure shows when the halt is tried again.
-                let _ = profiler.halt();
-            }
-            typed::run(arguments, console, profiler)
-        }
+#[inline(always)]
+pub fn command(arguments: &str, console: &mut dyn Console, profiler: &mut dyn Profiler, buffers: &mut Buffers) -> u8 {
+    match arguments.as_bytes().trim_ascii() {
+        request @ [b'@', ..] => hold::answer(request, console, profiler, buffers),
+        _ => typed::run(arguments, console, profiler, buffers),
     }
 }
 
-/// All of `kgmon` in a kernel without a profiler. It pulls in no formatting and no tables.
-pub fn refuse(arguments: &str, console: &mut dyn Console) -> u8 {
-    if let request @ [b'@', ..] = arguments.as_bytes().trim_ascii() {
-        [wire::NOT_CONFIGURED.as_bytes(), request, b"\r\n"].into_iter().for_each(|part| console.write(part));
+/// All of `kgmon` where the profiler cannot be had, for this reason.
+#[inline(always)]
+pub fn refuse(arguments: &str, console: &mut dyn Console, error: Error) -> u8 {
+    match (arguments.as_bytes().trim_ascii(), error) {
+        (words, Error::NotConfigured) => refuse_unconfigured(words, console),
+        (request @ [b'@', ..], _) => hold::refuse(request, console, error),
+        _ => typed::refuse(console, error),
+    }
+}
+
+/// It pulls in no frames and no tables.
+fn refuse_unconfigured(words: &[u8], console: &mut dyn Console) -> u8 {
+    if let [b'@', ..] = words {
+        [wire::NOT_CONFIGURED.as_bytes(), words, b"\r\n"].into_iter().for_each(|part| console.write(part));
         return 0;
     }
     console.write(b"kgmon: profiling is not configured in this kernel; ");

@@ -1,89 +1,85 @@
-//! `kgmon` as typed by hand, and dumps from code. Nobody answers, so a dump is printed once, whole.
+//! `kgmon` as typed by hand.
 
 use super::arguments::{Arguments, USAGE};
-use super::{flags, line};
+use super::{Buffers, Line, flags, print_dump};
 use crate::control::Profiler;
-use crate::wire::{DUMP_NOTICE, Piece, Summary};
 use crate::{Console, Error, Options};
 
-pub(super) fn run(arguments: &str, console: &mut dyn Console, profiler: &mut dyn Profiler) -> u8 {
-    let arguments = match Arguments::parse(arguments) {
-        Ok(arguments) => arguments,
-        Err(mistake) => return line::fail(console, &mistake),
-    };
-    if arguments.help {
-        console.write(USAGE.as_bytes());
-        return 0;
+#[inline(never)]
+pub(super) fn run(words: &str, console: &mut dyn Console, profiler: &mut dyn Profiler, buffers: &mut Buffers) -> u8 {
+    if matches!(words.as_bytes().trim_ascii(), b"-h" | b"-hp") {
+        // Keeps the parser out of the profile. A failure shows when the halt is tried again.
+        let _ = profiler.halt();
     }
-    let start = match arguments.flags.start() {
-        Ok(start) => start,
-        Err(mistake) => return line::fail(console, &mistake),
-    };
+    let Buffers { line, arguments, .. } = buffers;
+    if let Some(status) = understand(words, arguments, console, line) {
+        return status;
+    }
     let resume = profiler.running().filter(|_| !arguments.flags.halt);
-    match carry_out(&arguments, start, start.or(resume), console, profiler) {
-        Ok(()) => 0,
-        Err(error) => {
-            line::fail(console, &error);
-            if let Some(Err(error)) = resume.map(|options| profiler.start(options)) {
-                line::fail(console, &error);
-            }
-            1
-        }
-    }
+    let next = if arguments.start.is_some() { &arguments.start } else { &resume };
+    let done = carry_out(arguments, next, console, profiler).and_then(|()| {
+        line.clear();
+        line.add(flags::report(*next).as_bytes()).print(console);
+        start(profiler, next)
+    });
+    let Err(error) = done else { return 0 };
+    line.fail(console, error);
+    start(profiler, &resume).map_or_else(|error| line.fail(console, error), |()| 1)
 }
 
-/// Pauses, dumps, resets and filters, then leaves the profiler in state `next`.
+#[inline(never)]
+pub(super) fn refuse(console: &mut dyn Console, error: Error) -> u8 {
+    { Line::EMPTY }.fail(console, error)
+}
+
+fn start(profiler: &mut dyn Profiler, options: &Option<Options>) -> Result<(), Error> {
+    options.map_or(Ok(()), |options| profiler.start(options))
+}
+
+/// Fills `arguments` in. Gives an exit status if there is no more to do.
+#[inline(never)]
+fn understand(words: &str, arguments: &mut Arguments, console: &mut dyn Console, line: &mut Line) -> Option<u8> {
+    if let Err(mistake) = arguments.parse(words) {
+        mistake.explain(line.complain()).print(console);
+        return Some(1);
+    }
+    arguments.help.then(|| {
+        console.write(USAGE.as_bytes());
+        0
+    })
+}
+
+/// Pauses, dumps, resets and filters, so that `next` can be started.
+#[inline(always)]
 fn carry_out(
     arguments: &Arguments,
-    start: Option<Options>,
-    next: Option<Options>,
+    next: &Option<Options>,
     console: &mut dyn Console,
     profiler: &mut dyn Profiler,
 ) -> Result<(), Error> {
-    if let Some(options) = start {
-        // A new filter may hook the trigger's function, so that check must wait.
-        let trigger = options.trigger.filter(|_| arguments.filter.is_none());
-        profiler.check(&Options { trigger, ..options }, arguments.reset)?;
-    }
-    if arguments.dump || arguments.reset || arguments.filter.is_some() || next != profiler.running() {
+    if must_halt(arguments, next, profiler)? {
         profiler.halt()?;
     }
     if arguments.dump {
-        print_dump(console, profiler)?;
+        print_dump(console, &|out| profiler.dump(out))?;
     }
     if arguments.reset {
         profiler.reset()?;
     }
     if let Some(filter) = &arguments.filter {
         filter.apply(profiler)?;
-        next.map_or(Ok(()), |options| profiler.check(&options, false))?;
+        next.as_ref().map_or(Ok(()), |options| profiler.check(options, false))?;
     }
-    line::print(console, format_args!("{}", flags::report(next)));
-    next.map_or(Ok(()), |options| profiler.start(options))
-}
-
-/// Prints the dump. A running recording is paused meanwhile.
-pub fn dump(console: &mut dyn Console, profiler: &mut dyn Profiler) -> Result<(), Error> {
-    let running = profiler.running();
-    profiler.halt()?;
-    let printed = print_dump(console, profiler);
-    running.map_or(Ok(()), |options| profiler.start(options)).and(printed)
-}
-
-/// Prints the dump of a halted profiler.
-pub fn print_dump(console: &mut dyn Console, profiler: &dyn Profiler) -> Result<(), Error> {
-    line::print(console, format_args!("{DUMP_NOTICE}; save this output and run `kgmon -p -M LOG`"));
-    // The summary comes from the very bytes that are printed: after a panic, a CPU may still be changing them.
-    let summary = Summary::of(|sum| {
-        let write = |cut: &mut dyn FnMut(&[u8])| {
-            profiler.dump(&mut |bytes| {
-                sum(bytes);
-                cut(bytes);
-            })
-        };
-        Piece::cut(write, &mut |piece| piece.frame().send(console))
-    })?;
-    // Twice, as nobody can ask for it again.
-    (0..2).for_each(|_| summary.frame().send(console));
     Ok(())
+}
+
+/// Fails, before anything has changed, if the recording cannot be started.
+#[inline(never)]
+fn must_halt(arguments: &Arguments, next: &Option<Options>, profiler: &dyn Profiler) -> Result<bool, Error> {
+    if let Some(options) = arguments.start {
+        // A new filter may hook the trigger's function, so that check must wait.
+        let trigger = options.trigger.filter(|_| arguments.filter.is_none());
+        profiler.check(&Options { trigger, ..options }, arguments.reset)?;
+    }
+    Ok(arguments.dump || arguments.reset || arguments.filter.is_some() || *next != profiler.running())
 }

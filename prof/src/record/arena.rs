@@ -141,7 +141,7 @@ impl<'a> Arena<'a> {
         memory[..draft.len()].copy_from_slice(&draft);
         let table = exclusive::<Short>(memory, size_of::<Header>(), function_count).expect(FITS);
         table.iter().zip(kernel.functions).for_each(|(entry, start)| entry.set(offset(start)));
-        table.sort_unstable_by_key(Short::get);
+        crate::sort::by_key(table, Short::get);
         let mut name_at = 0;
         for (index, (pc, name)) in marks.enumerate() {
             let mark = &exclusive::<Mark>(memory, shape.marks_at, mark_count).expect(FITS)[index];
@@ -151,7 +151,7 @@ impl<'a> Arena<'a> {
             exclusive(memory, shape.names_at + name_at, name.len()).expect(FITS).copy_from_slice(name);
             name_at += name.len();
         }
-        exclusive::<Mark>(memory, shape.marks_at, mark_count).expect(FITS).sort_unstable_by_key(|mark| mark.pc.get());
+        crate::sort::by_key(exclusive::<Mark>(memory, shape.marks_at, mark_count).expect(FITS), |mark| mark.pc.get());
         Ok(Self::open(memory, ring).expect(FITS))
     }
 
@@ -176,7 +176,9 @@ impl<'a> Arena<'a> {
     /// Says which kernel this is, and what it runs on.
     pub fn describe(&self, build: BuildId, anchor: u64, machine: Machine) {
         let (len, words) = match build {
-            BuildId::Gnu { bytes, len } => (len, core::array::from_fn(|i| u64::from_le_bytes(bytes.as_chunks().0[i]))),
+            BuildId::Gnu { bytes, len } => {
+                (len, core::array::from_fn(|i| u64::from_le_bytes(core::array::from_fn(|j| bytes[8 * i + j]))))
+            }
             BuildId::Text { start, len, crc } => (0, [start, len.into(), crc.into(), 0]),
         };
         self.header.build_len.set(len.into());

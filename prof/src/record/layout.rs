@@ -202,7 +202,7 @@ pub const FRAME_BYTES: u32 = size_of::<Frame>() as u32;
 
 /// Added to a frame's record, this makes the entry hook read `jump_salt` where it would read `salt`.
 pub const JUMPED: u32 = (offset_of!(Record, jump_salt) - offset_of!(Record, salt)) as u32;
-const _: () = assert!(JUMPED == 8 && RECORD_BYTES.is_multiple_of(16));
+const _: () = assert!(JUMPED == 8 && RECORD_BYTES % 16 == 0);
 
 /// `site * SITE_FACTOR + callee` is distinct for every pair in 1 GiB of text.
 pub const SITE_FACTOR: u64 = 0x7fff_fffe;

@@ -115,5 +115,5 @@ pub(super) fn exclusive<T: Plain>(words: &mut [u64], offset: usize, count: usize
 
 #[inline(always)]
 fn fits<T>(bytes: usize, offset: usize, count: usize) -> bool {
-    offset.is_multiple_of(align_of::<T>()) && offset <= bytes && count <= (bytes - offset) / size_of::<T>()
+    offset % align_of::<T>() == 0 && offset <= bytes && count <= (bytes - offset) / size_of::<T>()
 }

@@ -108,7 +108,9 @@ pub fn dump_image(memory: &[u8], ring: &[u8]) -> Result<alloc::vec::Vec<u8>, dum
     if !memory.starts_with(&super::MAGIC) {
         return Err(Malformed("profiler memory that is not set up, or is of another release"));
     }
-    let words = |bytes: &[u8]| bytes.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word)).collect::<Vec<_>>();
+    let words = |bytes: &[u8]| {
+        bytes.chunks(8).filter_map(<[u8]>::first_chunk).map(|word| u64::from_le_bytes(*word)).collect::<Vec<_>>()
+    };
     let (mut memory, mut ring, mut bytes) = (words(memory), words(ring), Vec::new());
     let arena = Arena::open(&mut memory, &mut ring).ok_or(Malformed("profiler memory smaller than it claims"))?;
     for cpu in arena.cpus() {

@@ -80,9 +80,8 @@ impl Cpu<'_> {
     #[inline]
     pub(super) fn write_entry(&self, at: u64, ticks: u32, what: u32) {
         let ring = &self.block.ring;
-        if self.is_tracing()
-            && let Some(entry) = self.entry(ring.cursor.add(ENTRY_BYTES).min(ring.limit.get()))
-        {
+        let at_cursor = || self.entry(ring.cursor.add(ENTRY_BYTES).min(ring.limit.get()));
+        if let Some(entry) = self.is_tracing().then(at_cursor).flatten() {
             entry.at.set(at);
             entry.ticks.set(ticks);
             entry.what.set(what);

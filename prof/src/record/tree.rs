@@ -69,7 +69,7 @@ impl<'a> Cpu<'a> {
     #[inline]
     pub(super) fn number_of(&self, id: u32) -> Option<u32> {
         let offset = id.checked_sub(self.top_root())?;
-        (offset.is_multiple_of(RECORD_BYTES) && offset / RECORD_BYTES < self.used()).then_some(offset / RECORD_BYTES)
+        (offset % RECORD_BYTES == 0 && offset / RECORD_BYTES < self.used()).then_some(offset / RECORD_BYTES)
     }
 
     #[inline]

@@ -1,24 +1,14 @@
 //! The fields of a payload, which are LEB128 numbers.
 
 use super::Frame;
-use core::fmt;
 use unsigned_varint::{decode, encode};
 
 impl Frame {
+    #[inline(never)]
     pub(super) fn put(&mut self, numbers: &[u64]) {
         for &number in numbers {
             self.push(encode::u64(number, &mut encode::u64_buffer()));
         }
-    }
-}
-
-/// Lets a message be formatted straight into a frame.
-pub(super) struct Text<'a>(pub &'a mut Frame);
-
-impl fmt::Write for Text<'_> {
-    fn write_str(&mut self, text: &str) -> fmt::Result {
-        self.0.push(text.as_bytes());
-        Ok(())
     }
 }
 
@@ -27,9 +17,14 @@ pub(super) struct Fields<'a>(pub &'a [u8]);
 
 impl Fields<'_> {
     pub(super) fn next<T: TryFrom<u64>>(&mut self) -> Option<T> {
+        self.number()?.try_into().ok()
+    }
+
+    #[inline(never)]
+    fn number(&mut self) -> Option<u64> {
         let (number, rest) = decode::u64(self.0).ok()?;
         self.0 = rest;
-        number.try_into().ok()
+        Some(number)
     }
 
     pub(super) fn flag(&mut self) -> Option<bool> {
@@ -47,7 +42,7 @@ pub struct Numbers {
 
 impl Default for Numbers {
     fn default() -> Self {
-        Self { bytes: [0; _], start: 0, end: 0 }
+        Self { bytes: [0; 96], start: 0, end: 0 }
     }
 }
 
@@ -66,8 +61,9 @@ impl Numbers {
 
     /// Takes the first number.
     pub fn pop(&mut self) -> Option<u64> {
-        let (number, rest) = decode::u64(self.bytes()).ok()?;
-        self.start = self.end - rest.len() as u8;
+        let mut rest = Fields(self.bytes());
+        let number = rest.number()?;
+        self.start = self.end - rest.0.len() as u8;
         Some(number)
     }
 

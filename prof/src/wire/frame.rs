@@ -1,14 +1,15 @@
 //! A frame is `@`, a letter for its kind, then base64 of its payload and a checksum of the letter and payload.
 
+use super::base64;
 use crate::Console;
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD_NO_PAD as BASE64;
-use core::fmt;
+use core::fmt::{self, Write};
 use crc::{CRC_32_ISCSI, Crc};
 
 const MAX_PAYLOAD: usize = 176;
 const SUM_BYTES: usize = 4;
-const MAX_TEXT: usize = 2 + (MAX_PAYLOAD + SUM_BYTES) / 3 * 4;
+/// `@` and the letter.
+const HEAD: usize = 2;
+const MAX_DIGITS: usize = base64::digits(MAX_PAYLOAD + SUM_BYTES);
 
 static CRC: Crc<u32> = Crc::<u32>::new(&CRC_32_ISCSI);
 
@@ -24,26 +25,37 @@ pub enum Kind {
     Piece = b'D',
     /// The [`super::Summary`] that ends a printed dump.
     End = b'E',
+    /// A [`super::Failure`].
+    Failure = b'F',
 }
 
 /// A payload of at most 176 bytes. Its `Display` is its text on the line.
+///
+/// A kernel's stack has room for few of these, so a frame is filled, sent and read where it lies.
 #[derive(Clone, Debug)]
 pub struct Frame {
     kind: Kind,
-    len: usize,
-    bytes: [u8; MAX_PAYLOAD + SUM_BYTES],
+    len: u8,
+    /// The payload starts at `HEAD`. The rest is room for turning it into a line.
+    bytes: [u8; HEAD + MAX_DIGITS + 2],
 }
 
 impl Frame {
-    pub(super) fn new(kind: Kind) -> Self {
-        Self { kind, len: 0, bytes: [0; _] }
+    /// A frame that holds nothing yet.
+    pub const EMPTY: Self = Self { kind: Kind::Request, len: 0, bytes: [0; HEAD + MAX_DIGITS + 2] };
+
+    /// Drops the payload, for one of this kind.
+    pub(super) fn begin(&mut self, kind: Kind) {
+        (self.kind, self.len) = (kind, 0);
     }
 
     /// Appends as much of `bytes` as fits.
+    #[inline(never)]
     pub(super) fn push(&mut self, bytes: &[u8]) {
-        let len = bytes.len().min(MAX_PAYLOAD - self.len);
-        self.bytes[self.len..][..len].copy_from_slice(&bytes[..len]);
-        self.len += len;
+        for (place, &byte) in self.bytes[HEAD..][..MAX_PAYLOAD].iter_mut().skip(self.len.into()).zip(bytes) {
+            *place = byte;
+            self.len += 1;
+        }
     }
 
     /// What it holds.
@@ -53,61 +65,79 @@ impl Frame {
 
     /// The payload, if the frame is of this kind.
     pub(super) fn payload(&self, kind: Kind) -> Option<&[u8]> {
-        (self.kind == kind).then(|| &self.bytes[..self.len])
+        self.bytes[HEAD..].get(..self.len.into()).filter(|_| self.kind == kind)
     }
 
     /// Reads the base64 digits that follow a frame's letter. Damage gives `None`.
     pub fn from_digits(kind: Kind, digits: &[u8]) -> Option<Self> {
-        let mut frame = Self::new(kind);
-        frame.len = BASE64.decode_slice(digits, &mut frame.bytes).ok()?.checked_sub(SUM_BYTES)?;
-        (frame.bytes[frame.len..][..SUM_BYTES] == frame.sum()).then_some(frame)
+        let mut frame = Self::EMPTY;
+        frame.decode(kind, digits).map(|()| frame)
+    }
+
+    fn decode(&mut self, kind: Kind, digits: &[u8]) -> Option<()> {
+        let len = base64::decode(digits, &mut self.bytes[HEAD..][..MAX_PAYLOAD + SUM_BYTES])?.checked_sub(SUM_BYTES)?;
+        (self.kind, self.len) = (kind, len as u8);
+        (Some(&self.sum()) == self.bytes[HEAD + len..].first_chunk()).then_some(())
+    }
+
+    /// Becomes the first sound frame in `line`, whatever stands around it, and returns the rest of the line.
+    pub fn find<'a>(&mut self, mut line: &'a [u8]) -> Option<&'a [u8]> {
+        loop {
+            let (&first, rest) = line.split_first()?;
+            line = rest;
+            let kinds = [Kind::Piece, Kind::Request, Kind::Reply, Kind::End, Kind::Failure];
+            let (b'@', [letter, text @ ..]) = (first, rest) else { continue };
+            let Some(&kind) = kinds.iter().find(|&&kind| kind as u8 == *letter) else { continue };
+            // A piece has a fixed length, so it survives a message that starts right after it.
+            let most = if kind == Kind::Piece { super::PIECE_DIGITS } else { MAX_DIGITS + 1 };
+            let (digits, rest) = text.split_at(text.iter().take(most).take_while(|byte| is_digit(byte)).count());
+            if self.decode(kind, digits).is_some() {
+                return Some(rest);
+            }
+        }
     }
 
     /// Prints the frame as a line, in one write, so that a console's lock keeps other output out of it.
-    pub fn send(&self, console: &mut dyn Console) {
-        let mut line = [0; MAX_TEXT + 2];
-        let len = self.text(&mut line);
-        line[len..][..2].copy_from_slice(b"\r\n");
-        console.write(&line[..len + 2]);
+    /// The frame is empty afterwards.
+    #[inline(never)]
+    pub fn send(&mut self, console: &mut dyn Console) {
+        console.write(self.turn_into_line());
     }
 
-    fn text(&self, line: &mut [u8]) -> usize {
-        let mut bytes = self.bytes;
-        bytes[self.len..][..SUM_BYTES].copy_from_slice(&self.sum());
-        line[..2].copy_from_slice(&[b'@', self.kind as u8]);
-        2 + BASE64.encode_slice(&bytes[..self.len + SUM_BYTES], &mut line[2..]).unwrap_or(0)
+    #[inline(never)]
+    fn turn_into_line(&mut self) -> &[u8] {
+        let sum = self.sum();
+        let len = usize::from(core::mem::take(&mut self.len)).min(MAX_PAYLOAD);
+        self.bytes[HEAD + len..][..SUM_BYTES].copy_from_slice(&sum);
+        base64::encode(&mut self.bytes[HEAD..], len + SUM_BYTES);
+        let end = HEAD + base64::digits(len + SUM_BYTES);
+        self.bytes[0] = b'@';
+        self.bytes[end..][..2].copy_from_slice(b"\r\n");
+        &self.bytes[..end + 2]
     }
 
-    fn sum(&self) -> [u8; SUM_BYTES] {
-        let mut digest = CRC.digest();
-        digest.update(&[self.kind as u8]);
-        digest.update(&self.bytes[..self.len]);
-        digest.finalize().to_le_bytes()
+    fn sum(&mut self) -> [u8; SUM_BYTES] {
+        self.bytes[1] = self.kind as u8;
+        CRC.checksum(&self.bytes[1..HEAD + usize::from(self.len).min(MAX_PAYLOAD)]).to_le_bytes()
     }
 }
 
 impl fmt::Display for Frame {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut line = [0; MAX_TEXT];
-        let len = self.text(&mut line);
-        f.write_str(str::from_utf8(&line[..len]).map_err(|_| fmt::Error)?)
+        self.clone().turn_into_line().trim_ascii_end().iter().try_for_each(|&byte| f.write_char(byte.into()))
     }
 }
 
 /// Whether `byte` is one of base64's digits.
 pub fn is_digit(byte: &u8) -> bool {
-    byte.is_ascii_alphanumeric() || matches!(byte, b'+' | b'/')
+    base64::value(*byte).is_some()
 }
 
 /// The sound frames in a line, whatever stands around them.
-pub fn frames(line: &[u8]) -> impl Iterator<Item = Frame> {
-    line.split(|&byte| byte == b'@').skip(1).filter_map(|text| {
-        let (&letter, rest) = text.split_first()?;
-        let kinds = [Kind::Piece, Kind::Request, Kind::Reply, Kind::End];
-        let kind = kinds.into_iter().find(|&kind| kind as u8 == letter)?;
-        // A piece has a fixed length, so it survives a message that starts right after it.
-        let most = if kind == Kind::Piece { super::PIECE_DIGITS } else { MAX_TEXT };
-        let len = rest.iter().take(most).take_while(|byte| is_digit(byte)).count();
-        Frame::from_digits(kind, &rest[..len])
+pub fn frames(mut line: &[u8]) -> impl Iterator<Item = Frame> {
+    core::iter::from_fn(move || {
+        let mut frame = Frame::EMPTY;
+        line = frame.find(line)?;
+        Some(frame)
     })
 }

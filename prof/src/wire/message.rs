@@ -1,11 +1,10 @@
 //! The host's requests and the kernel's replies. Any request may arrive twice, and then does no more than once.
 
-use super::fields::{Fields, Text};
+use super::fields::Fields;
 use super::{Frame, Kind, Numbers, Summary, VERSION};
-use crate::control::Identity;
+use crate::control::{Identity, Message};
 use crate::dump::BuildId;
 use crate::{Clock, Options, TraceMode, Trigger};
-use core::fmt::{self, Write};
 
 /// Ties a reply to its request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,7 +62,8 @@ pub enum Ask {
 impl Request {
     /// The frame for this request.
     pub fn frame(&self) -> Frame {
-        let mut frame = Frame::new(Kind::Request);
+        let mut frame = Frame::EMPTY;
+        frame.begin(Kind::Request);
         let version = if let Ask::Unknown(version) = self.ask { version } else { VERSION };
         frame.put(&[self.id.host.into(), self.id.serial.into(), version]);
         match &self.ask {
@@ -74,7 +74,7 @@ impl Request {
             }
             Ask::Measure => frame.put(&[2]),
             Ask::Fetch(runs) => {
-                frame.put(&[3]);
+                frame.put(&[FETCH.into()]);
                 frame.push(runs.bytes());
             }
             Ask::Reset => frame.put(&[4]),
@@ -91,23 +91,51 @@ impl Request {
         frame
     }
 
-    /// The first sound request in `line`.
-    pub fn find(line: &[u8]) -> Option<Self> {
-        super::frames(line).find_map(|frame| {
-            let mut fields = Fields(frame.payload(Kind::Request)?);
-            let (id, version) = (id(&mut fields)?, fields.next()?);
-            let known = if version == VERSION { ask(fields) } else { None };
-            Some(Self { id, ask: known.unwrap_or(Ask::Unknown(version)) })
-        })
+    /// Makes `frame` the first sound request in `line`, and says which that is.
+    pub fn find(mut line: &[u8], frame: &mut Frame) -> Option<Id> {
+        loop {
+            line = frame.find(line)?;
+            if let Some((id, ..)) = head(frame) {
+                return Some(id);
+            }
+        }
     }
 }
+
+/// A request's id, its version, and its other fields.
+fn head(frame: &Frame) -> Option<(Id, u64, Fields<'_>)> {
+    let mut fields = Fields(frame.payload(Kind::Request)?);
+    Some((id(&mut fields)?, fields.next()?, fields))
+}
+
+impl Ask {
+    /// What a request that [`Request::find`] found asks.
+    pub fn from_frame(frame: &Frame) -> Self {
+        match head(frame) {
+            Some((_, VERSION, fields)) => ask(fields).unwrap_or(Self::Unknown(VERSION)),
+            other => Self::Unknown(other.map_or(0, |(_, version, _)| version)),
+        }
+    }
+
+    /// Reads a pair of numbers of a `Fetch` where it lies. `read` counts the bytes of the pairs so far.
+    #[inline(never)]
+    pub fn next_run(frame: &Frame, read: &mut usize) -> Option<[u64; 2]> {
+        let (_, VERSION, Fields([FETCH, runs @ ..])) = head(frame)? else { return None };
+        let mut rest = Fields(runs.get(*read..)?);
+        let pair = [rest.next()?, rest.next()?];
+        *read = runs.len() - rest.0.len();
+        Some(pair)
+    }
+}
+
+const FETCH: u8 = 3;
 
 fn ask(mut fields: Fields<'_>) -> Option<Ask> {
     Some(match fields.next::<u8>()? {
         0 => Ask::Status,
         1 => Ask::Hold { reset: fields.flag()?, halt: fields.flag()?, check: options(&mut fields)? },
         2 => Ask::Measure,
-        3 => Ask::Fetch(Numbers::from_bytes(fields.0)?),
+        FETCH => Ask::Fetch(Numbers::from_bytes(fields.0)?),
         4 => Ask::Reset,
         5 => Ask::Filter { start: fields.next()?, hooked: fields.flag()?, lengths: Numbers::from_bytes(fields.0)? },
         6 => Ask::Release(options(&mut fields)?),
@@ -134,20 +162,21 @@ pub enum Reply<Reason> {
     NotHeld,
 }
 
-impl<Reason: fmt::Display> Reply<Reason> {
-    /// The frame that answers request `id`.
-    pub fn frame(&self, id: Id) -> Frame {
-        let mut frame = Frame::new(Kind::Reply);
+impl Reply<Message> {
+    /// Makes `frame` the answer to request `id`.
+    #[inline(never)]
+    pub fn fill<'a>(&self, id: Id, frame: &'a mut Frame) -> &'a mut Frame {
+        frame.begin(Kind::Reply);
         frame.put(&[id.host.into(), id.serial.into()]);
         match self {
             Self::Refused(reason) => {
                 frame.put(&[0]);
-                let _ = write!(Text(&mut frame), "{reason}");
+                reason.spell(&mut |byte| frame.push(&[byte]));
             }
             Self::Done => frame.put(&[1]),
             Self::Status(Identity { build, anchor }, running) => {
                 frame.put(&[2, *anchor]);
-                put_options(&mut frame, running);
+                put_options(frame, running);
                 match *build {
                     BuildId::Gnu { bytes, len } => {
                         frame.put(&[0]);

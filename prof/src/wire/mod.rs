@@ -5,11 +5,14 @@
 
 #![forbid(unsafe_code)]
 
+mod base64;
+mod failure;
 mod fields;
 mod frame;
 mod message;
 mod piece;
 
+pub use failure::Failure;
 pub use fields::Numbers;
 pub use frame::{Frame, Kind, frames, is_digit};
 pub use message::{Ask, Id, Reply, Request};

@@ -24,9 +24,9 @@ pub struct Piece {
 }
 
 impl Piece {
-    /// The frame for this piece.
-    pub fn frame(&self) -> Frame {
-        let mut frame = Frame::new(Kind::Piece);
+    /// Makes `frame` hold this piece.
+    pub fn fill<'a>(&self, frame: &'a mut Frame) -> &'a mut Frame {
+        frame.begin(Kind::Piece);
         frame.push(&self.number.to_le_bytes()[..3]);
         frame.push(&self.bytes);
         frame
@@ -41,9 +41,9 @@ impl Piece {
     /// Cuts what `write` writes into pieces, and hands each to `take`.
     pub fn cut(
         write: impl FnOnce(&mut dyn FnMut(&[u8])) -> Result<(), Error>,
-        take: &mut dyn FnMut(&Self),
+        mut take: impl FnMut(&Self),
     ) -> Result<(), Error> {
-        let mut piece = Self { number: 0, bytes: [0; _] };
+        let mut piece = Self { number: 0, bytes: [0; PIECE_BYTES] };
         let mut len = 0;
         write(&mut |bytes| {
             for &byte in bytes {
@@ -93,9 +93,9 @@ impl Summary {
         self.len.div_ceil(PIECE_BYTES as u64)
     }
 
-    /// The frame that ends a printed dump.
-    pub fn frame(&self) -> Frame {
-        let mut frame = Frame::new(Kind::End);
+    /// Makes `frame` the one that ends a printed dump.
+    pub fn fill<'a>(&self, frame: &'a mut Frame) -> &'a mut Frame {
+        frame.begin(Kind::End);
         frame.put(&[self.len, self.sum]);
         frame
     }

@@ -5,7 +5,7 @@ use crate::relay::bridge;
 use crate::sample::{assert_has, listing, profile, saved};
 use crate::support::{Scratch, fail, succeed, text};
 use guprof::profile::Profile;
-use guprof::wire::Summary;
+use guprof::wire::{Frame, Summary};
 use guprof_tools::sources::kgmon::Log;
 use std::fs;
 use std::io::Write;
@@ -177,7 +177,10 @@ fn what_is_no_log_or_claims_too_much_is_refused() {
     let scratch = Scratch::new();
     assert_has(&fail(&mut kgmon(&scratch, "")), "it holds no dump");
     assert_has(&fail(&mut kgmon(&scratch, "guprof> help\r\n")), "it holds no dump");
-    assert_has(&fail(&mut kgmon(&scratch, Summary { len: u64::MAX, sum: 0 }.frame().to_string())), "is damaged");
+    assert_has(
+        &fail(&mut kgmon(&scratch, Summary { len: u64::MAX, sum: 0 }.fill(&mut { Frame::EMPTY }).to_string())),
+        "is damaged",
+    );
     let mut kgmon = kgmon(&scratch, "");
     fs::File::create(scratch.path("log")).unwrap().set_len(5 << 30).unwrap();
     assert_has(&fail(&mut kgmon), "over the limit of 4 GiB");

@@ -5,6 +5,8 @@ mod profiler;
 pub use profiler::{MockProfiler, State};
 
 use crate::support::{Scratch, text, wait_for};
+use guprof::control::{Profiler, while_paused};
+use guprof::kgmon::Buffers;
 use guprof::profile::Profile;
 use guprof::{Console, kgmon, wire};
 use std::io::{Read, Write};
@@ -147,9 +149,16 @@ thread_local! {
 }
 
 fn run_kgmon(arguments: &str, console: &mut dyn Console) -> u8 {
-    let mut profiler = POLLED.with(|profiler| profiler.get().unwrap().clone());
+    command(arguments, console, &mut POLLED.with(|profiler| profiler.get().unwrap().clone()))
+}
+
+fn command(arguments: &str, console: &mut dyn Console, profiler: &mut MockProfiler) -> u8 {
+    thread_local!(static BUFFERS: std::cell::RefCell<Buffers> = const { std::cell::RefCell::new(Buffers::EMPTY) });
     let absence = profiler.state().absence;
-    kgmon::command(arguments, console, absence.map_or(Ok(&mut profiler), Err))
+    match absence {
+        Some(error) => kgmon::refuse(arguments, console, error),
+        None => BUFFERS.with_borrow_mut(|buffers| kgmon::command(arguments, console, profiler, buffers)),
+    }
 }
 
 impl Kernel {
@@ -160,7 +169,9 @@ impl Kernel {
             match (byte, self.shell) {
                 (_, Shell::Absent) => {
                     self.line.next = Some(byte);
-                    kgmon::poll(&mut self.line, run_kgmon);
+                    if let Some(first) = self.line.read() {
+                        kgmon::serve_line_on_stack(first, &mut self.line, run_kgmon);
+                    }
                 }
                 (b'\r' | b'\n', _) => {
                     self.show(b"\r\n");
@@ -204,7 +215,9 @@ impl Kernel {
             "hang" | "panic" => {
                 if name == "panic" {
                     self.line.write(b"panic: out of cheese\r\n");
-                    kgmon::dump(&mut self.line, &mut self.profiler).unwrap();
+                    let print =
+                        |profiler: &mut MockProfiler| kgmon::print_dump(&mut self.line, &|out| profiler.dump(out));
+                    while_paused(&mut self.profiler, print).unwrap();
                 }
                 while self.line.input.recv().is_ok() {}
             }
@@ -226,7 +239,7 @@ pub fn typed(profiler: &mut MockProfiler, arguments: &str) -> (String, u8) {
             panic!("a typed command reads nothing")
         }
     }
-    let (mut printed, absence) = (Printed(Vec::new()), profiler.state().absence);
-    let status = kgmon::command(arguments, &mut printed, absence.map_or(Ok(profiler), Err));
+    let mut printed = Printed(Vec::new());
+    let status = command(arguments, &mut printed, profiler);
     (text(&printed.0), status)
 }
