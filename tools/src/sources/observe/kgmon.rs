@@ -5,6 +5,7 @@
 use super::guest::Follower;
 use anyhow::Result;
 use guprof::control::{Identity, Profiler};
+use guprof::kgmon::Buffers;
 use guprof::wire::{COMMAND, ERASE_LINE, PATIENCE_MS};
 use guprof::{Console, Error, Options};
 use guprof_qemu::tap::{self, Tap};
@@ -57,7 +58,7 @@ impl Port {
         let mut client = Client { stream: &mut self.client, is_gone: &is_alone };
         let mut held = Held { follower, dump: OnceCell::new(), since: Instant::now(), is_alone: &is_alone };
         match line.strip_prefix(COMMAND.trim_end()) {
-            Some(arguments) => _ = guprof::kgmon::command(arguments, &mut client, Ok(&mut held)),
+            Some(arguments) => _ = guprof::kgmon::command(arguments, &mut client, &mut held, &mut { Buffers::EMPTY }),
             None => client.write(b"error: the observer has no shell, and knows only kgmon\r\n"),
         }
     }
