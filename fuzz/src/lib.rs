@@ -2,8 +2,8 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
-use guprof_tools::files::{Data, Recording};
-use guprof_tools::model::{Model, Naming, Selection};
+use guprof_tools::files::Data;
+use guprof_tools::model::{Model, Naming, Recording, Selection};
 use guprof_tools::reports;
 use guprof_tools::symbols::Executable;
 use std::io::sink;
@@ -37,7 +37,7 @@ pub fn report(data: Data) {
     let functions: String = (0..8).map(|n| format!("{:016x} T f{n}\n", TEXT + 0x20 * n)).collect();
     let listing = functions + "0000000000200000 R guprof_anchor\n";
     let kernel = Executable::parse("kernel", listing.into()).expect("the listing is sound");
-    let recording = Recording { name: "profile".into(), data, warnings: Vec::new() };
+    let recording = Recording { name: "profile".into(), data, doubts: Vec::new() };
     let Ok(model) = Model::new(kernel, recording, &Naming::default()) else { return };
     let (view, out, options, all) =
         (&model.view(None), &mut sink(), &reports::Options::default(), &Selection::default());
@@ -48,10 +48,10 @@ pub fn report(data: Data) {
     _ = reports::json::write(out, view, all, options);
     _ = reports::folded::write(out, view);
     _ = reports::callgrind::write(out, view);
-    _ = reports::svg::write(out, view);
+    _ = reports::svg::write(out, view, all);
     _ = reports::chrome::write(out, view);
     _ = reports::replay::write(out, view, None, None, options);
-    _ = reports::latency::write(out, view, options);
+    _ = reports::latency::write(out, view, all, |_| true, options);
     _ = reports::gnu::write(out, view, None);
     _ = reports::pprof::write(out, view);
     _ = reports::html::write(out, view, all);

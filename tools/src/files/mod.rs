@@ -22,16 +22,6 @@ pub enum Data {
     Gmon(Gmon),
 }
 
-/// A profile as read.
-pub struct Recording {
-    /// What messages call it.
-    pub name: String,
-    /// What it holds.
-    pub data: Data,
-    /// What reading it showed to be doubtful.
-    pub warnings: Vec<String>,
-}
-
 /// Reads a whole file, which may be a pipe.
 pub fn file(path: &Path) -> Result<Vec<u8>> {
     let read = || -> Result<Vec<u8>> {

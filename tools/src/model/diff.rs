@@ -1,6 +1,6 @@
 //! Two runs side by side. Rows are matched by name, so the runs may be of different builds.
 
-use super::{Cost, RowId, Tick, View};
+use super::{Cost, Model, RowId, Tick, View};
 use anyhow::{Result, ensure};
 use std::collections::{BTreeMap, HashSet};
 
@@ -19,15 +19,28 @@ pub enum Status {
     Same,
 }
 
-/// One name in both runs. Rows that share a name are summed.
+/// One name in both runs. Rows that share a name are summed, unless their files tell them apart.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Change {
     /// The name.
     pub name: String,
-    /// Its calls, self time and inclusive time in the old run, if it ran there. Times are in the new run's ticks.
+    /// The file, if other functions have the name in both builds.
+    pub file: Option<String>,
+    /// How far its self time differs between the repeats of either run.
+    pub spread: i64,
+    /// Its calls, and the work in its self and inclusive time, in the old run if it ran there. Times are in the new run's ticks.
     pub old: Option<Cost>,
     /// The same in the new run.
     pub new: Option<Cost>,
+}
+
+/// The change in the work, taken over all the runs of both profiles.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Growth {
+    /// By how many percent the mean work grew.
+    pub percent: f64,
+    /// The wider of the two profiles' spreads, in percent of the old mean. `None` if each has just one run.
+    pub spread: Option<f64>,
 }
 
 /// The comparison of two views.
@@ -36,10 +49,8 @@ pub struct Diff<'a> {
     pub old: &'a View<'a>,
     /// The run that is judged. Its clock is the diff's.
     pub new: &'a View<'a>,
-    /// The greatest change in self time first.
+    /// The greatest change in self time first. A row that did no work in either run is not here.
     pub changes: Vec<Change>,
-    /// The warnings of both views, and the comparison's own.
-    pub warnings: Vec<String>,
     /// New ticks to one old tick.
     scale: f64,
 }
@@ -58,15 +69,19 @@ impl<'a> Diff<'a> {
         );
         let is_counted = new_clock.tick == Tick::Instructions || new_clock.per_second == 0.0;
         let scale = if is_counted { 1.0 } else { new_clock.per_second / old_clock.per_second };
-        let mut diff = Self { old, new, changes: Vec::new(), warnings: warnings(old, new), scale };
+        let mut diff = Self { old, new, changes: Vec::new(), scale };
 
-        let mut changes: BTreeMap<(&str, &str), Change> = BTreeMap::new();
-        for (key, mut cost) in by_name(old) {
+        let told_apart = &names_with_files(old.model) & &names_with_files(new.model);
+        let mut changes: BTreeMap<Key, Change> = BTreeMap::new();
+        let blank =
+            |(name, _, file): Key| Change { name: name.into(), file: file.map(Into::into), ..Change::default() };
+        for (key, (mut cost, spread)) in by_name(old, &told_apart) {
             (cost.own, cost.inclusive) = (diff.rescale(cost.own), diff.rescale(cost.inclusive));
-            changes.insert(key, Change { name: key.0.into(), old: Some(cost), new: None });
+            changes.insert(key, Change { old: Some(cost), spread: diff.rescale(spread), ..blank(key) });
         }
-        for (key, cost) in by_name(new) {
-            changes.entry(key).or_insert_with(|| Change { name: key.0.into(), ..Change::default() }).new = Some(cost);
+        for (key, (cost, spread)) in by_name(new, &told_apart) {
+            let change = changes.entry(key).or_insert_with(|| blank(key));
+            (change.new, change.spread) = (Some(cost), change.spread.max(spread));
         }
         diff.changes = changes.into_values().collect();
         diff.changes.sort_by_key(|change| -change.growth().abs());
@@ -88,6 +103,30 @@ impl<'a> Diff<'a> {
     pub fn percent(&self) -> Option<f64> {
         let (old, new) = self.work();
         (old > 0).then(|| 100.0 * (new - old) as f64 / old as f64)
+    }
+
+    /// What a gate goes by, or `None` if the old run did no work.
+    pub fn growth(&self) -> Option<Growth> {
+        let mean = |view: &View| view.spread.as_ref().map_or(view.work() as f64, |spread| spread.mean_work);
+        let width = |view: &View| view.spread.as_ref().map(|spread| spread.width() as f64);
+        let old = Some(mean(self.old) * self.scale).filter(|&old| old > 0.0)?;
+        let widths = [width(self.old).map(|width| width * self.scale), width(self.new)];
+        let spread = widths.into_iter().flatten().reduce(f64::max).map(|width| 100.0 * width / old);
+        Some(Growth { percent: 100.0 * (mean(self.new) - old) / old, spread })
+    }
+
+    /// Whether runs like these differ from each other, and neither profile says by how much.
+    pub fn lacks_spread(&self) -> bool {
+        let varies = |view: &View| view.model.profile().is_some_and(|profile| profile.header.unrepeatable);
+        let is_noisy = self.new.model.clock.tick != Tick::Instructions || varies(self.old) || varies(self.new);
+        is_noisy && self.old.spread.is_none() && self.new.spread.is_none()
+    }
+}
+
+impl Growth {
+    /// Whether the work grew by more than this many percent, and by more than runs differ.
+    pub fn is_over(self, limit: f64) -> bool {
+        self.percent > limit.max(self.spread.unwrap_or(0.0))
     }
 }
 
@@ -122,46 +161,49 @@ impl Status {
     }
 }
 
-/// The costs by name and kind, so that a function called `idle` is not the idle row.
-fn by_name<'a>(view: &View<'a>) -> BTreeMap<(&'a str, &'static str), Cost> {
-    let key = |row: RowId| (view.model.rows[row].name.as_str(), view.model.rows[row].kind.name());
-    let mut costs: BTreeMap<_, Cost> = BTreeMap::new();
+/// A name, a kind and a file. A function called `idle` is not the idle row.
+type Key<'a> = (&'a str, &'static str, Option<&'a str>);
+
+fn names_with_files(model: &Model) -> HashSet<&str> {
+    model.rows.iter().filter(|row| row.file.is_some()).map(|row| row.name.as_str()).collect()
+}
+
+/// The work of each name, and its spread.
+fn by_name<'a>(view: &View<'a>, told_apart: &HashSet<&str>) -> BTreeMap<Key<'a>, (Cost, i64)> {
+    let key = |row: RowId| {
+        let row = &view.model.rows[row];
+        (row.name.as_str(), row.kind.name(), row.file.as_deref().filter(|_| told_apart.contains(row.name.as_str())))
+    };
+    let mut costs: BTreeMap<_, (Cost, i64)> = BTreeMap::new();
     let mut shared = HashSet::new();
-    for row in view.used() {
+    let is_work = |&row: &RowId| {
+        !view.costs[row].is_aside() && view.model.rows[row].kind != super::RowKind::Idle && row != view.model.serving
+    };
+    for row in view.used().into_iter().filter(is_work) {
         if costs.contains_key(&key(row)) {
             shared.insert(key(row));
         }
-        let (sum, cost) = (costs.entry(key(row)).or_default(), &view.costs[row]);
+        let ((sum, _), cost) = (costs.entry(key(row)).or_default(), &view.costs[row]);
         sum.calls += cost.calls;
-        sum.own += cost.own;
-        sum.inclusive = sum.inclusive.saturating_add(cost.inclusive);
+        sum.own += cost.own - cost.aside.own;
+        sum.inclusive = sum.inclusive.saturating_add(cost.inclusive - cost.aside.inclusive);
         sum.is_too_small |= cost.is_too_small;
+        sum.is_unsure |= cost.is_unsure;
+    }
+    for differing in view.spread.iter().flat_map(|spread| &spread.rows) {
+        costs.entry(key(differing.row)).and_modify(|(_, spread)| *spread += differing.own.1 - differing.own.0);
     }
     // One function may call another of the same name, and that time must count once.
     if !shared.is_empty() {
         let mut inside_until = BTreeMap::new();
-        costs.iter_mut().filter(|(key, _)| shared.contains(*key)).for_each(|(_, cost)| cost.inclusive = 0);
+        costs.iter_mut().filter(|(key, _)| shared.contains(*key)).for_each(|(_, (cost, _))| cost.inclusive = 0);
         for (index, node) in view.tree().nodes.iter().enumerate().filter(|(_, node)| shared.contains(&key(node.row))) {
             let end = inside_until.entry(key(node.row)).or_insert(0);
             if index >= *end {
                 *end = node.end;
-                costs.entry(key(node.row)).or_default().inclusive += node.inclusive;
+                costs.entry(key(node.row)).or_default().0.inclusive += node.inclusive - node.aside.inclusive;
             }
         }
     }
     costs
-}
-
-fn warnings(old: &View, new: &View) -> Vec<String> {
-    let of_old = old.warnings.iter().filter(|warning| !new.warnings.contains(warning));
-    let mut warnings: Vec<String> = of_old.map(|warning| format!("Old profile: {warning}")).collect();
-    let of_new = |warning: &String| {
-        if old.warnings.contains(warning) { warning.clone() } else { format!("New profile: {warning}") }
-    };
-    warnings.extend(new.warnings.iter().map(of_new));
-    if new.model.clock.tick != Tick::Instructions {
-        warnings
-            .push("Times differ from run to run on this clock. Record with --exact to compare with no noise.".into());
-    }
-    warnings
 }

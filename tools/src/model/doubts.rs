@@ -1,9 +1,9 @@
-//! Everything that makes a view's numbers less than exact, put into words.
+//! Everything that makes a view's numbers less than exact: its cause, what it touches, and by how much at most.
 
-use super::rows::UNKNOWN;
-use super::{RowId, RowKind, Selection, Tick, View};
-use guprof::dump::{Losses, Machine, Totals};
+use super::{RowId, RowKind, Tick, View, halts};
+use guprof::dump::{BuildId, Losses, Machine, Origin};
 use guprof::profile::Profile;
+use std::collections::BTreeMap;
 
 /// A call's self time is trusted from this many times the cost of its hooks.
 const TRUSTED_FROM: f64 = 3.0;
@@ -11,212 +11,280 @@ const TRUSTED_FROM: f64 = 3.0;
 /// A kernel that ran this long, in seconds, would have taken a timer interrupt.
 const LONGEST_TICK: f64 = 0.06;
 
-pub(super) fn gather(view: &mut View, selection: &Selection) {
-    let model = view.model;
-    if matches!(model.clock.tick, Tick::Tsc | Tick::I8254) {
-        for (cost, row) in view.costs.iter_mut().zip(&model.rows) {
-            let is_hooked = row.is_code() || matches!(row.kind, RowKind::Mark(_));
-            let is_short = (cost.own as f64) < cost.calls as f64 * TRUSTED_FROM * model.clock.call_cost;
-            cost.is_too_small = is_hooked && (cost.own < 0 || (cost.calls > 0 && is_short));
+/// One reason not to take some numbers as they stand.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Doubt {
+    /// What happened.
+    pub cause: Cause,
+    /// The rows that it touches, each with the most ticks that it may be off by, if that is known. `None` is any row.
+    pub rows: Option<Vec<(RowId, Option<i64>)>>,
+    /// The most ticks that any one time may be off by, if that is known.
+    pub at_most: Option<i64>,
+}
+
+/// A kind of number in a report.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Figure {
+    Names,
+    Calls,
+    Own,
+    /// Inclusive times, arcs and paths.
+    Inclusive,
+    /// The totals of threads, waits, locks and times with interrupts off.
+    Spans,
+}
+
+/// What happened. A bare number counts the times that it did.
+#[derive(Clone, Debug, PartialEq, serde::Serialize)]
+#[serde(rename_all = "kebab-case", tag = "cause", content = "detail")]
+pub enum Cause {
+    /// The companion with this path was written with another profile, and is ignored.
+    StaleCompanion(String),
+    /// There is only a gmon.out, from a clock that would have a companion.
+    NoCompanion,
+    /// The symbols cannot be checked against this build.
+    UncheckedBuild(#[serde(skip)] BuildId),
+    /// Addresses that were called have no symbol.
+    Strays(u64),
+    /// Samples fell where no symbol is.
+    Uncovered,
+    /// The profile has items of a later release.
+    UnknownItems(u64),
+    /// The profiles of a sum had different filters.
+    MixedFilters,
+    /// A sum has no trace.
+    TracesDropped,
+    /// There are neither calls nor times.
+    Empty,
+    /// There are calls but no times.
+    NoTime,
+    /// The clock has no rate.
+    NoRate,
+    /// The dump's times do not add up to its elapsed time.
+    Inconsistent {
+        /// The sum.
+        sum: i64,
+        /// What the dump states.
+        elapsed: i64,
+    },
+    /// Self times come from samples.
+    Sampled,
+    /// Inclusive times come from call counts.
+    Estimated,
+    /// The selection deletes arcs.
+    ArcsCut,
+    /// The selection keeps only some functions.
+    Focused,
+    /// The selection leaves some functions out.
+    Excluded,
+    /// A second CPU ran the hooks of a kernel that was set up for one.
+    Intruded,
+    /// Some CPUs were never attached.
+    Unattached,
+    /// The clock is the emulator's.
+    Emulated,
+    /// Several CPUs advanced one count of instructions.
+    SharedCounter,
+    /// The TSC is not invariant.
+    VariantTsc,
+    /// The profile was taken from a kernel that could not halt.
+    Rescued,
+    /// A filter skipped this many functions.
+    Filtered(u64),
+    /// A long run announced no interrupt.
+    NoInterrupts,
+    /// Functions halt the CPU, and do not announce it.
+    UnannouncedHalt,
+    /// This many calls found the pool full.
+    PoolFull(u64),
+    /// The path was found again after a change of stacks.
+    Resynchronised(u64),
+    /// The recorder could not tell which of some functions ran.
+    Unsure,
+    /// Callers were forgotten.
+    TooDeep(u64),
+    /// The clock stepped backwards.
+    ClockSteps(u64),
+    /// Handlers with no stub were entered.
+    UnwrappedInterrupts(u64),
+    /// NMIs could not be recorded.
+    DroppedInterrupts(u64),
+    /// Samples could not be recorded.
+    DroppedSamples(u64),
+    /// Spans found their table full.
+    DroppedSpans(u64),
+    /// Calls were shorter than this many ticks.
+    TooSmall(i64),
+    /// Time was moved between rows, so that none is below zero.
+    Moved,
+    /// The hooks' cost changed between the start and the halt.
+    Drift,
+    /// Some functions were running before recording began.
+    Found,
+    /// This many runs of the same work differ.
+    RunsDiffer(u64),
+}
+
+impl Doubt {
+    /// A doubt of any row, with no known bound.
+    pub(super) fn of(cause: Cause) -> Self {
+        Self { cause, rows: None, at_most: None }
+    }
+
+    /// A doubt of these rows, if there are any, each with its bound. The least certain comes first.
+    fn of_rows(cause: Cause, bounds: impl IntoIterator<Item = (RowId, i64)>) -> Option<Self> {
+        let mut rows: Vec<_> = bounds.into_iter().map(|(row, ticks)| (row, Some(ticks))).collect();
+        rows.sort_by_key(|&(row, ticks)| (std::cmp::Reverse(ticks), row));
+        Some(Self { cause, at_most: rows.first()?.1, rows: Some(rows) })
+    }
+
+    /// A doubt of these rows, if there are any, with no bound of their own.
+    fn of_list(cause: Cause, rows: impl IntoIterator<Item = RowId>, at_most: Option<i64>) -> Option<Self> {
+        let rows: Vec<_> = rows.into_iter().map(|row| (row, None)).collect();
+        (!rows.is_empty()).then_some(Self { cause, rows: Some(rows), at_most })
+    }
+}
+
+impl View<'_> {
+    /// The numbers that one of this view's doubts touches.
+    pub fn touched_by(&self, doubt: &Doubt) -> &'static [Figure] {
+        use {Cause::*, Figure::*};
+        match doubt.cause {
+            TracesDropped | NoRate | Empty | Focused | Excluded => &[],
+            UncheckedBuild(_) | Strays(_) | Uncovered => &[Names],
+            Found => &[Calls],
+            ArcsCut => &[Calls, Inclusive],
+            DroppedSpans(_) => &[Spans],
+            Resynchronised(_) if self.has_unbounded_resyncs() => &[Own, Inclusive],
+            StaleCompanion(_) | Estimated | PoolFull(_) | Resynchronised(_) | TooDeep(_) => &[Inclusive],
+            NoCompanion | NoTime | Inconsistent { .. } | Sampled | Emulated | SharedCounter | VariantTsc => {
+                &[Own, Inclusive]
+            }
+            NoInterrupts | UnannouncedHalt | Unsure | ClockSteps(_) | UnwrappedInterrupts(_) => &[Own, Inclusive],
+            DroppedSamples(_) | TooSmall(_) | Moved | Drift => &[Own, Inclusive],
+            UnknownItems(_) | MixedFilters | Intruded | Unattached | Rescued | Filtered(_) => &[Calls, Own, Inclusive],
+            DroppedInterrupts(_) | RunsDiffer(_) => &[Calls, Own, Inclusive],
         }
     }
-    let mut warnings = of_any(view, selection);
+
+    /// Whether a CPU lost its path and does not say whose self time that puts in doubt, as version 1 cannot.
+    pub fn has_unbounded_resyncs(&self) -> bool {
+        let is_silent = |cpu: &guprof::profile::Cpu| cpu.totals.losses.resyncs > 0 && cpu.unsure.is_empty();
+        self.model.is_measured() && !self.model.is_observed() && self.recorded().any(|(cpu, _)| is_silent(cpu))
+    }
+}
+
+pub(super) fn gather(view: &mut View) {
+    let model = view.model;
+    let mut doubts = model.doubts.clone();
+    doubts.extend(of_any(view));
     match model.profile() {
-        // The other warnings would be about the damage, and would say what is still right.
-        Some(profile) if profile.header.intruded => warnings.push(
-            "The profiler was set up for one CPU, but another ran the kernel too, so no number here is sure. Tell the \
-             profiler of every CPU, with Config::cpus and attach_cpu."
-                .into(),
-        ),
-        Some(profile) => warnings.extend([of_machine(view, profile), of_losses(view)].concat()),
+        // The other doubts would be about the damage.
+        Some(profile) if profile.header.intruded => doubts.push(Doubt::of(Cause::Intruded)),
+        Some(profile) => doubts.extend(of_machine(view, profile).chain(of_losses(view))),
         None => {}
     }
-    let too_small = view.costs.iter().filter(|cost| cost.is_too_small).count();
-    if too_small > 0 {
-        warnings.push(format!(
-            "In {}, marked ~, the self time is too small to trust: it is under {} a call, where the hooks take {}.",
-            counted(too_small, "row"),
-            model.clock.show((TRUSTED_FROM * model.clock.call_cost).ceil() as i64),
-            model.clock.show(model.clock.call_cost.ceil() as i64),
-        ));
+    doubts.extend(of_rows(view));
+    for doubt in &doubts {
+        for &(row, _) in doubt.rows.iter().flatten() {
+            view.costs[row].is_too_small |= matches!(doubt.cause, Cause::TooSmall(_));
+            view.costs[row].is_unsure |= matches!(doubt.cause, Cause::Unsure | Cause::UnannouncedHalt);
+        }
     }
-    view.warnings.extend(warnings);
-    if view.costs.iter().any(|cost| cost.was_found) {
-        let note = "A function that was already running when recording began has its time from then on, \
-                    with no call for it.";
-        view.notes.push(note.into());
-    }
+    view.doubts = doubts;
 }
 
-/// A count with its noun: "1 row", "2 rows".
-pub(crate) fn counted(count: impl std::fmt::Display, noun: &str) -> String {
-    let count = count.to_string();
-    format!("{count} {noun}{}", if count == "1" { "" } else { "s" })
+fn those_that_hold<const N: usize>(causes: [(bool, Cause); N]) -> impl Iterator<Item = Doubt> {
+    causes.into_iter().filter(|cause| cause.0).map(|cause| Doubt::of(cause.1))
 }
 
-/// Keeps the sentences whose condition holds.
-fn true_of<const N: usize>(sentences: [(bool, String); N]) -> Vec<String> {
-    sentences.into_iter().filter_map(|(holds, sentence)| holds.then_some(sentence)).collect()
-}
-
-fn of_any(view: &View, selection: &Selection) -> Vec<String> {
-    let (model, clock) = (view.model, &view.model.clock);
+fn of_any(view: &View) -> impl Iterator<Item = Doubt> + use<> {
+    let (model, clock, selection) = (view.model, &view.model.clock, &view.selection);
     let has_calls = view.costs.iter().any(|cost| cost.calls > 0);
-    let has_time = view.costs.iter().any(|cost| cost.own != 0);
-    let sum = view.costs.iter().map(|cost| cost.own).sum::<i64>() + view.overhead;
-    let is_unknown = |&row: &RowId| model.rows[row].kind == RowKind::Other && model.rows[row].name == UNKNOWN;
-    let unknown = (0..model.rows.len()).find(is_unknown).map_or(0, |row| view.costs[row].own);
-    let names = |rows: &[RowId]| rows.iter().map(|&row| model.rows[row].name.as_str()).collect::<Vec<_>>().join(", ");
-    true_of([
-        (!has_calls && !has_time, "Nothing was recorded. Start profiling, run the work, then dump.".into()),
-        (has_calls && !has_time, "No time was recorded, only calls. The run may be shorter than one tick.".into()),
-        (has_time && clock.per_second == 0.0, "The clock's rate is zero or not stated, so times are in ticks.".into()),
-        (
-            sum != view.elapsed,
-            format!(
-                "The rows add up to {sum} ticks, but {} elapsed. The dump is not consistent, so some times are wrong.",
-                view.elapsed
-            ),
-        ),
-        (
-            has_time && clock.tick == Tick::Samples,
-            format!(
-                "Self times are estimates from {} timer samples. A row with n samples is uncertain by about the \
-                 square root of n, and code that runs with interrupts off is not seen. Samples that come late \
-                 merge, so the elapsed time may be too short as well.",
-                view.elapsed
-            ),
-        ),
-        (
-            (has_calls || has_time) && !model.is_measured(),
-            "Inclusive times and call paths are estimates: with no call tree, a function's time is shared among its \
-             callers by call count."
-                .into(),
-        ),
-        (
-            model.profile().is_none() && clock.tick != Tick::Samples,
-            "With no companion file, the build was not checked, and idle time, user mode, the profiler's overhead and \
-             any losses are not known."
-                .into(),
-        ),
-        (unknown != 0, format!("{} fell at addresses that no symbol covers: see {UNKNOWN}.", clock.show(unknown))),
-        (!selection.cut.is_empty(), "Some arcs were deleted with -k, and their calls are not counted.".into()),
-        (!selection.only.is_empty(), format!("Only the time in and below {} counts (-F).", names(&selection.only))),
-        (
-            !selection.without.is_empty(),
-            format!("The time in and below {} is left out (-E).", names(&selection.without)),
-        ),
+    let has_time = view.elapsed != 0 && (view.overhead != 0 || view.costs.iter().any(|cost| cost.own != 0));
+    let (sum, elapsed) = view.parts().fold((0, 0), |sums, part| (sums.0 + part.recorded_sum, sums.1 + part.stated));
+    those_that_hold([
+        (!has_calls && !has_time, Cause::Empty),
+        (has_calls && !has_time, Cause::NoTime),
+        (has_time && clock.per_second == 0.0 && clock.tick != Tick::Instructions, Cause::NoRate),
+        (sum != elapsed, Cause::Inconsistent { sum, elapsed }),
+        (has_time && clock.tick == Tick::Samples, Cause::Sampled),
+        ((has_calls || has_time) && !model.is_measured(), Cause::Estimated),
+        (model.profile().is_none() && clock.tick != Tick::Samples, Cause::NoCompanion),
+        (!selection.cut.is_empty(), Cause::ArcsCut),
+        (!selection.only.is_empty(), Cause::Focused),
+        (!selection.without.is_empty(), Cause::Excluded),
     ])
 }
 
-fn of_machine(view: &View, profile: &Profile) -> Vec<String> {
-    let (model, header) = (view.model, &profile.header);
+fn of_machine(view: &View, profile: &Profile) -> impl Iterator<Item = Doubt> + use<> {
+    let (model, header, clock) = (view.model, &profile.header, &view.model.clock);
     let symbols = &model.executable.symbols;
     let below = |pc: u64| symbols.partition_point(|symbol| symbol.address.wrapping_add(model.slide) < pc);
     let skipped: usize = profile.skipped.iter().map(|range| below(range.end).saturating_sub(below(range.start))).sum();
     let longest = profile.cpus.iter().map(|cpu| cpu.totals.elapsed).max().unwrap_or(0) as f64;
+    let is_long = clock.per_second > 0.0 && longest > LONGEST_TICK * clock.per_second;
     let is_silent = profile.cpus.iter().all(|cpu| cpu.totals.interrupts + cpu.totals.losses.unwrapped_interrupts == 0);
-    true_of([
-        (
-            header.unattached,
-            "The profiler was set up for more CPUs than were attached. If the others ran, their work is missing; call \
-             attach_cpu on each, or give Config::cpus the true count."
-                .into(),
-        ),
-        (
-            header.machine == Machine::Emulator && model.clock.tick != Tick::Instructions,
-            "The kernel ran in QEMU's emulator, so the times are the emulator's and not a CPU's. Without --exact, code \
-             that runs for the first time looks far too slow. Calls are exact. With --exact, `kgmon -B` on the TSC \
-             counts instructions."
-                .into(),
-        ),
-        (
-            model.clock.tick == Tick::Instructions && profile.cpus.iter().any(|cpu| cpu.totals.cpu > 0),
-            "Under --exact all CPUs share one counter, so times include other CPUs' instructions and may be far too \
-             long. Calls are exact. Record on one CPU."
-                .into(),
-        ),
-        (
-            header.machine == Machine::VariantTsc && model.clock.tick == Tick::Tsc,
-            "This CPU's TSC is not invariant: it may change speed or stop in sleep, so times may be off.".into(),
-        ),
-        (
-            header.rescued,
-            "This profile was rescued from a kernel's memory, or from a CPU that did not answer, while still recording. \
-             It is whole up to each CPU's last event."
-                .into(),
-        ),
-        (
-            !profile.skipped.is_empty(),
-            format!(
-                "A filter was on, and skipped {}. Their calls are not counted{}.",
-                counted(skipped, "function"),
-                if model.is_measured() { ", and their time is in their callers" } else { "" }
-            ),
-        ),
-        (
-            model.is_measured() && is_silent && longest > LONGEST_TICK * model.clock.per_second,
-            "The kernel announced no interrupts. If it took any, their time lies in the functions that they \
-             interrupted; use interrupt_handlers!, or put interrupt_enter! and interrupt_leave! in its stubs."
-                .into(),
-        ),
+    let (is_hooked, is_counted) = (header.origin == Origin::Kernel, clock.tick == Tick::Instructions);
+    those_that_hold([
+        (profile.unknown_items > 0, Cause::UnknownItems(profile.unknown_items)),
+        (header.unattached, Cause::Unattached),
+        (header.machine == Machine::Emulator && !is_counted, Cause::Emulated),
+        (is_hooked && is_counted && profile.cpus.iter().any(|cpu| cpu.totals.cpu > 0), Cause::SharedCounter),
+        (header.machine == Machine::VariantTsc && clock.tick == Tick::Tsc, Cause::VariantTsc),
+        (is_hooked && header.rescued, Cause::Rescued),
+        (!profile.skipped.is_empty(), Cause::Filtered(skipped as u64)),
+        (is_hooked && model.is_measured() && is_silent && is_long, Cause::NoInterrupts),
     ])
 }
 
-fn of_losses(view: &View) -> Vec<String> {
-    let cpus = || view.model.recorded(view.cpu).map(|(cpu, _)| cpu);
-    let told = |count: fn(&Losses) -> u64, what: &str, effect: &str| {
-        let count: u64 = cpus().map(|cpu| &cpu.totals).map(|Totals { losses, .. }| count(losses)).sum();
-        (count > 0, format!("{what} {}. {effect}", counted(count, "time")))
+fn of_losses(view: &View) -> impl Iterator<Item = Doubt> + use<> {
+    let counted = |count: fn(&Losses) -> u64, cause: fn(u64) -> Cause| {
+        let count: u64 = view.recorded().map(|(cpu, _)| count(&cpu.totals.losses)).sum();
+        (count > 0, cause(count))
     };
-    const PATHS: &str = "Self times and calls are right, but some paths and inclusive times are not.";
-    let unplaced = || cpus().flat_map(|cpu| &cpu.unplaced);
-    let (calls, ticks) = (unplaced().map(|lost| lost.calls).sum::<u64>(), unplaced().map(|lost| lost.ticks).sum());
-    true_of([
-        (
-            calls > 0 || ticks != 0,
-            format!(
-                "The profiler's pool was full, so {calls} calls and {} ({:.2}%) lost their path. Self times and calls \
-                 are right, but callers' inclusive times are too low. Give the profiler more memory.",
-                view.model.clock.show(ticks),
-                view.percent(ticks)
-            ),
-        ),
-        told(|lost| lost.resyncs, "The stack changed unannounced, and the path was resynchronised,", PATHS),
-        told(|lost| lost.too_deep, "The stack was too deep, and callers were forgotten,", PATHS),
-        told(|lost| lost.clock_steps, "The clock stepped backwards", "Those intervals count as zero."),
-        told(
-            |lost| lost.unwrapped_interrupts,
-            "An interrupt handler with no stub was entered",
-            "Its times, and those of what it interrupted, are approximate; wrap it in interrupt_handlers!.",
-        ),
-        told(
-            |lost| lost.dropped_interrupts,
-            "An NMI came while it could not be recorded",
-            "Its time is in the overhead, and its calls are lost.",
-        ),
-        told(
-            |lost| lost.dropped_samples,
-            "A sample fell outside the text or in a full bucket",
-            "Those samples are the row `dropped samples`.",
-        ),
-    ])
+    let calls: u64 = view.recorded().flat_map(|(cpu, _)| &cpu.unplaced).map(|lost| lost.calls).sum();
+    let ticks: i64 = view.parts().flat_map(|part| &part.unplaced_ticks).sum();
+    let pool = Doubt { at_most: view.model.is_measured().then_some(ticks), ..Doubt::of(Cause::PoolFull(calls)) };
+    (calls > 0 || ticks > 0).then_some(pool).into_iter().chain(those_that_hold([
+        counted(|lost| lost.resyncs, Cause::Resynchronised),
+        counted(|lost| lost.too_deep, Cause::TooDeep),
+        counted(|lost| lost.clock_steps, Cause::ClockSteps),
+        counted(|lost| lost.unwrapped_interrupts, Cause::UnwrappedInterrupts),
+        counted(|lost| lost.dropped_interrupts, Cause::DroppedInterrupts),
+        counted(|lost| lost.dropped_samples, Cause::DroppedSamples),
+        counted(|lost| lost.dropped_spans, Cause::DroppedSpans),
+    ]))
 }
 
-impl View<'_> {
-    /// The functions whose hooks cost more than they do themselves and make up most of the overhead, with the
-    /// overhead of each, the greatest first.
-    pub fn overhead_causes(&self) -> Vec<(RowId, i64)> {
-        const MOST: usize = 10;
-        const LEAST_SHARE: i64 = 50;
-        let hooks = |row: RowId| (self.costs[row].calls as f64 * self.model.clock.call_cost) as i64;
-        let functions = (0..self.costs.len()).filter(|&row| self.model.rows[row].kind == RowKind::Function);
-        let is_cause = |&(row, hooks): &(RowId, i64)| {
-            hooks > self.costs[row].own.max(0) && hooks >= self.overhead / LEAST_SHARE && self.overhead > 0
-        };
-        let mut causes: Vec<_> = functions.map(|row| (row, hooks(row))).filter(is_cause).collect();
-        causes.sort_by_key(|&(row, hooks)| (-hooks, row));
-        causes.truncate(MOST);
-        causes
+/// The doubts that can name their rows.
+fn of_rows(view: &View) -> impl Iterator<Item = Doubt> + use<> {
+    let (model, costs) = (view.model, &view.costs);
+    let rows = || (0..costs.len()).filter(|&row| costs[row].is_used());
+    let mut unsure: BTreeMap<RowId, i64> = BTreeMap::new();
+    for &(row, ticks) in view.parts().flat_map(|part| &part.unsure).filter(|&&(row, _)| !model.rows[row].is_profilers) {
+        *unsure.entry(row).or_default() += ticks;
     }
+    let trusted_from = TRUSTED_FROM * model.clock.call_cost;
+    let is_too_small = |&row: &RowId| {
+        let is_hooked = model.rows[row].is_code() || matches!(model.rows[row].kind, RowKind::Mark(_));
+        let is_real = matches!(model.clock.tick, Tick::Tsc | Tick::I8254);
+        is_real && is_hooked && (costs[row].own as f64) < costs[row].calls as f64 * trusted_from
+    };
+    let changed: std::collections::BTreeSet<RowId> = view.parts().flat_map(|part| part.changed.clone()).collect();
+    let (moved, drift) = (view.uncertainty.moved, view.uncertainty.drift);
+    let differing = view.spread.iter().flat_map(|spread| &spread.rows).map(|row| (row.row, row.own.1 - row.own.0));
+    [
+        Doubt::of_rows(Cause::Uncovered, model.uncovered.map(|row| (row, costs[row].own)).filter(|row| row.1 > 0)),
+        Doubt::of_rows(Cause::Unsure, unsure),
+        Doubt::of_rows(Cause::UnannouncedHalt, halts::unannounced(view)),
+        Doubt::of_list(Cause::TooSmall(trusted_from.ceil() as i64), rows().filter(is_too_small), None),
+        Doubt::of_list(Cause::Moved, changed.into_iter().filter(|&row| !model.rows[row].is_profilers), Some(moved)),
+        (drift > 0).then(|| Doubt { at_most: Some(drift), ..Doubt::of(Cause::Drift) }),
+        Doubt::of_rows(Cause::RunsDiffer(view.spread.as_ref().map_or(1, |spread| spread.runs as u64)), differing),
+        Doubt::of_list(Cause::Found, rows().filter(|&row| costs[row].was_found), None),
+    ]
+    .into_iter()
+    .flatten()
 }

@@ -1,102 +1,135 @@
-//! A call tree for a profile that has none, made by sharing each function's time among its callers by call count.
+//! A call tree for a profile that has none. Each function's estimated time is split among the paths that lead to it.
 //!
-//! A graph has too many paths to list, so those that would get a tiny share are gathered under one root.
+//! A function's nodes add up to its row, to the tick. Call counts say nothing of who called whom in a cycle, so its
+//! members stand side by side under one node.
 
+use super::settle::apportion;
 use super::tree::TreeBuilder;
-use super::{Arc, RowId, Tree, View};
+use super::{Arc, Cost, RowId, RowKind, Tree, View};
 
-/// A path is listed if it gets this part of all time, or is the only way into its function.
+/// A graph has too many paths to list, so a node with less than this part of all time branches only where it must.
 const LEAST_SHARE: f64 = 1e-4;
 
-/// Past this many nodes, functions with several callers get no more paths.
+/// Past this many nodes, such small paths are gathered under one root.
 const MOST_NODES: usize = 500_000;
 
+/// Time and calls that belong at, or below, one node.
+#[derive(Clone, Copy)]
+struct Flow {
+    node: Option<usize>,
+    ticks: i64,
+    calls: u64,
+}
+
+struct Guesser<'a> {
+    view: &'a View<'a>,
+    tree: TreeBuilder,
+    least: i64,
+    component_of: Vec<usize>,
+    /// For each component, what its callers have passed down so far.
+    inflows: Vec<Vec<Flow>>,
+}
+
 pub(super) fn tree(view: &View) -> Tree {
-    let order = callers_first(view);
-    let mut rank = vec![0; order.len()];
-    order.iter().enumerate().for_each(|(place, &row)| rank[row] = place);
-    // Arcs that close a cycle are left out.
-    let is_forward = |arc: &&Arc| arc.caller.is_none_or(|caller| rank[caller] < rank[arc.callee]);
-    let mut into: Vec<&Arc> = view.arcs.iter().filter(is_forward).collect();
-    into.sort_by_key(|arc| arc.callee);
-    let into =
-        |row: RowId| &into[into.partition_point(|arc| arc.callee < row)..into.partition_point(|arc| arc.callee <= row)];
-    let calls: Vec<f64> = (0..order.len()).map(|row| into(row).iter().map(|arc| arc.calls as f64).sum()).collect();
-
-    let mut inclusive: Vec<f64> = view.costs.iter().map(|cost| cost.own.abs() as f64).collect();
-    let least = inclusive.iter().sum::<f64>() * LEAST_SHARE;
-    for &row in order.iter().rev() {
-        for (caller, arc) in into(row).iter().filter_map(|arc| Some((arc.caller?, arc))) {
-            inclusive[caller] += inclusive[row] * arc.calls as f64 / calls[row];
-        }
+    let mut component_of = vec![0; view.costs.len()];
+    for (index, rows) in view.components.iter().enumerate() {
+        rows.iter().for_each(|&row| component_of[row] = index);
     }
-
-    let mut tree = TreeBuilder::default();
-    // Each row's nodes with their parts of its time, the largest first.
-    let mut nodes: Vec<Vec<(Option<usize>, f64)>> = vec![Vec::new(); order.len()];
-    const ROOT: &[(Option<usize>, f64)] = &[(None, 1.0)];
-    for row in order {
-        let mut shares = Vec::new();
-        for arc in into(row) {
-            let above = arc.caller.map_or(ROOT, |caller| &nodes[caller]);
-            let is_only_way = into(row).len() == 1 && above.len() == 1;
-            let is_listed =
-                |share: f64| is_only_way || (share * inclusive[row] > least && tree.nodes.len() < MOST_NODES);
-            let paths = above.iter().map(|&(parent, part)| (parent, part * arc.calls as f64 / calls[row]));
-            shares.extend(paths.take_while(|&(_, share)| is_listed(share)));
-        }
-        let rest = 1.0 - shares.iter().map(|&(_, share)| share).sum::<f64>();
-        if rest > 1e-9 {
-            shares.push(((calls[row] > 0.0).then(|| tree.child(None, view.model.pathless)), rest));
-        }
-        shares.sort_by(|a, b| b.1.total_cmp(&a.1));
-        nodes[row] = add(&mut tree, view, row, &shares);
+    let (least, inflows) = ((view.elapsed as f64 * LEAST_SHARE) as i64, vec![Vec::new(); view.components.len()]);
+    let mut guesser = Guesser { view, tree: TreeBuilder::default(), least, component_of, inflows };
+    for arc in View::arcs_from(view.links(), None) {
+        guesser.inflows[guesser.component_of[arc.callee]].push(Flow {
+            node: None,
+            ticks: arc.flow(),
+            calls: arc.calls,
+        });
     }
-    tree.finish()
+    (0..view.components.len()).rev().for_each(|component| guesser.add_component(component));
+    guesser.tree.finish()
 }
 
-/// Adds a row below each parent with its share of the calls and time. None is lost to rounding.
-fn add(tree: &mut TreeBuilder, view: &View, row: RowId, shares: &[(Option<usize>, f64)]) -> Vec<(Option<usize>, f64)> {
-    let cost = &view.costs[row];
-    let (mut so_far, mut own, mut calls) = (0.0, 0, 0);
-    let mut nodes = Vec::new();
-    for (place, &(parent, share)) in shares.iter().enumerate() {
-        so_far += share;
-        let is_last = place + 1 == shares.len();
-        let own_due = if is_last { cost.own } else { (cost.own as f64 * so_far).round() as i64 };
-        let calls_due =
-            if is_last { cost.calls } else { ((cost.calls as f64 * so_far).round() as u64).min(cost.calls) };
-        let index = tree.child(parent, row);
-        tree.nodes[index].own += own_due - own;
-        tree.nodes[index].calls += calls_due - calls;
-        (own, calls) = (own_due, calls_due);
-        nodes.push((Some(index), share));
-    }
-    nodes
-}
-
-/// Every row, in the reverse postorder of a walk that starts at the roots.
-fn callers_first(view: &View) -> Vec<RowId> {
-    let rows = 0..view.costs.len();
-    let spontaneous = View::arcs_from(&view.arcs, None).iter().map(|arc| arc.callee);
-    let is_uncalled = |&row: &RowId| view.costs[row].calls == view.costs[row].recursive_calls;
-    let mut seen = vec![false; rows.len()];
-    let mut order = Vec::with_capacity(rows.len());
-    let mut stack = Vec::new();
-    for start in rows.clone().filter(is_uncalled).chain(spontaneous).chain(rows) {
-        let mut next = Some(start);
-        loop {
-            if let Some(row) = next.filter(|&row| !std::mem::replace(&mut seen[row], true)) {
-                stack.push((row, View::arcs_from(&view.arcs, Some(row)).iter()));
-            }
-            let Some((row, arcs)) = stack.last_mut() else { break };
-            next = arcs.next().map(|arc| arc.callee);
-            if next.is_none() {
-                order.push(*row);
-                stack.pop();
+impl Guesser<'_> {
+    fn add_component(&mut self, component: usize) {
+        let view = self.view;
+        let ran =
+            |&row: &RowId| view.costs[row] != Cost::default() || !View::arcs_from(view.links(), Some(row)).is_empty();
+        let members: Vec<RowId> = view.components[component].iter().copied().filter(ran).collect();
+        let times: Vec<i64> = members.iter().map(|&row| view.costs[row].inclusive).collect();
+        let mut flows = std::mem::take(&mut self.inflows[component]);
+        let rest = times.iter().sum::<i64>() - flows.iter().map(|flow| flow.ticks).sum::<i64>();
+        if rest > 0 || (flows.is_empty() && !members.is_empty()) {
+            let calls = |&row: &RowId| view.costs[row].calls - view.costs[row].recursive_calls;
+            let cycle = view.costs[members[0]].cycle.map(|cycle| view.cycles[cycle].inner_calls);
+            let was_called = members.iter().map(calls).sum::<u64>() > cycle.unwrap_or(0);
+            flows.push(Flow {
+                node: was_called.then(|| self.tree.child(None, view.model.pathless)),
+                ticks: rest,
+                calls: 0,
+            });
+        }
+        flows.sort_by_key(|flow| -flow.ticks);
+        match members[..] {
+            [] => {}
+            [row] => self.add_row(row, flows),
+            _ => {
+                flows.iter_mut().for_each(|flow| flow.node = Some(self.tree.child(flow.node, view.model.cycle)));
+                for (row, flows) in members.into_iter().zip(split(&flows, times, self.least)) {
+                    self.add_row(row, flows);
+                }
             }
         }
     }
-    order.reverse();
-    order
+
+    /// Gives a row a node below each of these flows, and passes its callees' time on.
+    fn add_row(&mut self, row: RowId, mut flows: Vec<Flow>) {
+        let (view, cost) = (self.view, &self.view.costs[row]);
+        share_calls(cost.calls.saturating_sub(flows.iter().map(|flow| flow.calls).sum()), &mut flows);
+        for flow in &mut flows {
+            let node = self.tree.child(flow.node, row);
+            self.tree.nodes[node].calls += flow.calls;
+            flow.node = Some(node);
+        }
+        let leaves = |arc: &&Arc| self.component_of[arc.callee] != self.component_of[row];
+        let arcs: Vec<&Arc> = View::arcs_from(view.links(), Some(row)).iter().filter(leaves).collect();
+        let uses = [cost.own].into_iter().chain(arcs.iter().map(|arc| arc.flow())).collect();
+        let mut parts = split(&flows, uses, self.least).into_iter();
+        for (node, ticks) in parts.next().into_iter().flatten().filter_map(|flow| Some((flow.node?, flow.ticks))) {
+            let root = self.tree.nodes[node].root;
+            self.tree.charge(node, ticks, root != view.model.serving && view.model.rows[root].kind != RowKind::Idle);
+        }
+        for (arc, mut flows) in arcs.into_iter().zip(parts) {
+            share_calls(arc.calls, &mut flows);
+            flows.retain(|flow| flow.ticks > self.least || self.tree.nodes.len() < MOST_NODES);
+            self.inflows[self.component_of[arc.callee]].extend(flows);
+        }
+    }
+}
+
+fn share_calls(calls: u64, flows: &mut [Flow]) {
+    let times: Vec<i64> = flows.iter().map(|flow| flow.ticks).collect();
+    flows.iter_mut().zip(apportion(calls as i64, &times)).for_each(|(flow, calls)| flow.calls += calls as u64);
+}
+
+/// Divides flows among uses that add up to the same. Every use gets at least one part, if only an empty one.
+fn split(flows: &[Flow], mut uses: Vec<i64>, least: i64) -> Vec<Vec<Flow>> {
+    let mut parts = vec![Vec::new(); uses.len()];
+    let mut next = 0;
+    for &Flow { node, mut ticks, .. } in flows {
+        if ticks > least {
+            for (index, ticks) in apportion(ticks, &uses).into_iter().enumerate().filter(|part| part.1 > 0) {
+                parts[index].push(Flow { node, ticks, calls: 0 });
+                uses[index] -= ticks;
+            }
+            continue;
+        }
+        while ticks > 0 && next < uses.len() {
+            let part = ticks.min(uses[next]);
+            parts[next].extend((part > 0).then_some(Flow { node, ticks: part, calls: 0 }));
+            (ticks, uses[next]) = (ticks - part, uses[next] - part);
+            next += usize::from(uses[next] == 0);
+        }
+    }
+    let empty = Flow { node: flows[0].node, ticks: 0, calls: 0 };
+    parts.iter_mut().filter(|part| part.is_empty()).for_each(|part| part.push(empty));
+    parts
 }

@@ -32,14 +32,17 @@ pub(super) fn costs(view: &mut View, tree: &Tree) {
         let cost = &mut view.costs[node.row];
         cost.calls += node.calls;
         cost.own += node.own;
+        cost.aside.own += node.aside.own;
         cost.was_found |= node.was_found;
         if first == index {
             cost.inclusive += node.inclusive;
+            cost.aside.inclusive += node.aside.inclusive;
         }
         // A mark's time is its function's too, even on a path that has lost the function.
         let function = model.function_of(node.row);
         if function != node.row && outermost.visit(function, index) == index {
             view.costs[function].inclusive += node.inclusive;
+            view.costs[function].aside.inclusive += node.aside.inclusive;
         }
     }
 
@@ -55,7 +58,8 @@ pub(super) fn costs(view: &mut View, tree: &Tree) {
             continue;
         }
         let arc = |caller| Arc { caller, callee: node.row, calls: node.calls, own, inclusive, ..Arc::default() };
-        links.push(arc(above));
+        // A function that calls itself from a mark's region makes no cycle with the mark.
+        links.push(arc(above.map(|row| if model.function_of(row) == node.row { node.row } else { row })));
         if let RowKind::Mark(function) = model.rows[node.row].kind {
             view.mark_arcs.push(arc(Some(function)));
         } else if model.rows[node.row].is_code() {
@@ -79,6 +83,7 @@ pub(super) fn cycle_times(view: &mut View, tree: &Tree) {
             view.cycles[cycle].own += if view.costs[node.row].cycle.is_some() { node.own } else { 0 };
             if outermost.visit(cycle, index) == index {
                 view.cycles[cycle].inclusive += node.inclusive;
+                view.cycles[cycle].aside += node.aside.inclusive;
             }
         }
     }

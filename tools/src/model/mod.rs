@@ -9,31 +9,39 @@ mod clock;
 mod cycles;
 mod diff;
 mod doubts;
+mod files;
 mod guess;
+mod halts;
 mod measured;
+mod naming;
 mod open;
+mod overhead;
 mod paths;
 mod propagate;
 mod resolve;
 mod rows;
+mod settle;
 mod sites;
+mod spread;
 mod sum;
 pub mod timeline;
 mod tree;
 mod view;
 
-pub use clock::{Clock, Tick, Unit, decimal};
-pub use diff::{Change, Diff, Status};
-pub(crate) use doubts::counted;
-pub use open::{Reading, open};
+pub use clock::{Clock, Tick};
+pub use diff::{Change, Diff, Growth, Status};
+pub use doubts::{Cause, Doubt, Figure};
+pub use open::{Reading, Recording, open};
+pub use overhead::OverheadPart;
 pub use rows::{Grouping, Naming, Row, RowId, RowKind};
 pub use sites::{CallSite, Line};
+pub use spread::{RowSpread, Spread};
 pub use tree::{Tree, TreeNode};
-pub use view::{Arc, Cost, Cycle, Rest, Selection, View};
+pub use view::{Arc, Aside, Cost, Cycle, Rest, Selection, Uncertainty, View};
 
-use crate::files::{Data, Recording};
-use crate::symbols::{Executable, select};
-use anyhow::{Result, ensure};
+use crate::files::Data;
+use crate::symbols::Executable;
+use anyhow::Result;
 use guprof::profile::Profile;
 
 /// A profile joined to its kernel's symbols.
@@ -47,12 +55,20 @@ pub struct Model {
     /// A run-time address less its link-time address, wrapping.
     pub slide: u64,
     recording: Recording,
-    /// One for each of the dump's CPUs, or one for a whole gmon.out.
-    parts: Vec<resolve::Part>,
+    /// The doubts of every view.
+    doubts: Vec<Doubt>,
+    /// The profile, then its repeats. Each has a part for each of the dump's CPUs, or one for a whole gmon.out.
+    runs: Vec<Vec<resolve::Part>>,
     /// The row of each symbol.
     symbol_rows: Vec<RowId>,
     /// The root of the tree for whatever has no known path.
     pathless: RowId,
+    /// In an estimated tree, the node above the members of a cycle.
+    cycle: RowId,
+    /// The root of the tree for what the profiler's own functions called.
+    serving: RowId,
+    /// The row for samples at addresses that no symbol covers, if there are any.
+    uncovered: Option<RowId>,
 }
 
 impl Model {
@@ -84,9 +100,20 @@ impl Model {
         self.profile().is_some() && self.clock.tick != Tick::Samples
     }
 
+    /// Whether the observer made the profile, from outside the kernel.
+    pub fn is_observed(&self) -> bool {
+        self.profile().is_some_and(|profile| profile.header.origin == guprof::dump::Origin::Observer)
+    }
+
     /// The row of `profile().cpus[cpu_index].nodes[node]`.
     pub fn node_row(&self, cpu_index: usize, node: u32) -> RowId {
-        self.parts[cpu_index].nodes[node as usize]
+        self.runs[0][cpu_index].nodes[node as usize]
+    }
+
+    /// The elapsed time, the overhead and the time with no path of `profile().cpus[cpu_index]`, as views count them.
+    pub fn cpu_times(&self, cpu_index: usize) -> [i64; 3] {
+        let part = &self.runs[0][cpu_index];
+        [part.elapsed, part.overhead, part.unplaced_ticks.iter().sum::<i64>().max(0)]
     }
 
     /// The row of the function that contains a link-time address.
@@ -96,19 +123,8 @@ impl Model {
 
     /// The numbers of the CPUs that were recorded, in order. A bare gmon.out has none.
     pub fn cpus(&self) -> Vec<u32> {
-        let numbers: std::collections::BTreeSet<u32> = self.parts.iter().filter_map(|part| part.cpu).collect();
+        let numbers: std::collections::BTreeSet<u32> = self.runs[0].iter().filter_map(|part| part.cpu).collect();
         numbers.into_iter().collect()
-    }
-
-    /// The rows that [`select`] finds for this name. No match is an error.
-    pub fn rows_named(&self, name: &str) -> Result<Vec<RowId>> {
-        let found = select(0..self.rows.len(), |row| self.rows[row].names(), name);
-        ensure!(
-            !found.is_empty(),
-            "no function of {} is named `{name}`; an inlined function has no row, and -z lists every name",
-            self.executable.name
-        );
-        Ok(found)
     }
 
     /// The numbers for one CPU of [`Self::cpus`], or for all of them.
@@ -121,13 +137,23 @@ impl Model {
         View::new(self, selection)
     }
 
-    /// The parts for one CPU or for all, each with its index among the dump's CPUs.
-    fn parts(&self, cpu: Option<u32>) -> impl Iterator<Item = (usize, &resolve::Part)> {
-        self.parts.iter().enumerate().filter(move |(_, part)| cpu.is_none() || part.cpu == cpu)
+    /// A run's parts for one CPU or for all, each with its index among the dump's CPUs.
+    fn parts(&self, run: usize, cpu: Option<u32>) -> impl Iterator<Item = (usize, &resolve::Part)> {
+        self.runs[run].iter().enumerate().filter(move |(_, part)| cpu.is_none() || part.cpu == cpu)
     }
 
-    /// What one CPU, or each, recorded. There is nothing without a dump.
+    /// What one CPU, or each, recorded in the first run. There is nothing without a dump.
     fn recorded(&self, cpu: Option<u32>) -> impl Iterator<Item = (&guprof::profile::Cpu, &resolve::Part)> {
-        self.parts(cpu).filter_map(|(index, part)| Some((&self.profile()?.cpus[index], part)))
+        self.recorded_in(0, cpu)
+    }
+
+    fn recorded_in(
+        &self,
+        run: usize,
+        cpu: Option<u32>,
+    ) -> impl Iterator<Item = (&guprof::profile::Cpu, &resolve::Part)> {
+        let profile =
+            self.profile().map(|profile| run.checked_sub(1).map_or(profile, |repeat| &profile.repeats[repeat]));
+        self.parts(run, cpu).filter_map(move |(index, part)| Some((&profile?.cpus[index], part)))
     }
 }

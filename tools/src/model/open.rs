@@ -1,14 +1,24 @@
 //! From the paths that a user gave to one recording.
 
-use super::sum;
+use super::{Cause, sum};
 use crate::files::store::{self, Companion};
-use crate::files::{Counter, Data, Gmon, Hints, Recording, file, is_profile};
+use crate::files::{Counter, Data, Gmon, Hints, file, is_profile};
 use crate::symbols::Executable;
 use anyhow::{Context, Result, ensure};
 use std::path::{Path, PathBuf};
 
 /// DJGPP samples at the rate of the PC's timer.
 const DJGPP_RATE: f64 = 18.2;
+
+/// A profile as read.
+pub struct Recording {
+    /// What messages call it.
+    pub name: String,
+    /// What it holds.
+    pub data: Data,
+    /// What reading it showed to be doubtful.
+    pub doubts: Vec<Cause>,
+}
 
 /// What a user may say about how to read profiles.
 #[derive(Clone, Copy, Debug, Default)]
@@ -45,18 +55,14 @@ fn open_one(executable: &Executable, path: &Path, reading: Reading) -> Result<Re
     );
     let hints = Hints { counter: reading.counter, ..executable.hints() };
     let mut gmon = Gmon::parse(&bytes, hints).with_context(|| format!("cannot use {name}"))?;
-    let mut warnings = Vec::new();
+    let mut doubts = Vec::new();
     match if reading.ignore_companion { Companion::Missing } else { store::load_companion(path, &bytes)? } {
-        Companion::Found(profile) => return Ok(Recording { name, data: Data::Dump(*profile), warnings }),
-        Companion::Stale => warnings.push(format!(
-            "The companion file {} is stale: it was written with another {name}, so it is ignored. Copy the two \
-             files together, or dump again.",
-            store::companion_path(path).display()
-        )),
+        Companion::Found(profile) => return Ok(Recording { name, data: Data::Dump(*profile), doubts }),
+        Companion::Stale => doubts.push(Cause::StaleCompanion(store::companion_path(path).display().to_string())),
         Companion::Missing => {}
     }
     if gmon.rate == 0.0 {
         gmon.rate = reading.rate.unwrap_or(if executable.is_djgpp { DJGPP_RATE } else { 0.0 });
     }
-    Ok(Recording { name, data: Data::Gmon(gmon), warnings })
+    Ok(Recording { name, data: Data::Gmon(gmon), doubts })
 }

@@ -1,8 +1,9 @@
 //! Merges the trees of a dump's CPUs into one [`Tree`].
 
+use super::resolve::Account;
 use super::tree::TreeBuilder;
 use super::view::Filter;
-use super::{Model, RowId, RowKind, Tree};
+use super::{Model, RowId, RowKind, Tree, View};
 use guprof::dump::{Node, NodeKind};
 
 /// Where one of the dump's nodes went.
@@ -16,23 +17,33 @@ enum Place {
     Excluded,
 }
 
-pub(super) fn merge(model: &Model, cpu: Option<u32>, filter: &Filter) -> Tree {
-    let mut merger = Merger { model, filter, tree: TreeBuilder::default() };
-    for (recorded, part) in model.recorded(cpu) {
-        let mut places = Vec::with_capacity(recorded.nodes.len());
-        for (node, &row) in recorded.nodes.iter().zip(&part.nodes) {
-            let parent = node.parent.map_or(Place::Above, |parent| places[parent as usize]);
-            places.push(merger.add(node, row, parent));
+/// Makes the view's tree, and notes how much of it is no work.
+pub(super) fn merge(view: &mut View, filter: &Filter) -> Tree {
+    let model = view.model;
+    let mut merger = Merger { model, filter, tree: TreeBuilder::default(), idle: 0, serving: 0 };
+    for (recorded, part) in model.recorded_in(view.run, view.cpu) {
+        // A node has no place at all if its thread is not wanted.
+        let mut places: Vec<Option<Place>> = Vec::with_capacity(recorded.nodes.len());
+        for (index, (node, &row)) in recorded.nodes.iter().zip(&part.nodes).enumerate() {
+            let at_root = || filter.keeps_thread(node.thread()).then_some(Place::Above);
+            let parent = node.parent.map_or_else(at_root, |parent| places[parent as usize]);
+            places
+                .push(parent.map(|parent| merger.add(node, row, parent, part.node_ticks[index], part.accounts[index])));
         }
-        for (lost, &row) in recorded.unplaced.iter().zip(&part.unplaced) {
-            if !filter.excludes(row) && filter.may_be_root(row) {
+        for ((lost, &row), &ticks) in recorded.unplaced.iter().zip(&part.unplaced).zip(&part.unplaced_ticks) {
+            if !filter.excludes(row)
+                && filter.may_be_root(row)
+                && filter.keeps_thread(None)
+                && !model.rows[row].is_profilers
+            {
                 let root = merger.tree.child(None, model.pathless);
                 let index = merger.tree.child(Some(root), row);
                 merger.tree.nodes[index].calls += lost.calls;
-                merger.tree.nodes[index].own += lost.ticks;
+                merger.tree.charge(index, ticks, true);
             }
         }
     }
+    (view.idle, view.serving) = (merger.idle, merger.serving);
     merger.tree.finish()
 }
 
@@ -40,10 +51,20 @@ struct Merger<'a> {
     model: &'a Model,
     filter: &'a Filter,
     tree: TreeBuilder,
+    idle: i64,
+    serving: i64,
 }
 
 impl Merger<'_> {
-    fn add(&mut self, node: &Node, row: RowId, parent: Place) -> Place {
+    fn add(&mut self, node: &Node, row: RowId, parent: Place, ticks: i64, account: Account) -> Place {
+        // The profiler's own functions are overhead, and what they call is not their caller's work.
+        if self.model.rows[row].is_profilers {
+            return match self.model.serving {
+                root if self.filter.excludes(root) => Place::Excluded,
+                root if self.filter.may_be_root(root) => Place::At(self.tree.child(None, root)),
+                _ => Place::Above,
+            };
+        }
         let mut parent = match parent {
             _ if self.filter.excludes(row) => return Place::Excluded,
             Place::Excluded => return Place::Excluded,
@@ -69,7 +90,12 @@ impl Merger<'_> {
         entry.is_recursive |= same.is_some() || node.folded_into.is_some();
 
         let home = same.unwrap_or(index);
-        self.tree.nodes[home].own += node.ticks;
+        self.tree.charge(home, ticks, account == Account::Work);
+        match account {
+            Account::Work => {}
+            Account::Idle => self.idle += ticks,
+            Account::Serving => self.serving += ticks,
+        }
         self.tree.nodes[home].was_found |= node.kind == NodeKind::Found;
         if node.kind.is_top() { Place::Above } else { Place::At(home) }
     }

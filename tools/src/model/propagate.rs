@@ -1,20 +1,22 @@
 //! Inclusive times without a call tree, estimated as gprof does: each call of a function is taken to cost the same.
 
+use super::settle::apportion;
 use super::view::Filter;
-use super::{Arc, Cost, Rest, RowId, RowKind, View};
+use super::{Arc, Aside, Cost, Rest, RowId, RowKind, View};
 
 /// Sums the self times and calls.
 pub(super) fn gather(view: &mut View, filter: &Filter) {
     let model = view.model;
-    for (recorded, part) in model.recorded(view.cpu) {
-        for (lost, &row) in recorded.unplaced.iter().zip(&part.unplaced) {
+    for (recorded, part) in model.recorded_in(view.run, view.cpu) {
+        for (lost, &row) in
+            recorded.unplaced.iter().zip(&part.unplaced).filter(|lost| !model.rows[*lost.1].is_profilers)
+        {
             let cost = &mut view.costs[row];
             cost.calls += lost.calls;
             cost.unplaced_calls += lost.calls;
-            cost.own += lost.ticks;
         }
     }
-    for (_, part) in model.parts(view.cpu) {
+    for (_, part) in model.parts(view.run, view.cpu) {
         for &(row, ticks, rest) in &part.ticks {
             view.costs[row].own += ticks;
             view.costs[row].rest.own += rest;
@@ -108,26 +110,85 @@ pub(super) fn estimate(view: &mut View, members: &[Vec<RowId>], filter: &Filter)
         arc.rest = Rest::of(precise, arc.own, arc.inclusive);
     }
     for (row, cost) in view.costs.iter_mut().enumerate() {
-        let precise = (cost.times().0 * kept(row), inclusive[row] * kept(row));
+        let precise = (cost.times().0 * kept(row), 0.0);
         if kept(row) != 1.0 {
             cost.own = precise.0.round() as i64;
         }
-        cost.inclusive = cost.own + (precise.1 - precise.0).round() as i64;
         cost.rest = Rest::of(precise, cost.own, cost.inclusive);
     }
     if filter.narrows() {
         drop_rows(view, filter, |row| kept(row) == 0.0);
     }
+    make_whole(view, members, &component_of);
     for cycle in &mut view.cycles {
         let times = cycle.members.iter().map(|&row| view.costs[row].times());
         let precise = times.fold((0.0, 0.0), |sum, times| (sum.0 + times.0, sum.1 + times.1));
-        (cycle.own, cycle.inclusive) = (precise.0.round() as i64, precise.1.round() as i64);
+        let costs = cycle.members.iter().map(|&row| &view.costs[row]);
+        (cycle.own, cycle.inclusive) = costs.fold((0, 0), |sum, cost| (sum.0 + cost.own, sum.1 + cost.inclusive));
         cycle.rest = Rest::of(precise, cycle.own, cycle.inclusive);
     }
     if !view.mark_arcs.is_empty() {
         let mut links = [&view.arcs[..], &view.mark_arcs].concat();
         Arc::merge(&mut links);
         view.links = Some(links);
+    }
+}
+
+/// Rounds inclusive times so that they add up: a component's whole ticks are shared among its callers with none lost.
+fn make_whole(view: &mut View, members: &[Vec<RowId>], component_of: &[usize]) {
+    const WEIGHT: f64 = (1u64 << 40) as f64;
+    let crosses = |arc: &Arc| arc.caller.is_none_or(|caller| component_of[caller] != component_of[arc.callee]);
+    let entering = view.arcs.iter().enumerate().filter(|(_, arc)| arc.times().1 > 0.0 && crosses(arc));
+    let mut entering: Vec<(usize, usize)> = entering.map(|(index, arc)| (component_of[arc.callee], index)).collect();
+    entering.sort_unstable();
+    let mut precise: Vec<f64> = view.costs.iter().map(|cost| cost.times().0).collect();
+    view.costs.iter_mut().for_each(|cost| cost.inclusive = cost.own);
+
+    // Callees first, as above.
+    for arcs in entering.chunk_by(|a, b| a.0 == b.0) {
+        let rows = &members[arcs[0].0];
+        let whole: i64 = rows.iter().map(|&row| view.costs[row].inclusive).sum();
+        let claims: Vec<f64> = arcs.iter().map(|&(_, index)| view.arcs[index].times().1).collect();
+        let claimed: f64 = claims.iter().sum();
+        let all = rows.iter().map(|&row| precise[row]).sum::<f64>().max(claimed);
+        // Calls that are on no arc keep their share, but the error in a fraction does not.
+        let unclaimed = if all - claimed > all * 1e-6 { all - claimed } else { 0.0 };
+        let weights: Vec<i64> = claims.iter().chain([&unclaimed]).map(|claim| (claim / all * WEIGHT) as i64).collect();
+        for ((&(_, index), claim), flow) in arcs.iter().zip(claims).zip(apportion(whole, &weights)) {
+            let arc = &mut view.arcs[index];
+            let own = arc.times().0;
+            arc.inclusive =
+                (i128::from(flow) * i128::from(view.costs[arc.callee].inclusive) / i128::from(whole.max(1))) as i64;
+            arc.rest_of_cycle = flow - arc.inclusive;
+            arc.rest = Rest::of((own, claim), arc.own, flow);
+            if let Some(caller) = arc.caller {
+                view.costs[caller].inclusive += flow;
+                precise[caller] += claim;
+            }
+        }
+    }
+    for (cost, inclusive) in view.costs.iter_mut().zip(precise) {
+        cost.rest = Rest::of((cost.times().0, inclusive), cost.own, cost.inclusive);
+    }
+}
+
+/// Notes the time that is no work.
+pub(super) fn set_aside(view: &mut View) {
+    let model = view.model;
+    view.serving = view.costs[model.serving].inclusive;
+    for (cost, _) in view.costs.iter_mut().zip(&model.rows).filter(|(_, row)| row.kind == RowKind::Idle) {
+        cost.aside = Aside { own: cost.own, inclusive: cost.inclusive };
+        view.idle += cost.inclusive;
+    }
+    if view.serving > 0 {
+        let served = view.tree().nodes.iter().filter(|node| node.root == model.serving && node.row != model.cycle);
+        for (row, aside) in served.map(|node| (node.row, node.aside)).collect::<Vec<_>>() {
+            view.costs[row].aside.own += aside.own;
+            view.costs[row].aside.inclusive += aside.inclusive;
+        }
+        for cycle in &mut view.cycles {
+            cycle.aside = cycle.members.iter().map(|&row| view.costs[row].aside.inclusive).sum();
+        }
     }
 }
 

@@ -1,6 +1,7 @@
 //! The rows of a report, and which row an address belongs to.
 
-use crate::symbols::{Symbol, SymbolKind, Symbols, module_path};
+use super::files::groups;
+use crate::symbols::{Executable, Symbol, SymbolKind, Symbols, module_path};
 use guprof::dump::{Node, NodeKind};
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
@@ -21,7 +22,7 @@ pub enum RowKind {
     Idle,
     /// User mode.
     User,
-    /// The stub of this interrupt or trap vector; 256 is the `syscall` instruction.
+    /// The stub of this vector, where 256 is the `syscall` instruction; or observed traps that entered at this address.
     Interrupt(u64),
     /// Any other time that belongs to no function.
     Other,
@@ -40,6 +41,10 @@ pub struct Row {
     pub address: Option<u64>,
     /// A function's size in bytes.
     pub size: u64,
+    /// The source file, where that tells a function from another of its name.
+    pub file: Option<String>,
+    /// It is one of the profiler's own functions. Its time is overhead, so no view has numbers for it.
+    pub is_profilers: bool,
 }
 
 /// What the rows of a report are.
@@ -48,10 +53,12 @@ pub enum Grouping {
     /// A row for each function
     #[default]
     Function,
-    /// A row for each Rust module or C++ namespace
+    /// A row for each Rust module or C++ namespace, and for each file of C
     Module,
-    /// A row for each crate, or outermost namespace
+    /// A row for each crate, or outermost namespace, and for each file of C
     Crate,
+    /// A row for each source file
+    File,
 }
 
 /// How symbols become rows.
@@ -78,13 +85,16 @@ impl Row {
         std::iter::once(&self.name).chain(&self.aliases).map(String::as_str)
     }
 
-    /// Its name with its aliases, for a format that has room for only one string.
+    /// Its name with its file and its aliases, for a format that has room for only one string.
     pub fn label(&self) -> String {
-        if self.aliases.is_empty() {
-            self.name.clone()
-        } else {
-            format!("{} (also {})", self.name, self.aliases.join(", "))
-        }
+        let file = self.file.as_ref().map_or(String::new(), |file| format!(" ({file})"));
+        let aliases =
+            if self.aliases.is_empty() { String::new() } else { format!(" (also {})", self.aliases.join(", ")) };
+        [&self.name, file.as_str(), &aliases].concat()
+    }
+
+    fn new(kind: RowKind, name: String) -> Self {
+        Self { name, aliases: Vec::new(), kind, address: None, size: 0, file: None, is_profilers: false }
     }
 }
 
@@ -103,8 +113,16 @@ impl RowKind {
     }
 }
 
-/// The name of the row for time at addresses that no symbol covers.
-pub(super) const UNKNOWN: &str = "<unknown>";
+/// Whether a function is in one of the profiler's crates, or is a hook or a function of its C library.
+///
+/// Those two have no sleds, so a function with such a name that the hooks saw is the kernel's own.
+fn is_profilers(name: &str, is_hooked: bool) -> bool {
+    name.contains("guprof")
+        && match module_path(name).first() {
+            Some(owner) => ["guprof", "guprof_x86", "guprof_capi"].contains(&owner.as_str()),
+            None => name.starts_with("guprof_") && !is_hooked,
+        }
+}
 
 /// Makes rows as a profile asks for them.
 pub(super) struct Rows<'a> {
@@ -112,61 +130,74 @@ pub(super) struct Rows<'a> {
     pub symbol_rows: Vec<RowId>,
     /// How many of the addresses asked for had no symbol.
     pub strays: usize,
+    /// The row for samples at addresses that no symbol covers, if there are any.
+    pub uncovered: Option<RowId>,
+    /// That of the run whose addresses are being resolved.
+    pub slide: u64,
     symbols: &'a Symbols,
-    slide: u64,
     is_grouped: bool,
     by_name: HashMap<(RowKind, String), RowId>,
 }
 
 impl<'a> Rows<'a> {
-    /// `callees` are the run-time addresses at which calls arrived.
-    pub fn new(symbols: &'a Symbols, slide: u64, naming: &Naming, callees: impl Iterator<Item = u64>) -> Self {
-        let mut was_called = vec![false; symbols.len()];
-        if naming.fold_labels && symbols.iter().any(|symbol| matches!(symbol.kind, SymbolKind::Doubtful(_))) {
-            callees
-                .filter_map(|pc| symbols.index_at(pc.wrapping_sub(slide)))
-                .for_each(|index| was_called[index] = true);
+    /// `seen` has the run-time addresses that were seen to run, each with whether calls arrived there. The profiler's
+    /// functions are like any other unless it `ran`.
+    pub fn new(
+        executable: &'a Executable,
+        slide: u64,
+        naming: &Naming,
+        seen: impl Iterator<Item = (u64, bool)>,
+        ran: bool,
+    ) -> Self {
+        let symbols = &executable.symbols;
+        let mut was_called = vec![None; symbols.len()];
+        if symbols
+            .iter()
+            .any(|symbol| matches!(symbol.kind, SymbolKind::Doubtful(_)) || symbol.name.starts_with("guprof_"))
+        {
+            for (index, is_call) in
+                seen.filter_map(|(pc, is_call)| Some((symbols.index_at(pc.wrapping_sub(slide))?, is_call)))
+            {
+                *was_called[index].get_or_insert(false) |= is_call;
+            }
         }
         let is_grouped = naming.grouping != Grouping::Function;
         let (rows, symbol_rows, by_name) = Default::default();
-        let mut this = Self { rows, symbol_rows, strays: 0, symbols, slide, is_grouped, by_name };
-        for (symbol, was_called) in symbols.iter().zip(was_called) {
+        let mut this = Self { rows, symbol_rows, strays: 0, uncovered: None, symbols, slide, is_grouped, by_name };
+        let groups = if is_grouped { groups(executable, naming.grouping) } else { Vec::new() };
+        for (index, (symbol, was_called)) in symbols.iter().zip(was_called).enumerate() {
+            let is_profilers = ran && is_profilers(&symbol.name, was_called.is_some());
             let previous = this.symbol_rows.last().copied();
             let folded_into = match symbol.kind {
                 SymbolKind::Label(function) if naming.fold_labels || is_grouped => Some(this.symbol_rows[function]),
-                SymbolKind::Doubtful(_) if naming.fold_labels && !was_called => previous,
+                SymbolKind::Doubtful(_) if naming.fold_labels && was_called != Some(true) => previous,
                 _ => previous.filter(|_| naming.fold_locals && symbol.is_local),
             };
-            let row = folded_into.unwrap_or_else(|| this.add_symbol(symbol, naming));
+            let is_alike =
+                |&row: &RowId| symbol.kind != SymbolKind::Function || this.rows[row].is_profilers == is_profilers;
+            let row = folded_into.filter(is_alike).unwrap_or_else(|| match groups.get(index) {
+                Some(group) if !is_profilers => this.named(RowKind::Group, group.as_str()),
+                _ => this.add_symbol(symbol, naming, is_profilers),
+            });
             this.symbol_rows.push(row);
         }
         this
     }
 
-    fn add_symbol(&mut self, symbol: &Symbol, naming: &Naming) -> RowId {
-        if self.is_grouped {
-            let mut path = module_path(&symbol.name);
-            path.truncate(if naming.grouping == Grouping::Crate { 1 } else { usize::MAX });
-            return self.named(RowKind::Group, if path.is_empty() { "<no module>".into() } else { path.join("::") });
-        }
+    fn add_symbol(&mut self, symbol: &Symbol, naming: &Naming, is_profilers: bool) -> RowId {
         let name = if naming.mangled { &symbol.linkage_name } else { &symbol.name }.clone();
         let mut aliases: Vec<String> =
             if naming.mangled { symbol.aliases.clone() } else { symbol.names().map(Into::into).collect() };
         aliases.retain(|alias| *alias != name);
-        self.rows.push(Row {
-            name,
-            aliases,
-            kind: RowKind::Function,
-            address: Some(symbol.address),
-            size: symbol.size,
-        });
+        let (address, size) = (Some(symbol.address), symbol.size);
+        self.rows.push(Row { aliases, address, size, is_profilers, ..Row::new(RowKind::Function, name) });
         self.rows.len() - 1
     }
 
     /// The row of this kind and name, which is made on first use.
     pub fn named(&mut self, kind: RowKind, name: impl Into<String>) -> RowId {
         *self.by_name.entry((kind, name.into())).or_insert_with_key(|(_, name)| {
-            self.rows.push(Row { name: name.clone(), aliases: Vec::new(), kind, address: None, size: 0 });
+            self.rows.push(Row::new(kind, name.clone()));
             self.rows.len() - 1
         })
     }
@@ -178,6 +209,9 @@ impl<'a> Rows<'a> {
 
     /// The function that contains a run-time address. One with no symbol is named after the address.
     pub fn function(&mut self, pc: u64) -> RowId {
+        if pc == guprof_qemu::observer::OUTSIDE_PC {
+            return self.named(RowKind::Other, "<outside the kernel>");
+        }
         self.known(pc).unwrap_or_else(|| {
             let address = pc.wrapping_sub(self.slide);
             let row = self.named(RowKind::Function, format!("{address:#x}"));
@@ -199,7 +233,7 @@ impl<'a> Rows<'a> {
         match node.kind {
             NodeKind::Top | NodeKind::Thread => self.named(RowKind::Other, "top level"),
             NodeKind::Firmware => self.named(RowKind::Other, "firmware"),
-            NodeKind::Trap => self.named(RowKind::Other, "trap"),
+            NodeKind::Trap => self.trap(node.pc),
             NodeKind::Idle => self.named(RowKind::Idle, "idle"),
             NodeKind::User => self.named(RowKind::User, "user"),
             NodeKind::Interrupt if node.pc == 256 => self.named(RowKind::Interrupt(256), "syscall entry"),
@@ -208,6 +242,17 @@ impl<'a> Rows<'a> {
             NodeKind::Mark | NodeKind::Repeat | NodeKind::Arc => self.mark_or_function(node.pc, marks),
             NodeKind::Call | NodeKind::TailCall | NodeKind::Found => self.function(node.pc),
         }
+    }
+
+    fn trap(&mut self, pc: u64) -> RowId {
+        let address = pc.wrapping_sub(self.slide);
+        let name = match self.symbols.function_at(address) {
+            Some(symbol) if symbol.address == address => format!("trap to {}", symbol.name),
+            Some(symbol) => format!("trap to {}+{:#x}", symbol.name, address - symbol.address),
+            None if pc == guprof_qemu::observer::OUTSIDE_PC => "trap to <outside the kernel>".into(),
+            None => format!("trap to {address:#x}"),
+        };
+        self.named(RowKind::Interrupt(address), name)
     }
 
     /// Shares a bin's ticks among the symbols in it, by their bytes. None is lost to rounding.
@@ -221,7 +266,9 @@ impl<'a> Rows<'a> {
             |symbol: &Symbol| i128::from(floor(symbol.reach).min(end).saturating_sub(floor(symbol.address).max(start)));
         let covered: i128 = inside.clone().map(|index| overlap(&self.symbols[index])).sum();
         if covered == 0 {
-            return out.push((self.named(RowKind::Other, UNKNOWN), ticks, 0.0));
+            let row = self.named(RowKind::Other, "<unknown>");
+            self.uncovered = Some(row);
+            return out.push((row, ticks, 0.0));
         }
         let (mut bytes, mut given) = (0, 0);
         for index in inside {

@@ -1,6 +1,8 @@
 //! Time by place in the source: by line for a histogram, and by call site for a call tree.
 
-use super::{RowId, View};
+use super::resolve::{Account, Part};
+use super::settle::apportion;
+use super::{Row, RowId, View};
 use crate::files::Data;
 use crate::symbols::{Lines, Position};
 use guprof::dump::{BUCKET_BYTES, NodeKind};
@@ -31,6 +33,8 @@ pub struct CallSite<'a> {
     pub calls: u64,
     /// The callee's inclusive time in these calls. A call made while it is already on the stack adds none.
     pub inclusive: i64,
+    /// The part of that which is work.
+    pub work: i64,
 }
 
 impl View<'_> {
@@ -41,7 +45,9 @@ impl View<'_> {
         let mut add = |bin: Range<u64>, ticks: i64| {
             let start = bin.start.wrapping_sub(model.slide);
             let end = start.saturating_add(bin.end - bin.start);
-            if let Some(row) = model.row_at(end.saturating_sub(1)).or_else(|| model.row_at(start)) {
+            if let Some(row) = model.row_at(end.saturating_sub(1)).or_else(|| model.row_at(start))
+                && !model.rows[row].is_profilers
+            {
                 let start = start.max(model.rows[row].address.unwrap_or(0));
                 *sums.entry((row, lines.mostly(start..end))).or_insert(0) += ticks;
             }
@@ -55,47 +61,58 @@ impl View<'_> {
             add(samples.pc..samples.pc.saturating_add(BUCKET_BYTES), samples.count as i64);
         }
         let mut found: Vec<Line> = sums.into_iter().map(|((row, position), own)| Line { row, position, own }).collect();
+        // Signed counters may leave a line below zero, and its row has been settled since.
+        for lines in found.chunk_by_mut(|a, b| a.row == b.row) {
+            let row = lines[0].row;
+            if self.uncertainty.moved > 0 || lines.iter().any(|line| line.own < 0) {
+                let claims: Vec<i64> = lines.iter().map(|line| line.own).collect();
+                lines.iter_mut().zip(apportion(self.costs[row].own, &claims)).for_each(|(line, own)| line.own = own);
+            }
+        }
         found.sort_by_key(|line| -line.own);
         found
     }
 
-    /// Measured calls by the line that made them, the greatest inclusive time first.
+    /// Measured calls by the line that made them, the most work first.
     pub fn call_sites<'a>(&self, lines: &'a Lines) -> Vec<CallSite<'a>> {
         let model = self.model;
+        let is_kernels = |row: RowId| model.rows[row].is_code() && !model.rows[row].is_profilers;
         let mut by_address = BTreeMap::new();
         for (cpu, part) in model.recorded(self.cpu) {
-            let times = outermost_times(&cpu.nodes, &part.nodes, model.rows.len());
-            for ((node, &callee), time) in cpu.nodes.iter().zip(&part.nodes).zip(times) {
+            let times = outermost_times(&cpu.nodes, part, &model.rows);
+            for (((node, &callee), time), &account) in cpu.nodes.iter().zip(&part.nodes).zip(times).zip(&part.accounts)
+            {
                 let caller = node.parent.map(|parent| model.function_of(part.nodes[parent as usize]));
                 let is_call = matches!(node.kind, NodeKind::Call | NodeKind::TailCall);
-                if let Some(caller) = caller.filter(|&caller| is_call && model.rows[caller].is_code()) {
-                    let sum = by_address.entry((caller, callee, node.site)).or_insert((0, 0));
-                    *sum = (sum.0 + node.calls, sum.1 + time);
+                if let Some(caller) = caller.filter(|&caller| is_call && is_kernels(caller) && is_kernels(callee)) {
+                    let sum = by_address.entry((caller, callee, node.site)).or_insert((0, 0, 0));
+                    *sum = (sum.0 + node.calls, sum.1 + time, sum.2 + if account == Account::Work { time } else { 0 });
                 }
             }
         }
         let mut by_line = BTreeMap::new();
-        for ((caller, callee, site), (calls, inclusive)) in by_address {
+        for ((caller, callee, site), (calls, inclusive, work)) in by_address {
             let position = site.checked_sub(1).and_then(|pc| lines.outermost_at(pc.wrapping_sub(model.slide)));
-            let empty = CallSite { caller, callee, position, calls: 0, inclusive: 0 };
+            let empty = CallSite { caller, callee, position, calls: 0, inclusive: 0, work: 0 };
             let site = by_line.entry((caller, callee, position)).or_insert(empty);
             site.calls += calls;
             site.inclusive += inclusive;
+            site.work += work;
         }
         let mut sites: Vec<CallSite> = by_line.into_values().collect();
-        sites.sort_by_key(|site| std::cmp::Reverse((site.inclusive, site.calls)));
+        sites.sort_by_key(|site| std::cmp::Reverse((site.work, site.inclusive, site.calls)));
         sites
     }
 }
 
 /// Each node's inclusive time, or zero where its row is already on the path.
-fn outermost_times(nodes: &[guprof::dump::Node], rows: &[RowId], row_count: usize) -> Vec<i64> {
-    let mut times: Vec<i64> = nodes.iter().map(|node| node.ticks).collect();
+fn outermost_times(nodes: &[guprof::dump::Node], part: &Part, all_rows: &[Row]) -> Vec<i64> {
+    let (rows, mut times) = (&part.nodes, part.node_ticks.clone());
     let mut children = vec![Vec::new(); nodes.len()];
     // A node to enter, or to leave.
     let mut walk = Vec::new();
     for (index, node) in nodes.iter().enumerate().rev() {
-        match node.parent {
+        match node.parent.filter(|_| !all_rows[rows[index]].is_profilers) {
             Some(parent) => {
                 times[parent as usize] += times[index];
                 children[parent as usize].push(index);
@@ -103,7 +120,7 @@ fn outermost_times(nodes: &[guprof::dump::Node], rows: &[RowId], row_count: usiz
             None => walk.push((index, true)),
         }
     }
-    let mut open = vec![0; row_count];
+    let mut open = vec![0; all_rows.len()];
     while let Some((index, enters)) = walk.pop() {
         open[rows[index]] += if enters { 1 } else { -1 };
         if enters {

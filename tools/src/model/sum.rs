@@ -1,7 +1,7 @@
 //! Adds one profile to another, with no loss.
 
-use crate::files::{Data, Gmon, Recording, merge_by_key};
-use crate::model::Clock;
+use crate::files::{Data, Gmon, merge_by_key};
+use crate::model::{Cause, Clock, Recording};
 use anyhow::{Result, bail, ensure};
 use guprof::dump::{BlockRuns, BuildId, Losses, Machine, Node, Source, Span, Thread, Totals};
 use guprof::profile::{Block, Cpu, Profile};
@@ -11,10 +11,10 @@ use std::collections::{HashMap, HashSet};
 const RATE_TOLERANCE: f64 = 0.02;
 
 pub(super) fn add(total: &mut Recording, next: Recording) -> Result<()> {
-    total.warnings.extend(next.warnings);
+    total.doubts.extend(next.doubts);
     match (&mut total.data, next.data) {
         (Data::Gmon(sum), Data::Gmon(gmon)) => add_gmon(sum, gmon),
-        (Data::Dump(sum), Data::Dump(profile)) => add_dump(sum, profile, &mut total.warnings),
+        (Data::Dump(sum), Data::Dump(profile)) => add_dump(sum, profile, &mut total.doubts),
         _ => bail!(
             "only one of them has its companion file; put the other's beside it, or sum both without theirs by \
              giving --no-companion"
@@ -61,7 +61,7 @@ fn add_gmon(sum: &mut Gmon, next: Gmon) -> Result<()> {
     Ok(())
 }
 
-fn add_dump(sum: &mut Profile, mut next: Profile, warnings: &mut Vec<String>) -> Result<()> {
+fn add_dump(sum: &mut Profile, mut next: Profile, doubts: &mut Vec<Cause>) -> Result<()> {
     relocate(&mut next, sum.header.anchor);
     let (ours, theirs) = (sum.header, next.header);
     ensure!(
@@ -76,17 +76,12 @@ fn add_dump(sum: &mut Profile, mut next: Profile, warnings: &mut Vec<String>) ->
         "they have different clocks, an emulator's and a CPU's; record both the same way"
     );
     ensure!(ours.origin == theirs.origin, "one was observed and one recorded by the kernel; compare them with --diff");
-    let mut warn = |holds: bool, text: &str| {
-        if holds && !warnings.iter().any(|said| said == text) {
-            warnings.push(text.into());
-        }
-    };
-    warn(
-        sum.skipped != next.skipped,
-        "The summed profiles had different filters, so some counts cover only some runs.",
-    );
     let traces = sum.cpus.iter_mut().chain(&mut next.cpus).filter_map(|cpu| cpu.trace.take()).count();
-    warn(traces > 0, "A trace belongs to one run, so the sum has none.");
+    for (holds, cause) in [(sum.skipped != next.skipped, Cause::MixedFilters), (traces > 0, Cause::TracesDropped)] {
+        if holds && !doubts.contains(&cause) {
+            doubts.push(cause);
+        }
+    }
     sum.repeats.clear();
 
     let [our_time, their_time] =

@@ -1,6 +1,6 @@
 //! The call tree that reports show: one node for each path of rows, whatever CPU, thread or call site it came by.
 
-use super::RowId;
+use super::{Aside, RowId};
 use std::collections::HashMap;
 
 /// One path.
@@ -10,16 +10,20 @@ pub struct TreeNode {
     pub row: RowId,
     /// The index of the node above it.
     pub parent: Option<usize>,
+    /// The row of its root.
+    pub root: RowId,
     /// Zero for a root.
     pub depth: usize,
     /// The index after its last descendant.
     pub end: usize,
     /// How often it was entered.
     pub calls: u64,
-    /// Its self time. On a real clock it can be a little less than zero.
+    /// Its self time.
     pub own: i64,
     /// Its self time and that of its descendants.
     pub inclusive: i64,
+    /// The parts of those two that are no work.
+    pub aside: Aside,
     /// It has calls whose time is on another node of the same row, because recursion is folded.
     pub is_recursive: bool,
     /// It was found running, so some of its time comes with no call.
@@ -60,9 +64,16 @@ impl TreeBuilder {
     /// The node for `row` below `parent`, which is made on first use.
     pub fn child(&mut self, parent: Option<usize>, row: RowId) -> usize {
         *self.index.entry((parent, row)).or_insert_with(|| {
-            self.nodes.push(TreeNode { row, parent, ..TreeNode::default() });
+            let root = parent.map_or(row, |parent| self.nodes[parent].root);
+            self.nodes.push(TreeNode { row, parent, root, ..TreeNode::default() });
             self.nodes.len() - 1
         })
+    }
+
+    /// Adds to a node's self time.
+    pub fn charge(&mut self, node: usize, ticks: i64, is_work: bool) {
+        self.nodes[node].own += ticks;
+        self.nodes[node].aside.own += if is_work { 0 } else { ticks };
     }
 
     /// Sums and orders the nodes, and drops the subtrees that have neither calls nor time.
@@ -72,10 +83,12 @@ impl TreeBuilder {
         let mut sizes = vec![0; nodes.len()];
         for index in (0..nodes.len()).rev() {
             nodes[index].inclusive += nodes[index].own;
+            nodes[index].aside.inclusive += nodes[index].aside.own;
             let node = nodes[index];
             sizes[index] += usize::from(sizes[index] > 0 || node.calls > 0 || node.own != 0);
             if let Some(parent) = node.parent {
                 nodes[parent].inclusive += node.inclusive;
+                nodes[parent].aside.inclusive += node.aside.inclusive;
                 sizes[parent] += sizes[index];
             }
         }

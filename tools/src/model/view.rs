@@ -1,6 +1,7 @@
 //! The numbers of a report.
 
-use super::{Model, RowId, Tree, cycles, doubts, guess, measured, paths, propagate};
+use super::resolve::Part;
+use super::{Doubt, Model, RowId, Spread, Tree, cycles, doubts, guess, measured, paths, propagate};
 use std::cell::OnceCell;
 use std::collections::HashSet;
 
@@ -9,6 +10,8 @@ use std::collections::HashSet;
 pub struct Selection {
     /// One CPU, or all.
     pub cpu: Option<u32>,
+    /// If there are any, only the threads with these keys count.
+    pub threads: Vec<u64>,
     /// Arcs to delete: those from any of the first rows to any of the second.
     pub cut: Vec<(Vec<RowId>, Vec<RowId>)>,
     /// If there are any, only the time in and below these rows counts.
@@ -26,6 +29,24 @@ pub struct Rest {
     pub inclusive: f32,
 }
 
+/// The parts of two times that are no work: the CPU was idle, or ran the kernel's code for the profiler.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Aside {
+    /// Of the self time.
+    pub own: i64,
+    /// Of the inclusive time.
+    pub inclusive: i64,
+}
+
+/// How far the removal of the hooks' cost may have left the times from the truth.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Uncertainty {
+    /// The ticks that were moved so that no time is below zero.
+    pub moved: i64,
+    /// By how much the overhead would differ at the hooks' cost as it was measured again at the halt.
+    pub drift: i64,
+}
+
 /// The numbers of one row.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Cost {
@@ -41,10 +62,14 @@ pub struct Cost {
     pub inclusive: i64,
     /// The fractions of those two.
     pub rest: Rest,
+    /// The parts of those two that are no work.
+    pub aside: Aside,
     /// It was found running, so some of its time comes with no call.
     pub was_found: bool,
     /// Its calls are so short, on a real clock, that its self time cannot be trusted.
     pub is_too_small: bool,
+    /// A doubt names it, and bounds its error.
+    pub is_unsure: bool,
     /// The index of its cycle.
     pub cycle: Option<usize>,
 }
@@ -62,7 +87,9 @@ pub struct Arc {
     pub own: i64,
     /// The callee's inclusive time in these calls.
     pub inclusive: i64,
-    /// The fractions of those two.
+    /// In an estimate, the time of the other members of the callee's cycle in these calls. `own` has their self time.
+    pub rest_of_cycle: i64,
+    /// The fractions of [`Self::times`].
     pub rest: Rest,
 }
 
@@ -79,6 +106,8 @@ pub struct Cycle {
     pub own: i64,
     /// The time while any member was on the stack.
     pub inclusive: i64,
+    /// The part of that which is no work.
+    pub aside: i64,
     /// The fractions of those two.
     pub rest: Rest,
 }
@@ -89,10 +118,18 @@ pub struct View<'m> {
     pub model: &'m Model,
     /// The CPU, if just one is covered.
     pub cpu: Option<u32>,
-    /// Ticks while recording, summed over CPUs. It is the self times plus the overhead, or else a warning says so.
+    /// The part of the profile that it covers.
+    pub selection: Selection,
+    /// Ticks while recording, summed over CPUs. It is the self times plus the overhead, or else a doubt says so.
     pub elapsed: i64,
-    /// Ticks spent in the profiler.
+    /// Ticks spent in the profiler: in its hooks and its own functions.
     pub overhead: i64,
+    /// Ticks in the kernel's functions while the profiler's had called them, as `serve` calls a console.
+    pub serving: i64,
+    /// That of the whole run on these CPUs, however far the view is narrowed.
+    pub uncertainty: Uncertainty,
+    /// How far the runs differed, if there were several. All other numbers are the first run's.
+    pub spread: Option<Spread>,
     /// One for each of the model's rows.
     pub costs: Vec<Cost>,
     /// The calls between functions, in order of caller and callee. One made in a mark's region is its function's.
@@ -101,10 +138,12 @@ pub struct View<'m> {
     pub mark_arcs: Vec<Arc>,
     /// Heaviest first.
     pub cycles: Vec<Cycle>,
-    /// Whatever makes numbers doubtful, as sentences. Every report must show them.
-    pub warnings: Vec<String>,
-    /// Facts that help to read the numbers, as sentences.
-    pub notes: Vec<String>,
+    /// Whatever makes numbers doubtful. Every report must show it.
+    pub doubts: Vec<Doubt>,
+    pub(super) run: usize,
+    pub(super) idle: i64,
+    /// In an estimate, the graph's strongly connected components, callees first.
+    pub(super) components: Vec<Vec<RowId>>,
     pub(super) tree: OnceCell<Tree>,
     pub(super) links: Option<Vec<Arc>>,
 }
@@ -112,30 +151,45 @@ pub struct View<'m> {
 /// A [`Selection`] in a form that is quick to ask.
 pub(super) struct Filter {
     cut: Vec<(HashSet<RowId>, HashSet<RowId>)>,
+    threads: Vec<u64>,
     only: HashSet<RowId>,
     without: HashSet<RowId>,
 }
 
 impl<'m> View<'m> {
     pub(super) fn new(model: &'m Model, selection: &Selection) -> Self {
-        let cpu = selection.cpu;
+        let mut view = Self::of_run(model, 0, selection);
+        view.spread = Spread::of(&view);
+        doubts::gather(&mut view);
+        view
+    }
+
+    /// The numbers of one run, with no doubts.
+    pub(super) fn of_run(model: &'m Model, run: usize, selection: &Selection) -> Self {
+        let sum = |of: fn(&Part) -> i64| model.parts(run, selection.cpu).map(|(_, part)| of(part)).sum();
         let mut view = Self {
             model,
-            cpu,
-            elapsed: model.parts(cpu).map(|(_, part)| part.elapsed).sum(),
-            overhead: model.parts(cpu).map(|(_, part)| part.overhead).sum(),
+            cpu: selection.cpu,
+            selection: selection.clone(),
+            elapsed: sum(|part| part.elapsed),
+            overhead: sum(|part| part.overhead),
+            serving: 0,
+            uncertainty: Uncertainty { moved: sum(|part| part.moved), drift: sum(|part| part.drift) },
+            spread: None,
             costs: vec![Cost::default(); model.rows.len()],
             arcs: Vec::new(),
             mark_arcs: Vec::new(),
             cycles: Vec::new(),
-            warnings: model.recording.warnings.clone(),
-            notes: Vec::new(),
+            doubts: Vec::new(),
+            run,
+            idle: 0,
+            components: Vec::new(),
             tree: OnceCell::new(),
             links: None,
         };
         let filter = Filter::new(selection);
         if model.is_measured() {
-            let tree = paths::merge(model, cpu, &filter);
+            let tree = paths::merge(&mut view, &filter);
             measured::costs(&mut view, &tree);
             cycles::find(&mut view);
             measured::cycle_times(&mut view, &tree);
@@ -144,13 +198,24 @@ impl<'m> View<'m> {
             propagate::gather(&mut view, &filter);
             let components = cycles::find(&mut view);
             propagate::estimate(&mut view, &components, &filter);
+            view.components = components;
         }
         cycles::rank(&mut view);
-        if filter.narrows() {
+        if selection.narrows() {
             (view.elapsed, view.overhead) = (view.costs.iter().map(|cost| cost.own).sum(), 0);
         }
-        doubts::gather(&mut view, selection);
+        if !model.is_measured() {
+            propagate::set_aside(&mut view);
+        }
         view
+    }
+
+    pub(super) fn parts(&self) -> impl Iterator<Item = &'m Part> + use<'m> {
+        self.model.parts(self.run, self.cpu).map(|(_, part)| part)
+    }
+
+    pub(super) fn recorded(&self) -> impl Iterator<Item = (&'m guprof::profile::Cpu, &'m Part)> + use<'m> {
+        self.model.recorded_in(self.run, self.cpu)
     }
 
     /// The call tree. Unless [`Model::is_measured`], it is an estimate that shares time out by call counts.
@@ -173,31 +238,38 @@ impl<'m> View<'m> {
         rows
     }
 
-    /// A time as a percentage of the elapsed time, or zero if none elapsed.
+    /// Some work as a percentage of all of it, or zero if there was none.
     pub fn percent(&self, ticks: i64) -> f64 {
         self.share(ticks as f64)
     }
 
-    /// Like [`Self::percent`], for a time with a fraction.
+    /// Like [`Self::percent`], for a time with a fraction. The work has none, so an estimate may be just over it.
     pub fn share(&self, ticks: f64) -> f64 {
-        if self.elapsed == 0 { 0.0 } else { 100.0 * ticks / self.elapsed as f64 }
+        let work = self.work() as f64;
+        if work == 0.0 { 0.0 } else { 100.0 * if self.model.is_measured() { ticks } else { ticks.min(work) } / work }
     }
 
     /// The time of the idle row, with what the wait called, such as an `hlt` that was not inlined.
     pub fn idle(&self) -> i64 {
-        let rows = self.model.rows.iter().zip(&self.costs);
-        rows.filter(|(row, _)| row.kind == super::RowKind::Idle).map(|(_, cost)| cost.inclusive).sum()
+        self.idle
     }
 
-    /// The time that was neither idle nor the profiler's.
+    /// The time that was neither idle nor spent in or for the profiler.
     pub fn work(&self) -> i64 {
-        self.elapsed - self.overhead - self.idle()
+        self.elapsed - self.overhead - self.serving - self.idle
     }
 
     /// The arcs from one caller, out of [`Self::arcs`] or [`Self::mark_arcs`].
     pub fn arcs_from(arcs: &[Arc], caller: Option<RowId>) -> &[Arc] {
         let rest = &arcs[arcs.partition_point(|arc| arc.caller < caller)..];
         &rest[..rest.partition_point(|arc| arc.caller == caller)]
+    }
+}
+
+impl Selection {
+    /// Whether any of a CPU's time is left out. The overhead belongs to no path, so it is then left out too.
+    pub fn narrows(&self) -> bool {
+        !self.only.is_empty() || !self.without.is_empty() || !self.threads.is_empty()
     }
 }
 
@@ -219,12 +291,43 @@ impl Cost {
         self.rest.restore(self.own, self.inclusive)
     }
 
-    fn is_used(&self) -> bool {
+    /// The work in those two times.
+    pub fn work(&self) -> (f64, f64) {
+        let (own, inclusive) = self.times();
+        let less = |ticks: f64, whole: i64, aside: i64| {
+            if aside > 0 && aside == whole { 0.0 } else { (ticks - aside as f64).max(0.0) }
+        };
+        (less(own, self.own, self.aside.own), less(inclusive, self.inclusive, self.aside.inclusive))
+    }
+
+    /// Whether it has time, and none of that is work.
+    pub fn is_aside(&self) -> bool {
+        self.inclusive > 0 && self.aside.inclusive == self.inclusive
+    }
+
+    pub(super) fn is_used(&self) -> bool {
         self.calls > 0 || self.times() != (0.0, 0.0)
     }
 }
 
+impl Cycle {
+    /// The work in its inclusive time.
+    pub fn work(&self) -> f64 {
+        (self.rest.restore(0, self.inclusive).1 - self.aside as f64).max(0.0)
+    }
+}
+
 impl Arc {
+    /// The self and inclusive time that these calls add to the caller's, with their fractions.
+    pub fn times(&self) -> (f64, f64) {
+        self.rest.restore(self.own, self.flow())
+    }
+
+    /// The whole ticks that these calls add to the caller's inclusive time.
+    pub fn flow(&self) -> i64 {
+        self.inclusive + self.rest_of_cycle
+    }
+
     /// Sorts arcs, and sums those with the same two ends.
     pub(super) fn merge(arcs: &mut Vec<Arc>) {
         crate::files::merge_by_key(
@@ -245,11 +348,16 @@ impl Filter {
     fn new(selection: &Selection) -> Self {
         let set = |rows: &Vec<RowId>| rows.iter().copied().collect();
         let cut = selection.cut.iter().map(|(from, to)| (set(from), set(to))).collect();
-        Self { cut, only: set(&selection.only), without: set(&selection.without) }
+        Self { cut, threads: selection.threads.clone(), only: set(&selection.only), without: set(&selection.without) }
     }
 
     pub fn cuts(&self, caller: RowId, callee: RowId) -> bool {
         self.cut.iter().any(|(from, to)| from.contains(&caller) && to.contains(&callee))
+    }
+
+    /// Whether the time of the threads with this key counts, or that of no thread.
+    pub fn keeps_thread(&self, key: Option<u64>) -> bool {
+        self.threads.is_empty() || key.is_some_and(|key| self.threads.contains(&key))
     }
 
     pub fn excludes(&self, row: RowId) -> bool {
@@ -265,7 +373,7 @@ impl Filter {
         self.only.is_empty() || self.is_chosen(row)
     }
 
-    /// Whether any time is left out.
+    /// Whether any row's time is left out.
     pub fn narrows(&self) -> bool {
         !self.only.is_empty() || !self.without.is_empty()
     }

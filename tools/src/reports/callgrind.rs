@@ -1,6 +1,5 @@
 //! Callgrind's format, for KCachegrind and `callgrind_annotate`.
 
-use super::stacks::negative_warning;
 use super::text::head;
 use crate::model::{Arc, RowId, Tick, View};
 use crate::symbols::{Lines, printable};
@@ -8,16 +7,13 @@ use anyhow::Result;
 use std::collections::HashMap;
 use std::io::{self, Write};
 
-/// Writes the profile, and returns what the format could not hold.
-pub fn write(out: &mut dyn Write, view: &View) -> Result<Vec<String>> {
+/// Writes the profile.
+pub fn write(out: &mut dyn Write, view: &View) -> Result<()> {
     let (model, clock) = (view.model, &view.model.clock);
     let rows = view.used();
-    let own: Vec<String> = negative_warning(view, rows.iter().map(|&row| view.costs[row].own)).into_iter().collect();
     writeln!(out, "# callgrind format\nversion: 1\ncreator: gprof4\ncmd: {}", printable(&model.executable.name))?;
-    writeln!(out, "desc: Clock: {}\ndesc: Elapsed: {}", clock.describe(), head::elapsed(view))?;
-    for warning in view.warnings.iter().chain(&own) {
-        writeln!(out, "desc: Warning: {}", printable(warning))?;
-    }
+    let warnings = super::warnings::of(view).into_iter().map(|text| format!("Warning: {text}"));
+    head::facts(view).into_iter().chain(warnings).try_for_each(|fact| writeln!(out, "desc: {}", printable(&fact)))?;
     if view.links().iter().any(|arc| arc.calls == 0 && arc.caller.is_some()) {
         writeln!(out, "desc: Note: A call that was made before recording began counts as one.")?;
     }
@@ -26,33 +22,55 @@ pub fn write(out: &mut dyn Write, view: &View) -> Result<Vec<String>> {
         Tick::Samples => "Samples",
         _ => "Ticks",
     };
-    let total: i64 = rows.iter().map(|&row| view.costs[row].own.max(0)).sum();
+    let total: i64 = rows.iter().map(|&row| view.costs[row].own).sum();
     writeln!(out, "positions: line\nevents: {event}\nsummary: {total}")?;
 
     let lines = model.executable.lines()?;
     let mut writer =
         Writer { out, view, lines: &lines, files: HashMap::new(), is_named: vec![false; view.costs.len()] };
+    let (links, roots) = arcs(view, &rows);
     for &row in &rows {
         writeln!(writer.out)?;
         let line = writer.name(row, "fl", "fn")?;
-        writeln!(writer.out, "{line} {}", view.costs[row].own.max(0))?;
-        View::arcs_from(view.links(), Some(row)).iter().try_for_each(|arc| writer.call(line, arc))?;
+        writeln!(writer.out, "{line} {}", view.costs[row].own)?;
+        View::arcs_from(&links, Some(row)).iter().try_for_each(|arc| writer.call(line, arc))?;
     }
-    // Readers take a function's calls and inclusive time from the arcs into it, so every call needs a caller.
-    let mut placed = vec![0; view.costs.len()];
-    view.links().iter().for_each(|arc| placed[arc.callee] += arc.inclusive);
-    let unplaced = rows.iter().filter(|&&row| view.costs[row].unplaced_calls > 0).map(|&callee| {
-        let (calls, inclusive) = (view.costs[callee].unplaced_calls, view.costs[callee].inclusive - placed[callee]);
-        Arc { callee, calls, inclusive, ..Arc::default() }
-    });
-    let roots = View::arcs_from(view.links(), None).iter().copied();
-    let roots = roots.filter(|arc| arc.calls > 0 || view.costs[arc.callee].calls > 0);
-    let roots: Vec<Arc> = roots.chain(unplaced).collect();
     if !roots.is_empty() {
         writeln!(writer.out, "\nfl=???\nfn=<spontaneous>\n0 0")?;
         roots.iter().try_for_each(|arc| writer.call(0, arc))?;
     }
-    Ok(own)
+    Ok(())
+}
+
+/// The arcs between rows, and those from nowhere.
+///
+/// Readers take a function's calls and inclusive time from the arcs into it, so those must hold all of both.
+fn arcs(view: &View, rows: &[RowId]) -> (Vec<Arc>, Vec<Arc>) {
+    let mut links = view.links().to_vec();
+    let mut missing: Vec<i64> = view.costs.iter().map(|cost| cost.inclusive).collect();
+    links.iter().for_each(|arc| missing[arc.callee] -= arc.inclusive);
+    let cycle = |row: RowId| view.costs[row].cycle.filter(|_| !view.model.is_measured());
+    // An estimate leaves the arcs inside a cycle with no time.
+    for arc in
+        links.iter_mut().filter(|arc| cycle(arc.callee).is_some() && arc.caller.and_then(cycle) == cycle(arc.callee))
+    {
+        arc.inclusive += std::mem::take(&mut missing[arc.callee]);
+    }
+    let mut has_caller = vec![false; missing.len()];
+    links.iter().filter(|arc| arc.caller.is_some()).for_each(|arc| has_caller[arc.callee] = true);
+    let spontaneous = View::arcs_from(&links, None);
+    let root = |&callee: &RowId| {
+        let cost = &view.costs[callee];
+        let arc =
+            spontaneous.binary_search_by_key(&callee, |arc| arc.callee).map_or(Arc::default(), |at| spontaneous[at]);
+        let arc =
+            Arc { callee, calls: arc.calls + cost.unplaced_calls, inclusive: arc.inclusive + missing[callee], ..arc };
+        let below: i64 = View::arcs_from(&links, Some(callee)).iter().map(|arc| arc.inclusive).sum();
+        let is_implied = !has_caller[callee] && cost.own + below == cost.inclusive;
+        (arc.calls > 0 || (arc.inclusive > 0 && !is_implied)).then_some(arc)
+    };
+    let roots = rows.iter().filter_map(root).collect();
+    (links, roots)
 }
 
 struct Writer<'a> {
@@ -85,6 +103,6 @@ impl Writer<'_> {
     fn call(&mut self, from_line: u32, arc: &Arc) -> io::Result<()> {
         let to_line = self.name(arc.callee, "cfi", "cfn")?;
         // After `calls=0`, readers would take the time for the caller's own.
-        writeln!(self.out, "calls={} {to_line}\n{from_line} {}", arc.calls.max(1), arc.inclusive.max(0))
+        writeln!(self.out, "calls={} {to_line}\n{from_line} {}", arc.calls.max(1), arc.inclusive)
     }
 }

@@ -26,7 +26,7 @@ pub fn write(out: &mut dyn Write, view: &View) -> Result<Vec<String>> {
         "clock": clock.describe(),
         "coverage": traced.coverage(),
         "lost_events": traced.lost(),
-        "warnings": view.warnings,
+        "warnings": crate::reports::warnings::of(view),
     });
     let first = naming("process_name", THREADS, 0, &super::labels::title(view));
     write!(out, "{{\"displayTimeUnit\":\"ns\",\"otherData\":{about},\"traceEvents\":[\n{first}")?;

@@ -2,8 +2,9 @@
 
 use super::table::{Table, count, doubt, paragraph};
 use super::text::head;
-use super::{Options, Sort, counted, json};
-use crate::model::{Change, Cost, Diff, Status, View, decimal};
+use super::{Options, Sort, counted, json, warnings};
+use crate::model::{Change, Cost, Diff, Growth, Status, View};
+use crate::reports::units::decimal;
 use anyhow::Result;
 use serde_json::{Value, json};
 use std::cmp::Reverse;
@@ -19,7 +20,14 @@ pub fn text(out: &mut dyn Write, diff: &Diff, options: &Options) -> Result<()> {
     let (old_work, new_work) = diff.work();
     let growth = diff.percent().map_or(String::new(), |percent| format!(" ({}%)", signed(decimal(percent))));
     writeln!(out, "Work:    {} -> {}{growth}", clock.show(old_work), clock.show(new_work))?;
-    head::remarks(out, &diff.warnings, &[], options)?;
+    if let Some(Growth { percent, spread: Some(spread) }) = diff.growth() {
+        let (spread, percent) = (decimal(spread), signed(decimal(percent)));
+        writeln!(
+            out,
+            "Spread:  runs of one build differ by {spread}% of the work, and the mean changed by {percent}%"
+        )?;
+    }
+    head::remarks(out, &warnings::of_diff(diff), &[], options)?;
 
     let changes = ordered(diff, options);
     if changes.is_empty() {
@@ -48,7 +56,10 @@ pub fn text(out: &mut dyn Write, diff: &Diff, options: &Options) -> Result<()> {
         let [own, total] =
             [change.growth(), delta(change, |cost| cost.inclusive)].map(|ticks| signed(unit.show(ticks)));
         let cells = [share(change.growth()), own, old, new, total, old_calls, new_calls, change.status().name().into()];
-        table.push(cells, doubt([change.old, change.new].iter().flatten().any(|cost| cost.is_too_small)), &change.name);
+        let any = |holds: fn(&Cost) -> bool| [change.old, change.new].iter().flatten().any(holds);
+        let is_noise = change.spread > 0 && change.growth().abs() <= change.spread;
+        let name = change.file.as_ref().map_or(change.name.clone(), |file| format!("{} ({file})", change.name));
+        table.push(cells, doubt(any(|cost| cost.is_too_small), is_noise || any(|cost| cost.is_unsure)), name);
     }
     if !left_out.is_empty() {
         let growth = left_out.iter().map(|change| change.growth()).sum();
@@ -68,16 +79,16 @@ pub fn text(out: &mut dyn Write, diff: &Diff, options: &Options) -> Result<()> {
 /// Writes every row of either run.
 pub fn json(out: &mut dyn Write, diff: &Diff, options: &Options) -> Result<()> {
     let run = |view: &View, rescale: &dyn Fn(i64) -> i64| {
-        let [elapsed, overhead, work] = [view.elapsed, view.overhead, view.work()].map(rescale);
+        let [elapsed, overhead, work, idle] = [view.elapsed, view.overhead, view.work(), view.idle()].map(rescale);
         let (kernel, profile) = (&view.model.executable.name, view.model.name());
-        json!({"kernel": kernel, "profile": profile, "elapsed": elapsed, "overhead": overhead, "work": work})
+        json!({"kernel": kernel, "profile": profile, "elapsed": elapsed, "overhead": overhead, "work": work, "idle": idle, "spread": view.spread.as_ref().map(|spread| json::spread(view, spread))})
     };
     let cost = |cost: Option<Cost>| {
         cost.map(|cost| json!({"calls": cost.calls, "self": cost.own, "inclusive": cost.inclusive}))
     };
     let row = |change: &&Change| {
         let (status, old, new) = (change.status().name(), cost(change.old), cost(change.new));
-        json!({"name": change.name, "status": status, "change": change.growth(), "old": old, "new": new})
+        json!({"name": change.name, "file": change.file, "status": status, "change": change.growth(), "spread": change.spread, "old": old, "new": new})
     };
     let changes = ordered(diff, &Options { unused: true, ..options.clone() });
     let (shown, left_out) = options.cut(&changes);
@@ -89,7 +100,9 @@ pub fn json(out: &mut dyn Write, diff: &Diff, options: &Options) -> Result<()> {
         "old": run(diff.old, &|ticks| diff.rescale(ticks)),
         "new": run(diff.new, &|ticks| ticks),
         "percent": diff.percent(),
-        "warnings": diff.warnings.iter().chain(&cut).collect::<Vec<_>>(),
+        "mean_percent": diff.growth().map(|growth| growth.percent),
+        "spread_percent": diff.growth().and_then(|growth| growth.spread),
+        "warnings": warnings::of_diff(diff).into_iter().chain(cut).collect::<Vec<_>>(),
         "functions": shown.iter().map(row).collect::<Vec<Value>>(),
     });
     json::finish(out, &report)

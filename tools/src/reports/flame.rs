@@ -1,6 +1,6 @@
 //! Where the boxes of a flame graph lie.
 
-use crate::model::{RowKind, Selection, Tree, View};
+use crate::model::{Selection, Tree, View};
 use std::cmp::Reverse;
 
 /// The place of one node, in ticks from the left edge.
@@ -13,21 +13,19 @@ pub struct Extent {
 /// For each node of a view's tree, its self time if that is work. An idle CPU would dwarf all else.
 pub fn work<'a>(view: &'a View) -> impl Fn(usize) -> i64 + 'a {
     let tree = view.tree();
-    let idle = tree.children(None).find(|&root| view.model.rows[tree.nodes[root].row].kind == RowKind::Idle);
-    let idle = idle.map_or(0..0, |root| root..tree.nodes[root].end);
-    move |index| if idle.contains(&index) { 0 } else { tree.nodes[index].own }
+    move |index| tree.nodes[index].own - tree.nodes[index].aside.own
 }
 
 /// If a selection narrows a view, the view of the whole run. The overhead belongs to no path, so only that has it.
 pub fn whole_run<'m>(view: &View<'m>, selection: &Selection) -> Option<View<'m>> {
-    (!selection.only.is_empty() || !selection.without.is_empty()).then(|| view.model.view(view.cpu))
+    selection.narrows().then(|| view.model.view(view.cpu))
 }
 
 /// An extent for each node of a tree, and the width of them all. `own` gives the width of a node's own time.
 pub fn lay_out(tree: &Tree, own: impl Fn(usize) -> i64) -> (Vec<Extent>, u64) {
     let mut extents = vec![Extent::default(); tree.nodes.len()];
     for (index, node) in tree.nodes.iter().enumerate().rev() {
-        extents[index].length += own(index).max(0) as u64;
+        extents[index].length += own(index) as u64;
         if let Some(parent) = node.parent {
             extents[parent].length += extents[index].length;
         }

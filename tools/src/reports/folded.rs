@@ -1,6 +1,6 @@
 //! Folded stacks, as flame graph tools read them: the frames joined by `;`, a space, and the self time in ticks.
 
-use super::stacks::{GAP, Stacks, negative_warning};
+use super::stacks::{GAP, Stacks};
 use crate::model::View;
 use crate::symbols::printable;
 use anyhow::Result;
@@ -20,6 +20,5 @@ pub fn write(out: &mut dyn Write, view: &View) -> Result<Vec<String>> {
         let frames: Vec<&str> = frames.iter().map(|frame| frame.map_or(GAP, |row| &names[row])).collect();
         writeln!(out, "{} {}", frames.join(";"), node.own)
     })?;
-    let negative = negative_warning(view, view.tree().nodes.iter().map(|node| node.own));
-    Ok(stacks.warning().into_iter().chain(negative).collect())
+    Ok(stacks.warning().into_iter().collect())
 }

@@ -2,7 +2,6 @@
 //!
 //! Each function gets a histogram of one two-byte bin, which no neighbour can share.
 
-use super::stacks::negative_warning;
 use crate::files::{Call, Gmon, Histogram, Layout};
 use crate::model::{RowId, Tick, View};
 use crate::symbols::Symbol;
@@ -23,10 +22,9 @@ pub fn write(out: &mut dyn Write, view: &View, path: Option<&Path>) -> Result<Ve
         view.used().into_iter().filter_map(|row| Some((model.rows[row].address?, times[row]))).collect();
     // GNU gprof searches the earlier records for each new one, and the heaviest are repeated most.
     functions.sort_by_key(|&(_, ticks)| -ticks);
-    let mut warnings: Vec<String> =
-        negative_warning(view, functions.iter().map(|function| function.1)).into_iter().collect();
+    let mut warnings = Vec::new();
 
-    let total: i64 = functions.iter().map(|function| function.1.max(0)).sum();
+    let total: i64 = functions.iter().map(|function| function.1).sum();
     let scale = std::iter::successors(Some(1), |scale| Some(scale * 10)).find(|scale| total / scale < MOST_COUNTS);
     let scale = scale.unwrap_or(1);
     let histogram = |&(address, ticks): &(u64, i64)| {

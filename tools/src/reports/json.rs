@@ -1,10 +1,10 @@
 //! The report for scripts. Keys may be added, but none is ever taken away or given another meaning.
 
-use super::Options;
-use crate::model::{RowId, Selection, View};
+use super::{Options, warnings};
+use crate::model::{Doubt, Figure, OverheadPart, RowId, RowSpread, Selection, Spread, View};
 use crate::symbols::{Lines, Position};
 use anyhow::Result;
-use guprof::dump::Machine;
+use guprof::dump::{InstructionSet, Machine};
 use serde::Serialize;
 use serde_json::{Number, Value, json};
 use std::io::Write;
@@ -15,6 +15,8 @@ struct Report<'a> {
     clock: &'a str,
     machine: Option<&'static str>,
     build_id: Option<String>,
+    recorder: Option<&'static str>,
+    instruction_set: Option<&'static str>,
     /// Whether inclusive times were measured, not estimated.
     measured: bool,
     call_cost: f64,
@@ -30,11 +32,19 @@ struct Report<'a> {
 struct Numbers<'a> {
     elapsed: i64,
     overhead: i64,
+    work: i64,
+    idle: i64,
+    uncertainty: i64,
+    moved: i64,
+    drift: i64,
+    spread: Option<Value>,
     warnings: Vec<String>,
     notes: Vec<String>,
+    doubts: Vec<Value>,
     functions: Vec<Function<'a>>,
     arcs: Vec<Arc>,
     paths: Vec<Path<'a>>,
+    overhead_events: Vec<Value>,
     overhead_causes: Vec<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     lines: Option<Vec<Value>>,
@@ -46,6 +56,7 @@ struct Numbers<'a> {
 struct Function<'a> {
     id: RowId,
     name: &'a str,
+    file: Option<&'a str>,
     aliases: &'a [String],
     kind: &'static str,
     address: Option<u64>,
@@ -55,6 +66,7 @@ struct Function<'a> {
     #[serde(rename = "self")]
     own: i64,
     inclusive: i64,
+    work: i64,
     too_small: bool,
     cycle: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -85,7 +97,7 @@ struct Path<'a> {
 #[derive(Serialize)]
 struct Cpu<'a> {
     cpu: u32,
-    elapsed: u64,
+    elapsed: i64,
     overhead: i64,
     interrupts: u64,
     switches: u64,
@@ -99,8 +111,10 @@ pub fn write(out: &mut dyn Write, view: &View, selection: &Selection, options: &
     let model = view.model;
     let lines = options.lines.then(|| model.executable.lines()).transpose()?;
     let recorded = model.profile().into_iter().flat_map(|profile| &profile.cpus);
-    let cpus = recorded.filter(|cpu| view.cpu.is_none_or(|number| number == cpu.totals.cpu)).map(|recorded| {
+    let is_covered = |(_, cpu): &(usize, &guprof::profile::Cpu)| view.cpu.is_none_or(|number| number == cpu.totals.cpu);
+    let cpus = recorded.enumerate().filter(is_covered).map(|(index, recorded)| {
         let (totals, lost) = (recorded.totals, recorded.totals.losses);
+        let [elapsed, overhead, unplaced_ticks] = model.cpu_times(index);
         let losses = json!({
             "resyncs": lost.resyncs,
             "too_deep": lost.too_deep,
@@ -108,12 +122,13 @@ pub fn write(out: &mut dyn Write, view: &View, selection: &Selection, options: &
             "unwrapped_interrupts": lost.unwrapped_interrupts,
             "dropped_interrupts": lost.dropped_interrupts,
             "dropped_samples": lost.dropped_samples,
+            "dropped_spans": lost.dropped_spans,
             "unplaced_calls": recorded.unplaced.iter().map(|unplaced| unplaced.calls).sum::<u64>(),
-            "unplaced_ticks": recorded.unplaced.iter().map(|unplaced| unplaced.ticks).sum::<i64>(),
+            "unplaced_ticks": unplaced_ticks,
         });
         let own = || model.select(&Selection { cpu: Some(totals.cpu), ..selection.clone() });
         let report = options.per_cpu.then(|| numbers(&own(), options, lines.as_ref()));
-        let guprof::dump::Totals { cpu, elapsed, overhead, interrupts, switches, .. } = totals;
+        let guprof::dump::Totals { cpu, interrupts, switches, .. } = totals;
         Cpu { cpu, elapsed, overhead, interrupts, switches, losses, report }
     });
     let header = model.profile().map(|profile| profile.header);
@@ -126,6 +141,14 @@ pub fn write(out: &mut dyn Write, view: &View, selection: &Selection, options: &
             Machine::Emulator => "emulator",
         }),
         build_id: header.map(|header| header.build.to_string()),
+        recorder: header.map(|_| if model.is_observed() { "observer" } else { "kernel" }),
+        instruction_set: header.map(|header| match header.instruction_set {
+            InstructionSet::X86_64 => "x86_64",
+            InstructionSet::I386 => "i386",
+            InstructionSet::AArch64 => "aarch64",
+            InstructionSet::RiscV64 => "riscv64",
+            InstructionSet::RiscV32 => "riscv32",
+        }),
         measured: model.is_measured(),
         call_cost: model.clock.call_cost,
         numbers: numbers(view, options, lines.as_ref()),
@@ -142,7 +165,7 @@ fn numbers<'m>(view: &View<'m>, options: &Options, lines: Option<&Lines>) -> Num
     let (shown, left_out) = options.cut(&listed);
     let mut is_shown = vec![true; rows.len()];
     left_out.iter().for_each(|&row| is_shown[row] = false);
-    let mut warnings = view.warnings.clone();
+    let mut warnings = warnings::in_full(view);
     if !left_out.is_empty() {
         let (count, ticks) = (left_out.len(), left_out.iter().map(|&row| view.costs[row].own).sum::<i64>());
         warnings.push(format!("--top leaves out {count} rows with {ticks} ticks of self time, their arcs, and paths."));
@@ -152,6 +175,7 @@ fn numbers<'m>(view: &View<'m>, options: &Options, lines: Option<&Lines>) -> Num
         Function {
             id,
             name: &row.name,
+            file: row.file.as_deref(),
             aliases: &row.aliases,
             kind: row.kind.name(),
             address: row.address,
@@ -160,6 +184,7 @@ fn numbers<'m>(view: &View<'m>, options: &Options, lines: Option<&Lines>) -> Num
             recursive_calls: cost.recursive_calls,
             own: cost.own,
             inclusive: cost.inclusive,
+            work: cost.own - cost.aside.own,
             too_small: cost.is_too_small,
             cycle: cost.cycle.map(|index| index + 1),
             source: lines.map(|lines| source(row.address.and_then(|address| lines.outermost_at(address)))),
@@ -198,15 +223,54 @@ fn numbers<'m>(view: &View<'m>, options: &Options, lines: Option<&Lines>) -> Num
     Numbers {
         elapsed: view.elapsed,
         overhead: view.overhead,
+        work: view.work(),
+        idle: view.idle(),
+        uncertainty: view.uncertainty.moved + view.uncertainty.drift,
+        moved: view.uncertainty.moved,
+        drift: view.uncertainty.drift,
+        spread: view.spread.as_ref().map(|all| spread(view, all)),
         warnings,
-        notes: view.notes.clone(),
+        notes: warnings::notes(view),
+        doubts: view.doubts.iter().map(|one| doubt(view, one)).collect(),
         functions: shown.iter().map(function).collect(),
         arcs: arcs.collect(),
         paths: paths.collect(),
+        overhead_events: view.overhead_parts().into_iter().map(event).collect(),
         overhead_causes: view.overhead_causes().into_iter().map(cause).collect(),
         lines: lines.filter(|_| !is_measured).map(|lines| view.lines(lines).into_iter().map(line).collect()),
         call_sites: lines.filter(|_| is_measured).map(|lines| view.call_sites(lines).into_iter().map(site).collect()),
     }
+}
+
+fn doubt(view: &View, doubt: &Doubt) -> Value {
+    let figure = |figure: &Figure| match figure {
+        Figure::Names => "names",
+        Figure::Calls => "calls",
+        Figure::Own => "self",
+        Figure::Inclusive => "inclusive",
+        Figure::Spans => "spans",
+    };
+    let row =
+        |&(id, at_most): &(RowId, Option<i64>)| json!({"id": id, "name": view.model.rows[id].name, "at_most": at_most});
+    let cause = json!(doubt.cause);
+    json!({
+        "cause": cause["cause"],
+        "detail": cause["detail"],
+        "touches": view.touched_by(doubt).iter().map(figure).collect::<Vec<_>>(),
+        "rows": doubt.rows.as_ref().map(|rows| rows.iter().map(row).collect::<Vec<_>>()),
+        "at_most": doubt.at_most,
+        "warning": warnings::is_warning(view, doubt),
+        "text": warnings::text(view, doubt),
+    })
+}
+
+pub(super) fn spread(view: &View, spread: &Spread) -> Value {
+    let row = |&RowSpread { row, own, calls }: &RowSpread| json!({"id": row, "name": view.model.rows[row].name, "self": own, "calls": calls});
+    json!({"runs": spread.runs, "work": spread.work, "rows": spread.rows.iter().map(row).collect::<Vec<_>>()})
+}
+
+fn event(OverheadPart { event, count, ticks }: OverheadPart) -> Value {
+    json!({"event": super::text::overhead::names(event).0, "count": count, "overhead": ticks})
 }
 
 fn source(position: Option<Position>) -> Value {

@@ -20,9 +20,12 @@ pub mod text;
 mod trace_json;
 mod traced;
 pub mod tree;
+pub mod units;
+pub mod warnings;
 
-use crate::model::{RowId, View, counted};
+use crate::model::{RowId, View};
 use std::cmp::Reverse;
+use units::counted;
 
 /// The order of a list of rows.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -102,6 +105,18 @@ impl Options {
             Sort::Name => listed.sort_by_key(|&row| &rows[row].name),
             _ => listed.sort_by(|&a, &b| costs[b].times().0.total_cmp(&costs[a].times().0)),
         }
+        listed
+    }
+
+    /// The same for people: what is no work comes last, and only work counts for the order by time.
+    fn work_first(&self, view: &View) -> Vec<RowId> {
+        let (mut listed, costs) = (self.rows(view), &view.costs);
+        match self.sort {
+            Sort::Own => listed.sort_by(|&a, &b| costs[b].work().0.total_cmp(&costs[a].work().0)),
+            Sort::Inclusive => listed.sort_by(|&a, &b| costs[b].work().1.total_cmp(&costs[a].work().1)),
+            _ => {}
+        }
+        listed.sort_by_key(|&row| costs[row].is_aside());
         listed
     }
 

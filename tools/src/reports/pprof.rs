@@ -131,8 +131,8 @@ pub fn write(out: &mut dyn Write, view: &View) -> Result<Vec<String>> {
     profile.mappings.push(Mapping { id: 1, file, build_id, has_functions: true });
 
     let own: Vec<String> = stacks.warning().into_iter().collect();
-    let facts = [format!("Clock: {}", clock.describe()), format!("Elapsed: {}", head::elapsed(view))];
-    for comment in facts.into_iter().chain(view.warnings.iter().chain(&own).map(|text| format!("Warning: {text}"))) {
+    let said = super::warnings::of(view).into_iter().chain(own.clone()).map(|text| format!("Warning: {text}"));
+    for comment in head::facts(view).into_iter().chain(said) {
         let comment = profile.string(&comment);
         profile.comments.push(comment);
     }

@@ -1,9 +1,10 @@
 //! The trace as text: each thread's calls in order, indented, with their durations.
 
 use super::traced::{Traced, fitted};
+use crate::model::View;
 use crate::model::timeline::{Percentiles, Role, Scope, Subject, TrackId};
-use crate::model::{Unit, View};
 use crate::reports::Options;
+use crate::reports::units::Unit;
 use anyhow::{Context, Result};
 use std::cmp::Reverse;
 use std::io::{self, Write};

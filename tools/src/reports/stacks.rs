@@ -54,12 +54,3 @@ impl<'a> Stacks<'a> {
         Ok(())
     }
 }
-
-/// The warning for a format that has no negative numbers, if any of these self times is one.
-pub(super) fn negative_warning(view: &View, times: impl Iterator<Item = i64>) -> Option<String> {
-    let lost: i64 = times.filter(|&ticks| ticks < 0).sum();
-    (lost < 0).then(|| {
-        let lost = view.model.clock.show(-lost);
-        format!("This format has no negative times, so those below zero are written as zero. That adds {lost}.")
-    })
-}

@@ -7,9 +7,6 @@ use std::io::{self, Write};
 /// A name keeps this many characters, even if its line then wraps.
 const LEAST_NAME: usize = 24;
 
-/// Paragraphs are no wider than this.
-const PARAGRAPH: usize = 100;
-
 /// Each column is as wide as its widest cell.
 pub(super) struct Table<const N: usize> {
     lines: Vec<([String; N], String, String)>,
@@ -48,9 +45,13 @@ impl<const N: usize> Table<N> {
     }
 }
 
-/// What stands before a name: a sign if the row's times are too small to trust.
-pub(super) fn doubt(is_too_small: bool) -> &'static str {
-    if is_too_small { "~ " } else { "  " }
+/// What stands before a name: a sign if a warning is about the row.
+pub(super) fn doubt(is_too_small: bool, is_unsure: bool) -> &'static str {
+    match (is_too_small, is_unsure) {
+        (_, true) => "? ",
+        (true, _) => "~ ",
+        _ => "  ",
+    }
 }
 
 /// Appends `cell`, right-aligned.
@@ -70,7 +71,7 @@ pub(super) fn fit(name: &str, room: Option<usize>) -> Cow<'_, str> {
 
 /// Writes `text` after `label`, on one line unless there is a width to keep to.
 pub(super) fn paragraph(out: &mut dyn Write, label: &str, text: &str, width: Option<usize>) -> io::Result<()> {
-    let width = width.map_or(usize::MAX, |width| width.min(PARAGRAPH));
+    let width = width.unwrap_or(usize::MAX);
     let mut line = label.to_owned();
     for word in printable(text).split(' ') {
         if line.len() > label.len() && line.len() + word.len() > width {

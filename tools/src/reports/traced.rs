@@ -1,9 +1,10 @@
 //! A view's trace, with the words that all its reports share.
 
 use super::labels::{RUNNABLE_NAME, short_name, steps};
+use crate::model::View;
 use crate::model::timeline::{Call, Subject, ThreadId, Timeline, TrackId, Window};
-use crate::model::{View, counted};
 use crate::reports::Options;
+use crate::reports::units::counted;
 use crate::symbols::{printable, shorten};
 use anyhow::{Context, Result};
 use guprof::dump::{Frozen, SpanKind};
@@ -151,7 +152,9 @@ impl<'a> Traced<'a> {
         }
         writeln!(out)?;
         self.coverage().iter().try_for_each(|sentence| writeln!(out, "{sentence}"))?;
-        self.view.warnings.iter().try_for_each(|warning| writeln!(out, "Warning: {}", printable(warning)))
+        crate::reports::warnings::of(self.view)
+            .iter()
+            .try_for_each(|warning| writeln!(out, "Warning: {}", printable(warning)))
     }
 
     /// What was running around a call, outermost first and ending with the call itself.

@@ -3,7 +3,8 @@
 use super::table::{Table, count};
 use super::text::head;
 use super::{Options, counted};
-use crate::model::{RowId, RowKind, Tree, TreeNode, View, decimal};
+use crate::model::{RowId, Tree, TreeNode, View};
+use crate::reports::units::decimal;
 use anyhow::Result;
 use std::io::Write;
 
@@ -29,6 +30,8 @@ pub struct Shape {
 struct Branch {
     row: RowId,
     total: i64,
+    /// The part of the total that is work.
+    work: i64,
     own: i64,
     calls: u64,
     /// The calls that it made of itself.
@@ -48,12 +51,6 @@ enum Line {
     },
 }
 
-impl Branch {
-    fn work(&self, view: &View) -> i64 {
-        if view.model.rows[self.row].kind == RowKind::Idle { 0 } else { self.total }
-    }
-}
-
 /// Writes the tree under the report's head.
 pub fn write(out: &mut dyn Write, view: &View, shape: Shape, options: &Options) -> Result<()> {
     head::write(out, view, options)?;
@@ -68,21 +65,22 @@ pub fn write(out: &mut dyn Write, view: &View, shape: Shape, options: &Options) 
     let unit = view.model.clock.unit_for(totals);
     let name = unit.abbreviation();
     let times = if shape.bottom_up { [("self", name), ("", "")] } else { [("total", name), ("self", name)] };
-    let mut table = Table::new([("%  ", "work"), times[0], times[1], ("", "calls")], "name");
-    let work = view.work().max(1) as f64;
-    let share = |ticks: i64| decimal(100.0 * ticks as f64 / work);
+    let mut table = Table::new(
+        [("%  ", "work"), times[0], times[1], (if view.model.is_measured() { "" } else { "est." }, "calls")],
+        "name",
+    );
+    let share = |work: i64, total: i64| if work == 0 && total > 0 { "-".into() } else { decimal(view.percent(work)) };
     for (lead, line) in lines {
         let (cells, name) = match line {
-            Line::Branch(Branch { row, total, own, calls, recursive_calls, is_recursive, .. }) => {
+            Line::Branch(Branch { row, total, work, own, calls, recursive_calls, is_recursive, .. }) => {
                 let own = if shape.bottom_up { String::new() } else { unit.show(own) };
                 let row = &view.model.rows[row];
-                let share = if row.kind == RowKind::Idle { String::new() } else { share(total) };
                 let name = if is_recursive { format!("{} (recursive)", row.label()) } else { row.label() };
                 let calls = if recursive_calls > 0 { format!("{calls}+{recursive_calls}") } else { count(calls) };
-                ([share, unit.show(total), own, calls], name)
+                ([share(work, total), unit.show(total), own, calls], name)
             }
             Line::Rest { branches, total, work } => {
-                ([share(work), unit.show(total), String::new(), String::new()], format!("<{branches} more>"))
+                ([share(work, total), unit.show(total), String::new(), String::new()], format!("<{branches} more>"))
             }
         };
         table.push(cells, lead, name);
@@ -107,10 +105,11 @@ fn lines(view: &View, shape: Shape, options: &Options) -> (Vec<(String, Line)>, 
     let least = view.work() as f64 * shape.threshold / 100.0;
     // The lines of one family, the last first.
     let family = |mut branches: Vec<Branch>, most: Option<usize>| -> Vec<Line> {
-        branches.sort_by_key(|branch| -branch.total);
-        let shown = branches.partition_point(|branch| shape.threshold == 0.0 || branch.total as f64 >= least);
+        let is_small = |branch: &Branch| (branch.total as f64) < least;
+        branches.sort_by_key(|branch| (is_small(branch), -branch.work, -branch.total));
+        let shown = branches.partition_point(|branch| !is_small(branch));
         let rest = branches.split_off(shown.min(most.unwrap_or(usize::MAX)));
-        let (total, work) = rest.iter().fold((0, 0), |sum, branch| (sum.0 + branch.total, sum.1 + branch.work(view)));
+        let (total, work) = rest.iter().fold((0, 0), |sum, branch| (sum.0 + branch.total, sum.1 + branch.work));
         let rest = (total != 0 && (shape.threshold == 0.0 || total as f64 >= least)).then_some(Line::Rest {
             branches: rest.len(),
             total,
@@ -167,10 +166,19 @@ fn descend(tree: &Tree, parent: Option<usize>) -> Vec<Branch> {
         node.parent.is_some_and(|parent| tree.nodes[parent].row == node.row) && node.inclusive == 0
     };
     let branch = |index: usize| {
-        let TreeNode { row, inclusive, own, calls, is_recursive, .. } = tree.nodes[index];
+        let TreeNode { row, inclusive, own, aside, calls, is_recursive, .. } = tree.nodes[index];
         let recursive_calls =
             tree.children(Some(index)).filter(is_self_call).map(|child| tree.nodes[child].calls).sum();
-        Branch { row, total: inclusive, own, calls, recursive_calls, is_recursive, nodes: vec![(index, index)] }
+        Branch {
+            row,
+            total: inclusive,
+            work: inclusive - aside.inclusive,
+            own,
+            calls,
+            recursive_calls,
+            is_recursive,
+            nodes: vec![(index, index)],
+        }
     };
     tree.children(parent).filter(|index| !is_self_call(index)).map(branch).collect()
 }
@@ -183,7 +191,8 @@ fn climb(tree: &Tree, nodes: impl Iterator<Item = (usize, usize)>) -> Vec<Branch
     let branch = |same: &[(usize, usize)]| {
         let origins = || same.iter().map(|&(_, from)| &tree.nodes[from]);
         let (total, calls) = (origins().map(|node| node.own).sum(), origins().map(|node| node.calls).sum());
-        Branch { row: tree.nodes[same[0].0].row, total, calls, nodes: same.to_vec(), ..Branch::default() }
+        let work = origins().map(|node| node.own - node.aside.own).sum();
+        Branch { row: tree.nodes[same[0].0].row, total, work, calls, nodes: same.to_vec(), ..Branch::default() }
     };
     nodes.chunk_by(|a, b| tree.nodes[a.0].row == tree.nodes[b.0].row).map(branch).collect()
 }

@@ -18,7 +18,8 @@ impl Executable {
     /// Lines this file up with a kernel of that build whose anchor is at that address. Another build is refused.
     pub fn place(&self, build: BuildId, anchor: u64) -> Result<Placement> {
         let name = &self.name;
-        let slide = self.anchor.map(|linked| anchor.wrapping_sub(linked));
+        // The observer has no anchor, and gives the file's own addresses.
+        let slide = if anchor == 0 { Some(0) } else { self.anchor.map(|linked| anchor.wrapping_sub(linked)) };
         let own = match build {
             BuildId::Gnu { .. } if self.image.is_empty() => None,
             BuildId::Gnu { .. } => Some(self.build_id().map_or("unknown".into(), |id| BuildId::gnu(id).to_string())),

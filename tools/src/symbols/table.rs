@@ -63,7 +63,7 @@ pub struct Symbol {
     /// Those names, demangled.
     other_names: Vec<String>,
     /// The source file that the symbol table files it under. Only a local symbol has one.
-    pub(super) file: Option<Arc<str>>,
+    pub file: Option<Arc<str>>,
     /// Its link-time address.
     pub address: u64,
     /// Its size as stated, or else the distance to the next symbol.

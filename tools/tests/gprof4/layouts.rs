@@ -121,7 +121,8 @@ fn a_saved_sum_of_any_layout_reads_as_its_parts_do() {
 
 #[test]
 fn no_cut_or_changed_byte_crashes_a_reader() {
-    use guprof_tools::files::{Data, Gmon, Hints, Recording};
+    use guprof_tools::files::{Data, Gmon, Hints};
+    use guprof_tools::model::Recording;
     use guprof_tools::model::{Model, Naming};
     use guprof_tools::{reports, symbols::Executable};
     let listing = program(8).read("kernel");
@@ -131,7 +132,7 @@ fn no_cut_or_changed_byte_crashes_a_reader() {
         let change = |at: usize, byte: u8| [&file[..at], &[byte], &file[at + 1..]].concat();
         for damaged in cuts.chain((0..file.len()).flat_map(|at| [0, 0x0f, 0x80, 0xff].map(|byte| change(at, byte)))) {
             let Ok(gmon) = Gmon::parse(&damaged, Hints::new(8)) else { continue };
-            let recording = Recording { name: String::new(), data: Data::Gmon(gmon), warnings: Vec::new() };
+            let recording = Recording { name: String::new(), data: Data::Gmon(gmon), doubts: Vec::new() };
             let Ok(model) = Model::new(Executable::parse("", listing.clone()).unwrap(), recording, &Naming::default())
             else {
                 continue;

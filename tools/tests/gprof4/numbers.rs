@@ -95,7 +95,10 @@ fn what_lost_its_path_keeps_its_calls_and_self_time() {
     let report = kernel.json("");
     report.assert_conserved();
     assert_eq!(["main", "leaf"].map(|name| numbers(&report, name)), [(1, 10, 30), (9, 90, 90)]);
-    assert_says(&report.json["warnings"].to_string(), &["7 calls and 70 instructions (70.00%) lost their path"]);
+    assert_says(
+        &report.json["warnings"].to_string(),
+        &["7 calls and 70 instructions (70.00% of the work) lost their path"],
+    );
 }
 
 #[test]

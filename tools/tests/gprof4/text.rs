@@ -7,9 +7,9 @@ fn the_flat_profile_adds_up_to_the_elapsed_time() {
     let report = typical().text("-b");
     assert_says(&report, &["10000 instructions", "Flat profile:", "cumulative"]);
     let lines = flat_lines(&report);
-    assert_eq!(lines[0], ["40.00", "4000", "4000", "200", "20.00", "20.00", "shared"]);
-    assert_eq!(lines[1], ["15.00", "5500", "1500", "idle"]);
-    assert_eq!(lines[lines.len() - 1], ["25.00", "10000", "2500", "<profiler", "overhead>"]);
+    assert_eq!(lines[0], ["66.67", "4000", "4000", "200", "20.00", "20.00", "shared"]);
+    assert_eq!(lines[lines.len() - 2], ["-", "7500", "1500", "idle"]);
+    assert_eq!(lines[lines.len() - 1], ["-", "10000", "2500", "<profiler", "overhead>"]);
 }
 
 #[test]
@@ -17,17 +17,20 @@ fn an_entry_has_its_callers_above_and_its_callees_below() {
     let entries = graph_entries(&typical().text("-b"));
     let entry = |name: &str| &entries.iter().find(|entry| entry.0 == name).unwrap().1;
     assert_eq!(entries[0].0, "main");
-    assert_eq!(entry("main")[..3], ["<spontaneous>", "58.9 10 5880 1 main", "20 3960 1/1 costly"]);
-    assert_eq!(entry("shared"), &["40 0 100/200 cheap", "3960 0 100/200 costly", "40.0 4000 0 200 shared"]);
-    assert_eq!(entry("fib"), &["176 fib", "1000 0 1/1 main", "10.0 1000 0 1+176 fib", "176 fib"]);
-    assert_eq!(entry("parse")[1..], ["2.3 15 215 5 parse", "150 30 3/3 parse:body", "35 0 5/5 parse:header"]);
-    assert_eq!(entry("interrupt 32"), &["<spontaneous>", "1.1 40 70 7 interrupt 32", "70 0 7/7 tick"]);
+    assert_eq!(entry("main")[..3], ["<spontaneous>", "98.2 10.0 5880.0 1 main", "20.0 3960.0 1/1 costly"]);
+    assert_eq!(entry("shared"), &["40.0 0.0 100/200 cheap", "3960.0 0.0 100/200 costly", "66.7 4000.0 0.0 200 shared"]);
+    assert_eq!(entry("fib"), &["176 fib", "1000.0 0.0 1/1 main", "16.7 1000.0 0.0 1+176 fib", "176 fib"]);
+    assert_eq!(
+        entry("parse")[1..],
+        ["3.8 15.0 215.0 5 parse", "150.0 30.0 3/3 parse:body", "35.0 0.0 5/5 parse:header"]
+    );
+    assert_eq!(entry("interrupt 32"), &["<spontaneous>", "1.8 40.0 70.0 7 interrupt 32", "70.0 0.0 7/7 tick"]);
 }
 
 #[test]
 fn the_explanations_come_unless_the_report_is_brief() {
     let kernel = typical();
-    assert_says(&kernel.text(""), &["as a share of the elapsed time", "<spontaneous> stands for"]);
+    assert_says(&kernel.text(""), &["as a share of the work", "<spontaneous> stands for"]);
     assert!(!kernel.text("-b").contains("as a share"));
 }
 

@@ -37,7 +37,7 @@ fn small_branches_are_gathered_and_keep_their_time() {
         (1500, "idle"),
     ];
     assert_tree("--threshold 15%", &expected);
-    assert_tree("--depth 1", &[(5890, "main"), (1500, "idle"), (110, "interrupt 32")]);
+    assert_tree("--depth 1", &[(5890, "main"), (110, "interrupt 32"), (1500, "idle")]);
 }
 
 #[test]

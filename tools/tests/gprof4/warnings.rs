@@ -89,10 +89,7 @@ fn only_the_rows_that_are_too_small_are_marked() {
     assert_says(&kernel.text("-bp"), &["   long\n", " ~ short\n", " ~ negative\n"]);
     let json = kernel.json("").json;
     assert_eq!([0, 1, 2].map(|row| &json["functions"][row]["too_small"]), [false, true, true]);
-    for format in ["folded", "gnu", "callgrind"] {
-        let output = kernel.command(&format!("kernel --format {format}")).output().unwrap();
-        assert_says(&text(&output.stderr), &["no negative times"]);
-    }
+    assert_eq!([0, 1, 2].map(|row| &json["functions"][row]["self"]), [1994, 199, 0]);
 }
 
 #[test]

@@ -63,7 +63,7 @@ pub struct Arguments {
     #[arg(short = 'z', long = "display-unused-functions", help_heading = "Output")]
     pub unused: bool,
     /// Add source positions: time by call site, or by line for a sampled profile; -pNAME keeps one function's
-    #[arg(long, alias = "line", conflicts_with_all = ["focus", "exclude", "delete_arcs"], help_heading = "Output")]
+    #[arg(long, alias = "line", conflicts_with_all = ["focus", "exclude", "delete_arcs", "thread"], help_heading = "Output")]
     pub lines: bool,
     /// Give source files their whole path
     #[arg(long, help_heading = "Output")]
@@ -90,6 +90,9 @@ pub struct Arguments {
     /// Count only this CPU
     #[arg(short, long, value_name = "N", help_heading = "What counts")]
     pub cpu: Option<u32>,
+    /// Count only the threads of this name, with the traps and interrupts that they took
+    #[arg(long, value_name = "NAME", help_heading = "What counts")]
+    pub thread: Option<String>,
     /// Report on each CPU in turn
     #[arg(long, conflicts_with_all = ["cpu", "diff"], help_heading = "What counts")]
     pub per_cpu: bool,

@@ -118,7 +118,8 @@ impl Arguments {
             .iter()
             .map(|[from, to]| Ok((model.rows_named(from)?, model.rows_named(to)?)));
         let (only, without) = (rows(model, &self.focus)?, rows(model, &self.exclude)?);
-        Ok(Selection { cpu: self.cpu, cut: cut.collect::<Result<_>>()?, only, without })
+        let threads = self.thread.as_ref().map(|name| model.threads_named(name)).transpose()?.unwrap_or_default();
+        Ok(Selection { cpu: self.cpu, threads, cut: cut.collect::<Result<_>>()?, only, without })
     }
 
     /// As in GNU gprof, asking for one listing, even without some of its rows, turns the other off.

@@ -94,7 +94,7 @@ pub(super) fn write(
         Format::Gnu => return reports::gnu::write(out, view, arguments.output.as_deref()),
         Format::Folded => return reports::folded::write(out, view),
         Format::Pprof => return reports::pprof::write(out, view),
-        Format::Callgrind => return reports::callgrind::write(out, view),
+        Format::Callgrind => reports::callgrind::write(out, view)?,
         Format::Svg if arguments.off_cpu => reports::svg::write_off_cpu(out, view, selection)?,
         Format::Svg => reports::svg::write(out, view, selection)?,
         Format::Html => reports::html::write(out, view, selection)?,

@@ -10,9 +10,10 @@ pub use arguments::Arguments;
 
 use crate::files::Data;
 use crate::files::{gmon, store};
-use crate::model;
-use crate::model::{Diff, Model, decimal};
+use crate::model::{Diff, Model};
+use crate::reports::units::decimal;
 use crate::symbols::{Executable, printable};
+use crate::{model, reports};
 use anyhow::{Result, ensure};
 use clap::{CommandFactory, Parser};
 use std::io::{IsTerminal, Write};
@@ -83,8 +84,8 @@ fn report(arguments: &Arguments, profiles: &[PathBuf]) -> Result<()> {
     }
     let view = model.select(&selection);
     let own = output::deliver(arguments.output.as_deref(), |out| format::write(out, &view, &selection, arguments))?;
-    let shared = view.warnings.iter().filter(|_| arguments.format.is_export());
-    shared.chain(own.iter().flatten()).for_each(|warning| say(&format!("warning: {warning}")));
+    let shared = if arguments.format.is_export() { reports::warnings::of(&view) } else { Vec::new() };
+    shared.iter().chain(own.iter().flatten()).for_each(|warning| say(&format!("warning: {warning}")));
     Ok(())
 }
 
@@ -111,11 +112,16 @@ fn compare(arguments: &Arguments, runs: [(&PathBuf, &PathBuf); 2]) -> Result<Exi
     for view in [&old, &new] {
         ensure!(view.work() > 0, "{} holds no work, so --fail-over has nothing to compare", view.model.name());
     }
-    match diff.percent().filter(|&percent| percent > limit) {
-        Some(percent) => {
-            say(&format!("regression: the work grew by {}%, which is over the limit of {limit}%", decimal(percent)));
-            Ok(ExitCode::from(REGRESSION))
-        }
-        None => Ok(ExitCode::SUCCESS),
+    // Whoever reads a gate's log may never see the report.
+    reports::warnings::no_spread(&diff).into_iter().for_each(|warning| say(&format!("warning: {warning}")));
+    let Some(growth) = diff.growth().filter(|growth| growth.percent > limit) else { return Ok(ExitCode::SUCCESS) };
+    let grew = format!("the work grew by {}%, which is over the limit of {limit}%", decimal(growth.percent));
+    let spread =
+        |word| growth.spread.map_or(String::new(), |spread| format!(" {word} the spread of {}%", decimal(spread)));
+    if growth.is_over(limit) {
+        say(&format!("regression: {grew}{}", spread("and")));
+        return Ok(ExitCode::from(REGRESSION));
     }
+    say(&format!("passed: {grew}{}", spread("but within")));
+    Ok(ExitCode::SUCCESS)
 }

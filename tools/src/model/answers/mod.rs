@@ -67,7 +67,7 @@ impl Answers {
         let Some(header) = header.filter(|header| header.threads || header.spans) else { return answers };
         let (mut spans, mut threads) = (Vec::new(), threads::Gatherer::default());
         for (cpu, part) in model.recorded(view.cpu) {
-            let mut places = Places::new(model, cpu, &part.nodes, selection);
+            let mut places = Places::new(model, cpu, part, selection);
             threads.add_cpu(&mut places, &mut answers.paths);
             for span in &cpu.spans {
                 answers.has_wakes |= span.kind == SpanKind::Runnable;

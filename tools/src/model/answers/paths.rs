@@ -1,5 +1,6 @@
 //! The call paths on which spans began, each kept once however many CPUs, threads and call sites it came by.
 
+use crate::model::resolve::{Account, Part};
 use crate::model::tree::TreeBuilder;
 use crate::model::{Model, RowId, Selection, Tree};
 use guprof::profile::Cpu;
@@ -62,7 +63,7 @@ enum Verdict {
 /// What each node of one CPU's tree is part of. A node of `None` is a path that had no room.
 pub(super) struct Places<'a> {
     pub cpu: &'a Cpu,
-    pub rows: &'a [RowId],
+    part: &'a Part,
     pathless: RowId,
     keeps_pathless: bool,
     /// For each node, its thread's key. Idle time has none.
@@ -72,25 +73,33 @@ pub(super) struct Places<'a> {
 }
 
 impl<'a> Places<'a> {
-    pub fn new(model: &Model, cpu: &'a Cpu, rows: &'a [RowId], selection: &Selection) -> Self {
+    pub fn new(model: &Model, cpu: &'a Cpu, part: &'a Part, selection: &Selection) -> Self {
+        let rows = &part.nodes;
+        let is_wanted =
+            |key: Option<u64>| selection.threads.is_empty() || key.is_some_and(|key| selection.threads.contains(&key));
         let [only, without] = [&selection.only, &selection.without].map(|rows| rows.iter().collect::<HashSet<_>>());
         let (mut threads, mut verdicts) = (Vec::with_capacity(rows.len()), Vec::with_capacity(rows.len()));
         for (node, row) in cpu.nodes.iter().zip(rows) {
             let parent = node.parent.map(|parent| parent as usize);
             threads.push(parent.map_or_else(|| node.thread(), |parent| threads[parent]));
             verdicts.push(match parent.map_or(Verdict::NotYet, |parent| verdicts[parent]) {
-                _ if without.contains(row) => Verdict::Never,
+                _ if without.contains(row) || (parent.is_none() && !is_wanted(node.thread())) => Verdict::Never,
                 Verdict::NotYet if only.is_empty() || only.contains(row) => Verdict::Kept,
                 above => above,
             });
         }
-        let (pathless, keeps_pathless) = (model.pathless, only.is_empty());
-        Self { cpu, rows, pathless, keeps_pathless, threads, verdicts, known: HashMap::new() }
+        let (pathless, keeps_pathless) = (model.pathless, only.is_empty() && is_wanted(None));
+        Self { cpu, part, pathless, keeps_pathless, threads, verdicts, known: HashMap::new() }
     }
 
     /// Whether the selection keeps what happened on a node.
     pub fn counts(&self, node: Option<u32>) -> bool {
         node.map_or(self.keeps_pathless, |node| self.verdicts[node as usize] == Verdict::Kept)
+    }
+
+    /// The work in a node's self time.
+    pub fn work(&self, node: u32) -> i64 {
+        if self.part.accounts[node as usize] == Account::Work { self.part.node_ticks[node as usize] } else { 0 }
     }
 
     /// The key of the threads that ran a node, if any did.
@@ -107,7 +116,7 @@ impl<'a> Places<'a> {
         let unknown: Vec<u32> = outwards.take_while(|node| !self.known.contains_key(node)).collect();
         for &node in unknown.iter().rev() {
             let parent = caller(node).map(|parent| self.known[&parent]);
-            self.known.insert(node, paths.below(parent, self.rows[node as usize]));
+            self.known.insert(node, paths.below(parent, self.part.nodes[node as usize]));
         }
         self.known[&node]
     }

@@ -57,9 +57,11 @@ pub(super) struct Gatherer {
 
 impl Gatherer {
     pub fn add_cpu(&mut self, places: &mut Places, paths: &mut Paths) {
-        for (node, number) in places.cpu.nodes.iter().zip(0..) {
-            if let Some(key) = places.thread(Some(number)).filter(|_| node.ticks != 0 && places.counts(Some(number))) {
-                self.totals.entry(key).or_default().own += node.ticks;
+        for number in 0..places.cpu.nodes.len() as u32 {
+            if let Some(key) =
+                places.thread(Some(number)).filter(|_| places.work(number) != 0 && places.counts(Some(number)))
+            {
+                self.totals.entry(key).or_default().own += places.work(number);
             }
         }
         for thread in &places.cpu.threads {

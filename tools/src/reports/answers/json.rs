@@ -2,8 +2,9 @@
 
 use super::{Answer, Entry, Place, Question};
 use crate::model::answers::{Answers, Tally};
-use crate::model::{Selection, View, counted};
+use crate::model::{Selection, View};
 use crate::reports::Options;
+use crate::reports::units::counted;
 use serde_json::{Map, Value, json};
 
 /// A key for each question, which is null if the profile cannot tell, and `answer_notes` with the words on each.

@@ -8,7 +8,8 @@ mod questions;
 pub mod text;
 
 use crate::model::answers::{Answers, PathId};
-use crate::model::{RowId, View, counted};
+use crate::model::{RowId, View};
+use crate::reports::units::counted;
 
 /// What can be asked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

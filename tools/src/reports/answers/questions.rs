@@ -2,8 +2,9 @@
 
 use super::Measure::{Bytes, Count, Longest, Total};
 use super::{Answer, Column, Entry, Form, Measure, Place, Question, Trail};
+use crate::model::View;
 use crate::model::answers::{Answers, InterruptsOff, Lock, PathId, StackUse, Tally, ThreadTotal, Wait};
-use crate::model::{View, counted};
+use crate::reports::units::counted;
 use guprof::dump::Origin;
 
 /// A lock has this many of its waiters' paths listed, and as many of its holders'.

@@ -2,11 +2,12 @@
 
 use super::{Answer, Entry, Question, Trail};
 use crate::model::answers::Answers;
-use crate::model::{Selection, View, counted};
+use crate::model::{Selection, View};
 use crate::reports::Options;
 use crate::reports::labels::steps;
 use crate::reports::table::{fit, pad, paragraph};
 use crate::reports::text::head;
+use crate::reports::units::counted;
 use anyhow::Result;
 use std::io::{self, Write};
 

@@ -215,7 +215,7 @@ impl Numbers {
             overhead: view.model.is_measured().then_some(run.overhead),
             idle: view.model.profile().map(|_| run.idle()),
             losses: losses(view),
-            warnings: view.warnings.iter().map(|warning| printable(warning).into()).collect(),
+            warnings: crate::reports::warnings::of(view).iter().map(|warning| printable(warning).into()).collect(),
             functions,
             arcs,
             flame,

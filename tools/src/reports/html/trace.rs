@@ -1,10 +1,10 @@
 //! The trace in the form that `web/page/data.js` describes.
 
 use super::data::{Boxes, Rows};
-use crate::model::counted;
 use crate::model::timeline::{self, Percentiles, Scope, Slice, Subject};
 use crate::reports::flame::longest;
 use crate::reports::traced::Traced;
+use crate::reports::units::counted;
 use serde::Serialize;
 use std::collections::{BTreeSet, HashMap, HashSet};
 

@@ -65,7 +65,7 @@ pub fn write_diff(out: &mut dyn Write, diff: &Diff) -> Result<()> {
         "note",
         "Red paths grew in self time, and blue ones shrank. The deeper the colour, the greater the change.",
     );
-    diff.warnings.iter().for_each(|warning| sheet.text("warning", warning));
+    crate::reports::warnings::of_diff(diff).iter().for_each(|warning| sheet.text("warning", warning));
     for (run, (extents, _)) in layouts.into_iter().enumerate() {
         sheet.text("heading", &format!("{}: {}", ["Before", "After"][run], views[run].model.name()));
         sheet.graph(&Graph { tree: views[run].tree(), extents, frame: &|index| frame(run, index) });

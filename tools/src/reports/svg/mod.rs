@@ -110,7 +110,7 @@ fn draw(
     let cpu = view.cpu.map_or(String::new(), |cpu| format!(", CPU {cpu}"));
     let mut sheet = Sheet::new(&format!("{}{cpu}{subject}", title(view)), width);
     texts.iter().for_each(|(class, text)| sheet.text(class, text));
-    view.warnings.iter().for_each(|warning| sheet.text("warning", warning));
+    crate::reports::warnings::of(view).iter().for_each(|warning| sheet.text("warning", warning));
     sheet.graph(&Graph { tree, extents, frame: &frame });
     Ok(sheet.write(out)?)
 }

@@ -11,7 +11,7 @@ pub(super) enum Entry {
     Row(RowId),
 }
 
-/// Every entry, the greatest inclusive time first, with whether it is printed.
+/// Every entry, the most work first, with whether it is printed.
 pub(super) fn ordered(view: &View, listing: &Listing, options: &Options) -> Vec<(Entry, bool)> {
     let is_printed = printed_rows(view, listing);
     let rows = options.rows(view).into_iter().map(|row| (Entry::Row(row), is_printed[row]));
@@ -20,8 +20,8 @@ pub(super) fn ordered(view: &View, listing: &Listing, options: &Options) -> Vec<
     let mut entries: Vec<_> = cycles.chain(rows).collect();
     // Where a caller has no time of its own, it still comes before its callee.
     let key = |entry: Entry| match entry {
-        Entry::Cycle(index) => (view.cycles[index].rest.restore(0, view.cycles[index].inclusive).1, i64::MIN, 0),
-        Entry::Row(row) => (view.costs[row].times().1, view.costs[row].own, view.costs[row].calls),
+        Entry::Cycle(index) => (view.cycles[index].work(), i64::MIN, 0),
+        Entry::Row(row) => (view.costs[row].work().1, view.costs[row].own, view.costs[row].calls),
     };
     entries.sort_by(|a, b| {
         let (ours, theirs) = (key(a.0), key(b.0));

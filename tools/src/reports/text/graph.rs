@@ -3,10 +3,15 @@
 use super::Listing;
 use super::entries::{Entry, ordered};
 use super::links::{Link, Links};
-use crate::model::{RowId, Unit, View, decimal};
+use crate::model::{RowId, View};
 use crate::reports::table::{count, fit, pad};
+use crate::reports::units::{Unit, decimal};
 use crate::reports::{Options, counted};
 use std::io::{self, Write};
+
+/// The callers that are no function. gprof's readers pass over a line that ends in round brackets.
+const SPONTANEOUS: &str = "<spontaneous> (0)";
+const PATH_UNKNOWN: &str = "<path unknown> (0)";
 
 /// How much further than an entry's own name those of its callers and callees are indented.
 const INDENT: usize = 4;
@@ -17,6 +22,10 @@ pub(super) struct Graph<'a> {
     printed: Vec<(usize, Entry)>,
     /// How many more `--top` leaves out.
     left_out: usize,
+    /// Each row's index, if it is printed.
+    indices: Vec<Option<usize>>,
+    /// For each cycle, whether some of it is not printed.
+    is_cut: Vec<bool>,
     links: Links<'a>,
     unit: Unit,
     widths: Widths,
@@ -50,33 +59,52 @@ impl<'a> Graph<'a> {
 
         let times = view.costs.iter().flat_map(|cost| [cost.own as f64, cost.inclusive as f64]);
         let unit = view.model.clock.unit_for(times);
-        let longest = view.costs.iter().map(|cost| cost.inclusive.abs().max(cost.own.abs())).max().unwrap_or(0);
+        let longest = view.costs.iter().map(|cost| cost.inclusive).max().unwrap_or(0);
         let longest = view.cycles.iter().map(|cycle| cycle.inclusive).fold(longest, i64::max);
         let cycle_calls = view.cycles.iter().map(|cycle| cycle.calls.max(cycle.inner_calls));
         let most_calls = view.costs.iter().map(|cost| cost.calls).chain(cycle_calls).max().unwrap_or(0);
         let widths = Widths {
             index: (entries.len().to_string().len() + 2).max(6),
-            time: (unit.show(longest).len() + 1).max(8),
+            time: (unit.show_with_point(longest as f64).len() + 1).max(8),
             calls: most_calls.to_string().len().max(7),
         };
+
+        let mut indices = vec![None; view.costs.len()];
+        for &(index, entry) in printed {
+            if let Entry::Row(row) = entry {
+                indices[row] = Some(index);
+            }
+        }
+        let cycle_of = |row: RowId| view.costs[view.model.function_of(row)].cycle;
+        let mut is_cut = vec![false; view.cycles.len()];
+        let unprinted = entries.iter().filter_map(|entry| match entry.0 {
+            Entry::Row(row) if indices[row].is_none() => cycle_of(row),
+            _ => None,
+        });
+        unprinted.for_each(|cycle| is_cut[cycle] = true);
 
         let mut labels = vec![String::new(); view.costs.len()];
         for (index, &(entry, _)) in (1..).zip(&entries) {
             let Entry::Row(row) = entry else { continue };
-            let cycle = view.costs[row].cycle.map_or(String::new(), |cycle| format!(" <cycle {}>", cycle + 1));
-            let is_printed = printed.binary_search_by_key(&index, |entry| entry.0).is_ok();
-            let tail = if is_printed { format!("{cycle} [{index}]") } else { format!("{cycle} ({index})") };
+            // gprof2dot fails on a cycle that it cannot go round.
+            let cycle = |cycle: usize| format!(" <{}cycle {}>", if is_cut[cycle] { "in " } else { "" }, cycle + 1);
+            let cycle = cycle_of(row).map_or(String::new(), cycle);
+            let tail = if indices[row].is_some() { format!("{cycle} [{index}]") } else { format!("{cycle} ({index})") };
             let room = options.width.map(|width| width.saturating_sub(widths.before_name() + INDENT + tail.len()));
             labels[row] = format!("{}{tail}", fit(&view.model.rows[row].label(), room));
         }
         let links = Links::new(view, labels);
-        Self { view, printed: printed.to_vec(), left_out: left_out.len(), links, unit, widths }
+        Self { view, printed: printed.to_vec(), left_out: left_out.len(), indices, is_cut, links, unit, widths }
     }
 
     pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
         let Widths { index, time, calls } = self.widths;
         let kind = if self.view.model.is_measured() { "measured" } else { "estimated from call counts" };
-        writeln!(out, "\n\u{c}\nCall graph\n\nTimes are in {}. Inclusive times are {kind}.\n", self.unit.name)?;
+        writeln!(
+            out,
+            "\n\u{c}\nCall graph\n\nTimes are in {}. Inclusive times are {kind}. Percentages are of the work.\n",
+            self.unit.name
+        )?;
         let (children, called, name) = (time + 2, calls + 3, calls + 2);
         writeln!(
             out,
@@ -117,7 +145,7 @@ impl<'a> Graph<'a> {
         let cost = &self.view.costs[row];
         let callers = self.links.callers(row);
         if cost.unplaced_calls > 0 {
-            self.line(text, Line { calls: cost.unplaced_calls, name: "<path unknown>", ..Line::default() });
+            self.line(text, Line { calls: cost.unplaced_calls, name: PATH_UNKNOWN, ..Line::default() });
         }
         match callers[..] {
             [] if cost.unplaced_calls > 0 => {}
@@ -125,28 +153,39 @@ impl<'a> Graph<'a> {
             _ => callers.iter().rev().for_each(|link| self.link(text, link)),
         }
         let own = Line {
-            entry: Some((index, self.view.share(cost.times().1))),
+            entry: Some((index, self.view.share(cost.work().1))),
             times: Some(cost.times()),
             calls: cost.calls - cost.recursive_calls,
             more: (cost.recursive_calls > 0).then_some(('+', cost.recursive_calls)),
             name: self.links.label(row),
         };
         self.line(text, own);
-        self.links.callees(row).iter().for_each(|link| self.link(text, link));
+        let cycle_of = |row: RowId| self.view.costs[self.view.model.function_of(row)].cycle;
+        let cut_cycle = cycle_of(row).filter(|&cycle| self.is_cut[cycle]);
+        for link in self.links.callees(row) {
+            let earlier = self.indices[link.arc.callee].filter(|&callee| callee < index);
+            match earlier.filter(|_| cut_cycle.is_some() && cycle_of(link.arc.callee) == cut_cycle) {
+                Some(callee) => {
+                    let (name, _) = self.links.label(link.arc.callee).rsplit_once(' ').unwrap_or_default();
+                    self.link(text, &Link { name: Some(&format!("{name} ({callee})")), ..link });
+                }
+                None => self.link(text, &link),
+            }
+        }
     }
 
     fn cycle(&self, text: &mut String, index: usize, number: usize) {
         let cycle = &self.view.cycles[number];
         let times = cycle.rest.restore(cycle.own, cycle.inclusive);
         let whole = Line {
-            entry: Some((index, self.view.share(times.1))),
+            entry: Some((index, self.view.share(cycle.work()))),
             times: Some(times),
             calls: cycle.calls,
             more: Some(('+', cycle.inner_calls)),
             name: &format!("<cycle {} as a whole> [{index}]", number + 1),
         };
         self.line(text, whole);
-        for &row in &cycle.members {
+        for &row in cycle.members.iter().filter(|&&row| self.indices[row].is_some()) {
             let cost = &self.view.costs[row];
             let more = (cost.recursive_calls > 0).then_some(('+', cost.recursive_calls));
             let calls = cost.calls - cost.recursive_calls;
@@ -156,10 +195,10 @@ impl<'a> Graph<'a> {
 
     fn link(&self, text: &mut String, link: &Link) {
         let Link { arc, name, is_recursion, all_calls } = *link;
-        let mut line = Line { calls: arc.calls, name: name.unwrap_or("<spontaneous>"), ..Line::default() };
+        let mut line = Line { calls: arc.calls, name: name.unwrap_or(SPONTANEOUS), ..Line::default() };
         if !is_recursion {
             line.more = (all_calls > 0).then_some(('/', all_calls));
-            line.times = Some(arc.rest.restore(arc.own, arc.inclusive));
+            line.times = Some(arc.times());
         }
         self.line(text, line);
     }
@@ -168,7 +207,7 @@ impl<'a> Graph<'a> {
         let Widths { index, time, calls } = self.widths;
         let start = text.len();
         if let Some((number, share)) = line.entry {
-            let share = if share == 0.0 || share.abs() >= 0.05 { format!("{share:.1}") } else { decimal(share) };
+            let share = if share == 0.0 || share >= 0.05 { format!("{share:.1}") } else { decimal(share) };
             text.push_str(&format!("{:index$}{share:>6}", format!("[{number}]")));
         }
         // Each cell ends at its column, and has a space before it even if it is too wide.
@@ -180,12 +219,13 @@ impl<'a> Graph<'a> {
         };
         let [own, children] = line.times.map_or_else(Default::default, |(own, inclusive)| {
             // Two estimates of one time may differ in their last bits.
-            let children = if (inclusive - own).abs() < 1e-4 { 0.0 } else { inclusive - own };
-            [own, children].map(|ticks| self.unit.show_precise(ticks))
+            let children = if inclusive - own < 1e-4 { 0.0 } else { inclusive - own };
+            [own, children].map(|ticks| self.unit.show_with_point(ticks))
         });
         cell(text, &own, time);
         cell(text, &children, time);
-        cell(text, &if line.more.is_some() { line.calls.to_string() } else { count(line.calls) }, calls + 1);
+        let is_link = line.entry.is_none() && line.name.ends_with([']', ')']);
+        cell(text, &if line.more.is_some() || is_link { line.calls.to_string() } else { count(line.calls) }, calls + 1);
         if let Some((sign, more)) = line.more {
             text.push(sign);
             text.push_str(&more.to_string());

@@ -1,10 +1,10 @@
 //! What stands above a report: what was recorded, where the time went, and every warning.
 
-use crate::model::{Tick, View, decimal};
+use crate::model::{Tick, Uncertainty, View};
 use crate::reports::table::{Table, paragraph};
-use crate::reports::{Options, counted};
+use crate::reports::units::decimal;
+use crate::reports::{Options, counted, warnings};
 use crate::symbols::printable;
-use guprof::dump::{Node, NodeKind};
 use std::io::{self, Write};
 
 pub fn write(out: &mut dyn Write, view: &View, options: &Options) -> io::Result<()> {
@@ -15,13 +15,21 @@ pub fn write(out: &mut dyn Write, view: &View, options: &Options) -> io::Result<
         None if cpus.len() > 1 => format!(", summed over {} CPUs", cpus.len()),
         None => String::new(),
     };
+    let thread = view.selection.threads.first().map(|&key| format!(", thread {}", model.thread_name(key)));
+    let scope = scope + &thread.unwrap_or_default();
     paragraph(out, "Profile: ", &format!("{} of {}{scope}", model.name(), model.executable.name), options.width)?;
     writeln!(out, "Clock:   {}", printable(&model.clock.describe()))?;
     paragraph(out, "Elapsed: ", &elapsed(view), options.width)?;
-    if view.cpu.is_none() && cpus.len() > 1 {
+    if let Some(uncertainty) = uncertainty(view) {
+        paragraph(out, "Uncertainty: ", &uncertainty, options.width)?;
+    }
+    if let Some(spread) = spread(view) {
+        paragraph(out, "Spread:  ", &spread, options.width)?;
+    }
+    if view.cpu.is_none() && cpus.len() > 1 && view.selection.threads.is_empty() {
         each_cpu(out, view)?;
     }
-    remarks(out, &view.warnings, if options.brief { &[] } else { &view.notes }, options)
+    remarks(out, &warnings::of(view), &if options.brief { Vec::new() } else { warnings::notes(view) }, options)
 }
 
 /// The elapsed time and its parts, as a phrase.
@@ -32,13 +40,47 @@ pub fn elapsed(view: &View) -> String {
         text += &format!(" ({})", counted(view.elapsed, "sample"));
     }
     if view.work() != view.elapsed {
-        let parts = [(view.work(), "work"), (view.idle(), "idle"), (view.overhead, "profiler overhead")];
+        let parts = [
+            (view.work(), "work"),
+            (view.idle(), "idle"),
+            (view.serving, "for the profiler"),
+            (view.overhead, "profiler overhead"),
+        ];
         let parts = parts.iter().filter(|(ticks, _)| *ticks != 0);
         let unit = clock.unit_of(view.elapsed);
         let parts: Vec<_> = parts.map(|&(ticks, what)| format!("{} {what}", unit.show(ticks))).collect();
         text += &format!(" = {}", parts.join(" + "));
     }
     text
+}
+
+/// How far the times may be off, and why, as a phrase.
+pub fn uncertainty(view: &View) -> Option<String> {
+    let Uncertainty { moved, drift } = view.uncertainty;
+    let unit = view.model.clock.unit_of(moved + drift);
+    let parts = [(moved, "moved so that no time is below zero"), (drift, "drift in the hooks' cost")];
+    let parts: Vec<_> =
+        parts.iter().filter(|part| part.0 > 0).map(|&(ticks, what)| format!("{} {what}", unit.show(ticks))).collect();
+    (!parts.is_empty()).then(|| format!("{} = {}", view.model.clock.show(moved + drift), parts.join(" + ")))
+}
+
+/// How far the work of a profile's runs differs, as a phrase.
+pub fn spread(view: &View) -> Option<String> {
+    let (spread, clock) = (view.spread.as_ref()?, &view.model.clock);
+    Some(match spread.work {
+        (least, most) if least == most => format!("the same work in {} runs", spread.runs),
+        (least, most) => format!("{} to {} of work in {} runs", clock.show(least), clock.show(most), spread.runs),
+    })
+}
+
+/// What an export's comments say of a profile, besides its warnings.
+pub fn facts(view: &View) -> Vec<String> {
+    let facts = [
+        ("Clock", Some(view.model.clock.describe())),
+        ("Elapsed", Some(elapsed(view))),
+        ("Uncertainty", uncertainty(view)),
+    ];
+    facts.into_iter().filter_map(|(label, fact)| Some(format!("{label}: {}", fact?))).collect()
 }
 
 pub fn remarks(out: &mut dyn Write, warnings: &[String], notes: &[String], options: &Options) -> io::Result<()> {
@@ -56,9 +98,9 @@ fn each_cpu(out: &mut dyn Write, view: &View) -> io::Result<()> {
     let headings = ["CPU", &elapsed, "% work", "% idle", "% overhead", "interrupts", "switches"];
     let mut table = Table::new(headings.map(|heading| ("", heading)), "");
     for cpu in recorded {
-        let (totals, elapsed) = (cpu.totals, cpu.totals.elapsed as i64);
-        let idle = idle_ticks(&cpu.nodes);
-        let [work, idle, overhead] = [elapsed - idle - totals.overhead, idle, totals.overhead]
+        let (totals, alone) = (cpu.totals, view.model.view(Some(cpu.totals.cpu)));
+        let elapsed = alone.elapsed;
+        let [work, idle, overhead] = [alone.work(), alone.idle(), alone.overhead + alone.serving]
             .map(|ticks| decimal(100.0 * ticks as f64 / elapsed.max(1) as f64));
         let [number, interrupts, switches] =
             [totals.cpu.into(), totals.interrupts, totals.switches].map(|n| n.to_string());
@@ -66,14 +108,4 @@ fn each_cpu(out: &mut dyn Write, view: &View) -> io::Result<()> {
     }
     writeln!(out)?;
     table.write(out, None)
-}
-
-fn idle_ticks(nodes: &[Node]) -> i64 {
-    let (mut is_idle, mut ticks) = (Vec::with_capacity(nodes.len()), 0);
-    for node in nodes {
-        let waits = node.parent.map_or(node.kind == NodeKind::Idle, |parent| is_idle[parent as usize]);
-        ticks += if waits { node.ticks } else { 0 };
-        is_idle.push(waits);
-    }
-    ticks
 }

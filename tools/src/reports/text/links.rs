@@ -92,11 +92,11 @@ impl<'a> Links<'a> {
             let stays = |caller: &Neighbour| {
                 caller.function == arc.callee || caller.cycle.is_some() && caller.cycle == callee.cycle
             };
-            let is_recursion = arc.inclusive == 0 && arc.caller.is_some_and(|caller| stays(&self.rows[caller]));
+            let is_recursion = arc.flow() == 0 && arc.caller.is_some_and(|caller| stays(&self.rows[caller]));
             Link { arc, name, is_recursion, all_calls: callee.all_calls }
         };
         let mut links: Vec<_> = arcs.into_iter().zip(names).map(link).collect();
-        let time = |link: &Link| link.arc.rest.restore(0, link.arc.inclusive).1;
+        let time = |link: &Link| link.arc.times().1;
         links.sort_by(|a, b| {
             a.is_recursion.cmp(&b.is_recursion).then(time(b).total_cmp(&time(a))).then(b.arc.calls.cmp(&a.arc.calls))
         });

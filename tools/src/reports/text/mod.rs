@@ -5,7 +5,7 @@ mod flat;
 mod graph;
 pub(super) mod head;
 mod links;
-mod overhead;
+pub(super) mod overhead;
 mod source;
 
 use super::Options;
@@ -44,14 +44,16 @@ pub struct Sections {
 pub fn write(out: &mut dyn Write, view: &View, sections: &Sections, options: &Options) -> Result<()> {
     let lines = options.lines.then(|| view.model.executable.lines()).transpose()?;
     head::write(out, view, options)?;
-    if view.used().is_empty() && !options.unused {
+    if view.used().is_empty() && view.overhead == 0 && !options.unused {
         return Ok(());
     }
     let explain = |out: &mut dyn Write, text: &str| if options.brief { Ok(()) } else { write!(out, "\n{text}") };
     if let Some(listing) = &sections.flat {
         flat::write(out, view, listing, options)?;
         explain(out, include_str!("flat.txt"))?;
-        overhead::write(out, view, options)?;
+        if listing.only.is_empty() {
+            overhead::write(out, view, options)?;
+        }
     }
     if let Some(lines) = &lines {
         source::write(out, view, lines, &sections.flat.clone().unwrap_or_default(), options)?;

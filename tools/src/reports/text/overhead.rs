@@ -1,42 +1,104 @@
-//! The short, hot functions that cause most of the overhead, and the command that leaves them out.
+//! The overhead by kind of event, and the command that leaves out the short, hot functions which cause most of it.
 
-use crate::model::View;
+use crate::model::{RowId, View};
 use crate::reports::Options;
-use crate::reports::table::{Table, paragraph};
-use crate::symbols::printable;
+use crate::reports::table::{Table, count, paragraph};
+use crate::reports::units::{counted, decimal};
+use crate::symbols::{plain_path, printable, select};
+use guprof::dump::Cause;
 use std::io::{self, Write};
 
+/// The advice is no longer than this.
+const LONGEST_COMMAND: usize = 96;
+
+/// A name that is no longer than this is not shortened for the command.
+const SHORT_NAME: usize = 24;
+
 pub(super) fn write(out: &mut dyn Write, view: &View, options: &Options) -> io::Result<()> {
-    let causes = view.overhead_causes();
-    let (causes, _) = options.cut(&causes);
-    if causes.is_empty() {
+    let parts = view.overhead_parts();
+    if parts.is_empty() {
         return Ok(());
     }
-    let share = |ticks: f64| format!("{:.0}", (100.0 * ticks / view.overhead as f64).min(100.0));
-    let mut table = Table::new([("% of", "overhead"), ("", "calls")], "name");
-    for &(row, hooks) in causes {
-        table.push([share(hooks as f64), view.costs[row].calls.to_string()], "  ", &view.model.rows[row].name);
+    let clock = &view.model.clock;
+    let each = |part: &crate::model::OverheadPart| (part.count > 0).then(|| part.ticks as f64 / part.count as f64);
+    let (unit, each_unit) =
+        (clock.unit_for(parts.iter().map(|part| part.ticks as f64)), clock.unit_for(parts.iter().filter_map(each)));
+    let each_name = format!("{}/event", each_unit.abbreviation());
+    let mut table = Table::new(["%", unit.abbreviation(), "events", &each_name].map(|heading| ("", heading)), "kind");
+    let share = |ticks: i64| 100.0 * ticks as f64 / view.overhead as f64;
+    for part in &parts {
+        let each = each(part).map_or(String::new(), |ticks| decimal(ticks * each_unit.per_tick));
+        table.push(
+            [decimal(share(part.ticks)), unit.show(part.ticks), count(part.count), each],
+            "  ",
+            names(part.event).1,
+        );
     }
     writeln!(out, "\nOverhead:\n")?;
-    let total = share(causes.iter().map(|cause| cause.1 as f64).sum());
-    let text = format!("These functions take less time than their hooks, and cause about {total}% of the overhead.");
-    paragraph(out, "", &text, options.width)?;
-    writeln!(out)?;
     table.write(out, options.width)?;
 
-    let mut names: Vec<&str> = Vec::new();
-    for name in causes.iter().map(|&(row, _)| view.model.rows[row].name.as_str()) {
-        // A name that cannot be printed as it is cannot be pasted either.
-        if printable(name) == name && !names.contains(&name) {
-            names.push(name);
+    let (mut command, mut skipped, mut ticks) = (String::from("  kgmon -rB"), 0, 0);
+    let causes = view.overhead_causes();
+    for &(row, hooks) in &causes {
+        let Some(flag) = shortest_name(view, row).map(|name| format!(" --skip {}", quoted(&name))) else { continue };
+        if !format!("{command} ").contains(&format!("{flag} ")) {
+            if command.len() + flag.len() > LONGEST_COMMAND {
+                continue;
+            }
+            command += &flag;
         }
+        (skipped, ticks) = (skipped + 1, ticks + hooks);
     }
-    if names.is_empty() {
+    if skipped == 0 {
         return Ok(());
     }
-    writeln!(out, "\nTo record without them, so that their time goes to their callers:\n")?;
-    write!(out, "  kgmon -rB")?;
-    let gap = if names.len() > 1 { " \\\n   " } else { "" };
-    names.iter().try_for_each(|name| write!(out, "{gap} --skip '{}'", name.replace('\'', r"'\''")))?;
-    writeln!(out)
+    let functions = counted(skipped, "short function");
+    writeln!(out)?;
+    let advice =
+        format!("About {:.0}% of it comes from {functions}. To count their time in their callers:", share(ticks));
+    paragraph(out, "", &advice, options.width)?;
+    writeln!(out, "{command}")
+}
+
+/// What scripts and people call a kind of event.
+pub(in crate::reports) fn names(event: Option<Cause>) -> (&'static str, &'static str) {
+    match event {
+        Some(Cause::Call) => ("call", "calls"),
+        Some(Cause::SlowCall) => ("slow-call", "calls on a new path, deep in a recursion, or with a full pool"),
+        Some(Cause::Mark) => ("mark", "marks"),
+        Some(Cause::Interrupt) => ("interrupt", "interrupts and system calls"),
+        Some(Cause::Idle) => ("idle", "idle waits"),
+        Some(Cause::Switch) => ("switch", "context switches"),
+        Some(Cause::Span) => ("span", "locks, wake-ups and turning interrupts off"),
+        Some(Cause::Control) => ("control", "the profiler's own functions"),
+        None => ("other", "events that this profile does not tell apart"),
+    }
+}
+
+/// The fewest parts of a function's path that make kgmon skip it, and no function that is worth its hooks.
+fn shortest_name(view: &View, row: RowId) -> Option<String> {
+    let (model, symbols) = (view.model, &view.model.executable.symbols);
+    let name = &symbols.function_at(model.rows[row].address?)?.name;
+    let path = plain_path(name);
+    let last = path.rsplit("::").next()?;
+    let alike: Vec<_> = symbols.functions().filter(|symbol| symbol.name.contains(last)).collect();
+    let is_safe = |typed: &&str| {
+        let found: Vec<RowId> = select(alike.iter(), |symbol| symbol.names(), typed)
+            .iter()
+            .filter_map(|symbol| model.row_at(symbol.address))
+            .collect();
+        let is_short =
+            |&row: &RowId| view.costs[row].own as f64 <= view.costs[row].calls as f64 * model.clock.call_cost;
+        found.contains(&row) && found.iter().all(is_short)
+    };
+    let tails = path.rmatch_indices("::").map(|(at, _)| &path[at + 2..]).chain([&*path, name]);
+    // A name that cannot be printed as it is cannot be pasted either, and kgmon takes a star for a pattern.
+    let is_usable = |typed: &&str| printable(typed) == *typed && !typed.starts_with(['{', '-']) && !typed.contains('*');
+    let whole = (name.len() <= SHORT_NAME).then_some(name.as_str());
+    whole.into_iter().chain(tails).filter(is_usable).find(is_safe).map(Into::into)
+}
+
+fn quoted(word: &str) -> String {
+    let is_plain = word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_:.".contains(&byte));
+    if is_plain { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }

@@ -1,8 +1,9 @@
 //! Time by place in the source: by call site where paths were measured, and otherwise by line.
 
 use super::Listing;
-use crate::model::{View, decimal};
+use crate::model::View;
 use crate::reports::table::{Table, count, fit};
+use crate::reports::units::decimal;
 use crate::reports::{Options, counted};
 use crate::symbols::{Lines, Position, printable};
 use std::io::{self, Write};
@@ -36,7 +37,7 @@ fn by_site(out: &mut dyn Write, view: &View, lines: &Lines, listing: &Listing, o
         // The two names share what the numbers and the place leave of a line.
         let room = options.width.map(|width| width.saturating_sub(place.len() + 36) / 2);
         let [caller, callee] = [site.caller, site.callee].map(|row| fit(&view.model.rows[row].name, room));
-        let cells = [decimal(view.percent(site.inclusive)), unit.show(site.inclusive), count(site.calls)];
+        let cells = [decimal(view.percent(site.work)), unit.show(site.inclusive), count(site.calls)];
         table.push(cells, place, format!("{caller} -> {callee}"));
     }
     writeln!(out, "\nTime by call site:\n")?;
@@ -50,7 +51,14 @@ fn by_line(out: &mut dyn Write, view: &View, lines: &Lines, listing: &Listing, o
     let unit = view.model.clock.unit_for(found.iter().map(|line| line.own as f64));
     let mut table = Table::new([("%  ", "time"), ("self", unit.abbreviation())], "line");
     for (line, place) in found.iter().zip(places(found.iter().map(|line| line.position), options)) {
-        table.push([decimal(view.percent(line.own)), unit.show(line.own)], place, &view.model.rows[line.row].name);
+        table.push(
+            [
+                decimal(view.percent(line.own.min(view.costs[line.row].own - view.costs[line.row].aside.own))),
+                unit.show(line.own),
+            ],
+            place,
+            &view.model.rows[line.row].name,
+        );
     }
     writeln!(out, "\nTime by line:\n")?;
     table.write(out, options.width).map(|()| left_out.len())

@@ -1,0 +1,210 @@
+//! The model's doubts in words. Each says what is in doubt and what to do, and none says what is still right.
+
+use super::units::counted;
+use crate::model::{Cause, Diff, Doubt, RowId, Tick, View};
+use crate::symbols::{Language, plain_path, printable, shorten};
+
+/// A line for people names this many rows, and one for scripts that many.
+const FEW_NAMES: usize = 3;
+const MANY_NAMES: usize = 100;
+
+/// From this many rows that are too small to trust, a truer clock is worth its cost.
+const MANY_SMALL_ROWS: usize = 5;
+
+/// A view's warnings, which every report must show.
+pub fn of(view: &View) -> Vec<String> {
+    sentences(view, FEW_NAMES, true)
+}
+
+/// The same, with more rows named, and by their whole names.
+pub fn in_full(view: &View) -> Vec<String> {
+    sentences(view, MANY_NAMES, true)
+}
+
+/// The facts that only help to read the numbers.
+pub fn notes(view: &View) -> Vec<String> {
+    sentences(view, FEW_NAMES, false)
+}
+
+/// The warnings of both runs, and the comparison's own.
+pub fn of_diff(diff: &Diff) -> Vec<String> {
+    let (old, new) = (of(diff.old), of(diff.new));
+    let only_old = old.iter().filter(|warning| !new.contains(warning)).map(|warning| format!("Old profile: {warning}"));
+    let of_new =
+        |warning: &String| if old.contains(warning) { warning.clone() } else { format!("New profile: {warning}") };
+    only_old.chain(new.iter().map(of_new)).chain(no_spread(diff).map(Into::into)).collect()
+}
+
+/// The warning that a comparison cannot tell a change from noise, if it cannot.
+pub fn no_spread(diff: &Diff) -> Option<&'static str> {
+    diff.lacks_spread().then_some(match diff.new.model.clock.tick {
+        Tick::Instructions => "Runs on this machine differ, and there is no spread to go by; record with --repeat 5.",
+        _ => "Times differ from run to run on this clock, and there is no spread to go by; use --exact or --repeat 5.",
+    })
+}
+
+/// Whether a doubt is a warning. The others are notes, or stand in the head as the uncertainty.
+pub fn is_warning(view: &View, doubt: &Doubt) -> bool {
+    match doubt.cause {
+        Cause::Found | Cause::Drift => false,
+        // A count of instructions should need no settling.
+        Cause::Moved => view.model.clock.tick == Tick::Instructions,
+        _ => true,
+    }
+}
+
+fn sentences(view: &View, most_names: usize, warnings: bool) -> Vec<String> {
+    let doubts = view.doubts.iter().filter(|doubt| is_warning(view, doubt) == warnings);
+    doubts.map(|doubt| sentence(view, doubt, most_names)).collect()
+}
+
+/// One doubt, with as many rows named as a script gets.
+pub fn text(view: &View, doubt: &Doubt) -> String {
+    sentence(view, doubt, MANY_NAMES)
+}
+
+fn sentence(view: &View, doubt: &Doubt, most_names: usize) -> String {
+    let (model, clock, kernel) = (view.model, &view.model.clock, &view.model.executable.name);
+    let rows: Vec<RowId> = doubt.rows.iter().flatten().map(|row| row.0).collect();
+    let names = |rows: &[RowId]| names(view, rows, most_names);
+    let at_most = clock.show(doubt.at_most.unwrap_or(0));
+    let times = |count: &u64| counted(count, "time");
+    let api =
+        |rust: &'static str, c: &'static str| if model.executable.language() == Language::Rust { rust } else { c };
+    let cpus = || api("Config::cpus", "guprof_config.cpus");
+    let stubs = || api("interrupt_handlers! or interrupt_enter!", "guprof_interrupt_enter");
+    match &doubt.cause {
+        Cause::StaleCompanion(path) => {
+            format!("The companion {path} is stale, and is ignored; copy both files together.")
+        }
+        Cause::NoCompanion => {
+            "There is no companion file, so the build, idle time, overhead and losses are unknown.".into()
+        }
+        Cause::UncheckedBuild(build) => {
+            format!("{kernel} cannot be checked against build id {build}; if it is another build, every name is wrong.")
+        }
+        Cause::Strays(count) => {
+            format!("{count} of the addresses called have no symbol in {kernel}; give the same build, unstripped.")
+        }
+        Cause::Uncovered => format!("{at_most} fell at addresses that no symbol covers: see <unknown>."),
+        Cause::UnknownItems(count) => {
+            format!("{} of a later release could not be read; use a newer gprof4.", counted(count, "item"))
+        }
+        Cause::MixedFilters => "The summed profiles had different filters, so some counts cover only some runs.".into(),
+        Cause::TracesDropped => "A trace belongs to one run, so the sum has none.".into(),
+        Cause::Empty if view.selection.narrows() => "Nothing ran in the part of the profile that was chosen.".into(),
+        Cause::Empty => "Nothing was recorded. Start profiling, run the work, then dump.".into(),
+        Cause::NoTime => "No time was recorded, only calls. The run may be shorter than one tick.".into(),
+        Cause::NoRate => "The clock's rate is zero or not stated, so times are in ticks.".into(),
+        Cause::Inconsistent { sum, elapsed } => {
+            format!("The rows add up to {sum} ticks, but {elapsed} elapsed, so some times are wrong; record again.")
+        }
+        Cause::Sampled => {
+            "Self times are estimates: n samples are good to about √n, and miss code with interrupts off.".into()
+        }
+        Cause::Estimated => "Inclusive times and call paths are estimates, shared out by call count.".into(),
+        Cause::ArcsCut => "Some arcs were deleted with -k, and their calls are not counted.".into(),
+        Cause::Focused => format!("Only the time in and below {} counts (-F).", names(&view.selection.only)),
+        Cause::Excluded => format!("The time in and below {} is left out (-E).", names(&view.selection.without)),
+        Cause::Intruded => {
+            format!("The profiler was set up for one CPU and another ran, so no number is sure; set {}.", cpus())
+        }
+        Cause::Unattached => format!(
+            "More CPUs were set up than were attached, so work may be missing; call {} on each.",
+            api("attach_cpu", "guprof_attach_cpu")
+        ),
+        Cause::Emulated if clock.tick == Tick::Tsc => {
+            "Times are the emulator's and not a CPU's; use --exact, or a real machine.".into()
+        }
+        Cause::Emulated => {
+            "Times are the emulator's and not a CPU's; use --exact with kgmon -B, or a real machine.".into()
+        }
+        Cause::SharedCounter => {
+            "Under --exact all CPUs share one counter, so times are too long; use one CPU, or guprof observe.".into()
+        }
+        Cause::VariantTsc => {
+            "This CPU's TSC is not invariant, so times may be off; fix its speed, or use --clock 8254.".into()
+        }
+        Cause::Rescued => {
+            "This profile was rescued while recording, so what followed each CPU's last event is missing.".into()
+        }
+        Cause::Filtered(count) => format!(
+            "A filter was on, and skipped {}, whose calls are not counted{}.",
+            counted(count, "function"),
+            if model.is_measured() { " and whose time is their callers'" } else { "" }
+        ),
+        Cause::NoInterrupts => {
+            format!("The kernel announced no interrupts, so any are in the rows they hit; use {}.", stubs())
+        }
+        Cause::UnannouncedHalt => format!(
+            "The self time of {}, marked ?, may be a halted CPU's; put the hlt in {}.",
+            names(&rows),
+            api("idle!", "GUPROF_IDLE")
+        ),
+        Cause::PoolFull(calls) => {
+            let is_share = model.is_measured() && !view.selection.narrows();
+            let share =
+                doubt.at_most.filter(|_| is_share).map(|ticks| format!(" ({:.2}% of the work)", view.percent(ticks)));
+            let time = doubt.at_most.map_or(String::new(), |_| format!(" and {at_most}{}", share.unwrap_or_default()));
+            let remedy = if model.is_observed() { "observe a shorter run" } else { "give the profiler more memory" };
+            format!("{}{time} lost their path in a full pool; {remedy}.", counted(calls, "call"))
+        }
+        Cause::Resynchronised(count) if model.is_observed() => {
+            format!("The observer lost the path {}, so some callers and inclusive times may be wrong.", times(count))
+        }
+        Cause::Resynchronised(count) => format!(
+            "The stack changed and the path was resynchronised, {}, so {} may be wrong; announce switches with {}.",
+            times(count),
+            if view.has_unbounded_resyncs() { "self and inclusive times" } else { "inclusive times" },
+            api("switch!", "GUPROF_SWITCH")
+        ),
+        Cause::Unsure => format!("The self time of {}, marked ?, may be off by up to {at_most}.", names(&rows)),
+        Cause::TooDeep(count) => format!(
+            "The stack was too deep, and callers were forgotten, {}. Their inclusive times are too low.",
+            times(count)
+        ),
+        Cause::ClockSteps(count) => {
+            format!("The clock stepped backwards {}, so times are too short; try another --clock.", times(count))
+        }
+        Cause::UnwrappedInterrupts(count) => {
+            format!("A handler with no stub ran {}, so times are approximate; use {}.", times(count), stubs())
+        }
+        Cause::DroppedInterrupts(count) => {
+            format!("{} could not be recorded, so some calls are missing.", counted(count, "NMI"))
+        }
+        Cause::DroppedSamples(count) => {
+            format!("{} fell outside the text or in a full bucket: see `dropped samples`.", counted(count, "sample"))
+        }
+        Cause::DroppedSpans(count) => {
+            format!("A table of threads, waits and locks was full {}, so their totals are too low.", times(count))
+        }
+        Cause::TooSmall(ticks) => {
+            let is_unfenced = clock.tick == Tick::Tsc && model.profile().is_some_and(|profile| !profile.header.precise);
+            let remedy = if is_unfenced && rows.len() >= MANY_SMALL_ROWS { "; record with --precise" } else { "" };
+            let (rows, least) = (counted(rows.len(), "row"), clock.show(*ticks));
+            format!("In {rows}, marked ~, self time is too small to trust, under {least} a call{remedy}.")
+        }
+        Cause::Moved => format!("{at_most} had to be moved so that no time is below zero, among {}.", names(&rows)),
+        Cause::Drift => format!("The hooks' cost drifted during the run, which may move up to {at_most}."),
+        Cause::Found => "A function that was already running when recording began has no call for that time.".into(),
+        Cause::RunsDiffer(runs) => {
+            format!("The {runs} runs differ in {}, by up to {at_most}; this is the first.", names(&rows))
+        }
+    }
+}
+
+/// Rows as a list in a sentence.
+fn names(view: &View, rows: &[RowId], most: usize) -> String {
+    const LONGEST: usize = 40;
+    let name = |&row: &RowId| {
+        let name = &view.model.rows[row].name;
+        if most == MANY_NAMES || name.len() <= LONGEST {
+            name.clone()
+        } else {
+            shorten(&plain_path(name), LONGEST).into()
+        }
+    };
+    let named: Vec<String> = rows.iter().take(most).map(name).collect();
+    let rest = if rows.len() > most { format!(" and {} more", rows.len() - most) } else { String::new() };
+    printable(&named.join(", ")).into_owned() + &rest
+}
