@@ -1,5 +1,7 @@
-//! How quickly the HTML report answers in Chromium, with 100,000 tree nodes and with 1,000.
+//! How quickly the HTML report answers in Chromium, with a thousand call paths and with a million.
 
+#[path = "../tests/visual/kernels.rs"]
+mod kernels;
 #[path = "../tests/visual/made.rs"]
 mod made;
 
@@ -8,10 +10,14 @@ use std::process::Command;
 fn main() {
     let scratch = tempfile::tempdir().unwrap();
     let run = |command: &mut Command| assert!(command.current_dir(&scratch).status().unwrap().success());
-    for (name, nodes) in [("small", 1_000), ("large", 100_000)] {
-        made::forest(nodes).save(scratch.path(), name);
+    let mut untraced = kernels::forest(1_000_000, 4);
+    untraced.untraced();
+    let kernels = [("1k", kernels::forest(1_000, 4)), ("1M", untraced), ("1M-traced", kernels::forest(1_000_000, 4))];
+    let pages = kernels.map(|(name, made)| {
+        made.save(scratch.path(), name);
         let files = ["html", "nm", "out"].map(|ending| format!("{name}.{ending}"));
         run(Command::new(env!("CARGO_BIN_EXE_gprof4")).args(["--format", "html", "-o"]).args(files));
-    }
-    run(Command::new("node").arg(concat!(env!("CARGO_MANIFEST_DIR"), "/web/test/bench.js")));
+        format!("{name}.html")
+    });
+    run(Command::new("node").arg(concat!(env!("CARGO_MANIFEST_DIR"), "/web/test/bench.js")).args(pages));
 }

@@ -1,6 +1,7 @@
 //! Writes the reports that the tests in `web/test` look at.
 
-use crate::made::{self, Made};
+use crate::kernels;
+use crate::made::Made;
 use crate::support::{Scratch, succeed};
 use crate::{gprof4, in_chromium};
 
@@ -26,30 +27,74 @@ fn write(scratch: &Scratch, name: &str, made: &Made, format: &str) {
     succeed(&mut gprof4(scratch, name, &["--format", format, "-o", &format!("{name}.{format}")]));
 }
 
-#[test]
-fn the_html_report_works() {
-    let scratch = Scratch::new();
-    let mut lossy = Made::default();
-    lossy.cpu(|cpu| (0..10).for_each(|_| cpu.leaf("f", 5))).wrap(4).cpus[0].totals.losses.resyncs = 3;
-    let mut deep = Made::default();
-    deep.cpu(|cpu| (0..100_000).for_each(|depth| cpu.enter(&format!("f{depth}"), 0)));
-    write(&scratch, "server", &made::server(), "html");
-    write(&scratch, "hostile", &hostile(), "html");
-    write(&scratch, "lossy", &lossy, "html");
-    write(&scratch, "empty", Made::default().cpu(|cpu| cpu.leaf("f", 0)).untraced(), "html");
-    write(&scratch, "forest", &made::forest(100_000), "html");
-    write(&scratch, "deep", &deep, "html");
-    std::fs::remove_file(scratch.path("server.out.guprof")).unwrap();
-    succeed(&mut gprof4(&scratch, "server", &["--format", "html", "-o", "bare.html"]));
-    in_chromium(&scratch, "report.js");
+/// Writes `PAGE.html` from the profile that was saved as `name`.
+fn write_with(scratch: &Scratch, name: &str, page: &str, flags: &[&str]) {
+    succeed(gprof4(scratch, name, flags).args(["--format", "html", "-o", &format!("{page}.html")]));
 }
 
 #[test]
-fn the_flame_graphs_work() {
+fn the_html_report_shows_a_profiles_numbers_and_doubts() {
     let scratch = Scratch::new();
-    write(&scratch, "server", &made::server(), "svg");
+    let mut lossy = Made::default();
+    lossy.cpu(|cpu| (0..10).for_each(|_| cpu.leaf("f", 5))).wrap(4);
+    write(&scratch, "wrapped", &lossy, "html");
+    lossy.cpus[0].totals.losses.resyncs = 3;
+    write(&scratch, "lossy", &lossy, "html");
+    write(&scratch, "server", &kernels::server(), "html");
+    write(&scratch, "hostile", &hostile(), "html");
+    write(&scratch, "empty", Made::default().cpu(|cpu| cpu.leaf("f", 0)).untraced(), "html");
+    write_with(&scratch, "server", "focused", &["-F", "handle"]);
+    write_with(&scratch, "server", "excluded", &["-E", "handle"]);
+    write_with(&scratch, "server", "bare", &["--no-companion"]);
+    in_chromium(&scratch, "report.js");
+}
+
+mod long {
+    use super::*;
+
+    #[test]
+    fn the_html_report_follows_a_reader_through_threads_cpus_and_windows() {
+        let scratch = Scratch::new();
+        let mut crowded = Made::default();
+        crowded.cpu(|cpu| {
+            for number in 1..=13 {
+                cpu.thread(number, &format!("t{number}"), |cpu| {
+                    (0..12).for_each(|depth| cpu.enter(&format!("level{depth}"), 100_000_000 + depth));
+                    cpu.leaf("innermost", 900_000_000 + i64::from(number));
+                    (0..12).for_each(|_| cpu.leave());
+                });
+            }
+        });
+        let mut full = kernels::unix(3000);
+        (full.header.spans, full.cpus[0].totals.losses.dropped_spans) = (false, 7);
+        write(&scratch, "crowded", &crowded, "html");
+        write(&scratch, "unix", &kernels::unix(3000), "html");
+        write(&scratch, "full", &full, "html");
+        in_chromium(&scratch, "reader.js");
+    }
+
+    #[test]
+    fn the_html_report_of_a_large_profile_stays_small_and_says_what_it_folded() {
+        let scratch = Scratch::new();
+        let mut deep = Made::default();
+        deep.cpu(|cpu| (0..100_000).for_each(|depth| cpu.enter(&format!("f{depth}"), 0)));
+        write(&scratch, "forest", &kernels::forest(250_000, 1), "html");
+        write(&scratch, "deep", &deep, "html");
+        succeed(&mut gprof4(&scratch, "forest", &["--format", "json", "-o", "forest.json"]));
+        in_chromium(&scratch, "large.js");
+    }
+}
+
+#[test]
+fn svg_flame_graphs_have_true_widths_and_zoom_in_a_browser() {
+    let scratch = Scratch::new();
+    write(&scratch, "server", &kernels::server(), "svg");
     write(&scratch, "hostile", &hostile(), "svg");
-    write(&scratch, "forest", &made::forest(20_000), "svg");
+    write(&scratch, "forest", &kernels::forest(20_000, 1), "svg");
+    kernels::unix(3000).save(scratch.folder(), "unix");
+    succeed(&mut gprof4(&scratch, "unix", &["--format", "svg", "--off-cpu", "-o", "off-cpu.svg"]));
+    succeed(&mut gprof4(&scratch, "server", &["--format", "svg", "--no-companion", "-o", "bare.svg"]));
+    succeed(&mut gprof4(&scratch, "server", &["--format", "svg", "-F", "handle", "-o", "focused.svg"]));
     let runs = [
         ("old", [("grew", 100), ("shrank", 400), ("same", 200), ("went", 300)]),
         ("new", [("came", 50), ("same", 200), ("shrank", 50), ("grew", 200)]),
@@ -71,9 +116,10 @@ fn speedscope_reads_the_timeline() {
         cpu.call("outer", 0, |cpu| (0..3).for_each(|_| cpu.call("a", 0, |cpu| cpu.leaf("b", 0))));
         (0..2).for_each(|_| cpu.leaf("again", 7));
     });
-    write(&scratch, "server", &made::server(), "chrome");
+    write(&scratch, "server", &kernels::server(), "chrome");
     write(&scratch, "hostile", &hostile(), "chrome");
+    write(&scratch, "unix", &kernels::unix(3000), "chrome");
     write(&scratch, "instant", &instant, "chrome");
-    write(&scratch, "wrapped", made::server().wrap(2), "chrome");
+    write(&scratch, "wrapped", kernels::server().wrap(2), "chrome");
     in_chromium(&scratch, "chrome.js");
 }

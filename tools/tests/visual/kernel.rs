@@ -55,22 +55,6 @@ fn read_outside(scratch: &Scratch) {
 }
 
 #[test]
-fn the_timeline_rebuilds_the_profile() {
-    let workloads =
-        ["abc", "marks 20", "counted 20", "json 1", "syscalls 50", "faults 10", "deep 300", "nmis 3", "spin 3"];
-    let (scratch, report) =
-        traced(&workloads.map(|name| format!("run_test {name}")).join("; "), &["--trace", "--exact"]);
-    assert_rebuilt(&report);
-    for name in ["a", "b", "c"] {
-        assert_eq!(latency(&report, name)["duration"]["max"], report.row(name).inclusive, "the one call of {name}");
-    }
-    let counted = &latency(&report, "counted")["duration"];
-    assert_eq!([&counted["min"], &counted["max"]], [report.row("counted").inclusive / 20; 2]);
-    assert!(report.row("user").own > 0 && latency(&report, "interrupt 32")["count"].as_u64() >= Some(3));
-    read_outside(&scratch);
-}
-
-#[test]
 fn the_timeline_rebuilds_the_profile_of_pre_empted_threads() {
     let (_, report) = traced("run_test threads 3", &["--trace", "--exact"]);
     assert_rebuilt(&report);
@@ -78,18 +62,6 @@ fn the_timeline_rebuilds_the_profile_of_pre_empted_threads() {
     assert_eq!([&fib["count"], &fib["cut"]], [3 * 21_891, 0]);
     assert_eq!(fib["duration"]["max"], report.row("fib").inclusive / 3, "time off the CPU is not in a duration");
     assert!(fib["wall"]["max"].as_i64().unwrap() > report.elapsed / 2, "the threads took turns");
-}
-
-#[test]
-fn rings_that_wrapped_on_several_cpus_decode() {
-    let (scratch, report) = traced("run_test threads 16", &["--trace", "--cpus", "2"]);
-    let windows = list(&report.json["trace"]["windows"]);
-    let lost: u64 = windows.iter().map(|window| window["lost_before"].as_u64().unwrap()).sum();
-    assert!(windows.len() == 2 && lost > 0, "{windows:?}");
-    assert_eq!(report.json["trace"]["lost_events"], lost);
-    let fib = latency(&report, "fib");
-    assert!((100_000..16 * 21_891).contains(&fib["count"].as_u64().unwrap()) && fib["cut"] != 0, "{fib}");
-    assert!(gprof4(&scratch, &["--format", "latency"]).contains("earlier events were overwritten"));
 }
 
 #[test]
@@ -107,4 +79,36 @@ fn the_trigger_catches_the_one_slow_call_in_10_000() {
 
     let replay = gprof4(&scratch, &["--format", "replay", "--slowest", "handle_request"]);
     assert!(replay.contains("the trigger froze the ring") && replay.contains("slow_path"), "{replay}");
+}
+
+mod long {
+    use super::*;
+
+    #[test]
+    fn the_timeline_rebuilds_the_profile() {
+        let workloads =
+            ["abc", "marks 20", "counted 20", "json 1", "syscalls 50", "faults 10", "deep 300", "nmis 3", "spin 3"];
+        let (scratch, report) =
+            traced(&workloads.map(|name| format!("run_test {name}")).join("; "), &["--trace", "--exact"]);
+        assert_rebuilt(&report);
+        for name in ["a", "b", "c"] {
+            assert_eq!(latency(&report, name)["duration"]["max"], report.row(name).inclusive, "the one call of {name}");
+        }
+        let counted = &latency(&report, "counted")["duration"];
+        assert_eq!([&counted["min"], &counted["max"]], [report.row("counted").inclusive / 20; 2]);
+        assert!(report.row("user").own > 0 && latency(&report, "interrupt 32")["count"].as_u64() >= Some(3));
+        read_outside(&scratch);
+    }
+
+    #[test]
+    fn rings_that_wrapped_on_several_cpus_decode() {
+        let (scratch, report) = traced("run_test threads 16", &["--trace", "--cpus", "2"]);
+        let windows = list(&report.json["trace"]["windows"]);
+        let lost: u64 = windows.iter().map(|window| window["lost_before"].as_u64().unwrap()).sum();
+        assert!(windows.len() == 2 && lost > 0, "{windows:?}");
+        assert_eq!(report.json["trace"]["lost_events"], lost);
+        let fib = latency(&report, "fib");
+        assert!((100_000..16 * 21_891).contains(&fib["count"].as_u64().unwrap()) && fib["cut"] != 0, "{fib}");
+        assert!(gprof4(&scratch, &["--format", "latency"]).contains("earlier events were overwritten"));
+    }
 }

@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
 const TEXT: u64 = 0x10_0000;
+const DATA: u64 = 0x4000_0000;
 const FUNCTION_BYTES: u64 = 16;
 
 /// What the hooks add to the clock at each event.
@@ -17,9 +18,19 @@ pub const HOOK: u64 = 10;
 #[derive(Default)]
 pub struct Made {
     pub cpus: Vec<Cpu>,
+    /// The flags that the header is to have.
+    pub header: Header,
+    pub repeats: Vec<Profile>,
     addresses: BTreeMap<String, u64>,
+    /// The names of threads and locks. Each has an address, and a symbol unless it is given by name.
+    statics: Vec<String>,
+    given: BTreeMap<u64, String>,
+    /// The running thread's number, and its name's key.
+    thread: (u32, u64),
+    /// When each thread was woken, in ticks of work.
+    woken: HashMap<u32, u64>,
     marks: BTreeMap<u64, String>,
-    paths: HashMap<(Option<u32>, u64), u32>,
+    paths: HashMap<(Option<u32>, u64, u64), u32>,
     stack: Vec<u32>,
     /// Ticks since the last event.
     spent: i64,
@@ -32,6 +43,8 @@ impl Made {
         let totals = Totals { cpu: self.cpus.len() as u32, ..Totals::default() };
         self.cpus.push(Cpu { totals, trace: Some(Trace { window, events: Vec::new() }), ..Cpu::default() });
         self.paths.clear();
+        self.thread = (0, 0);
+        self.stack.clear();
         self.stack = vec![self.node(NodeKind::Top, 0)];
         self.emit(EventKind::Start);
         body(self);
@@ -80,6 +93,73 @@ impl Made {
         self.leave();
     }
 
+    /// Switches to a thread that does `body`, and back. The thread before is off the CPU meanwhile.
+    pub fn thread(&mut self, number: u32, name: &str, body: impl FnOnce(&mut Self)) {
+        let (key, left_at) = (self.named(name), self.worked());
+        let before = self.switch((number, key));
+        let root = self.node(NodeKind::Thread, key);
+        let stack = std::mem::replace(&mut self.stack, vec![root]);
+        body(self);
+        self.switch(before);
+        self.stack = stack;
+        let now = self.worked();
+        if before.1 != 0 {
+            self.total(SpanKind::OffCpu, 0, now - left_at);
+        }
+        if let Some(woken_at) = self.woken.remove(&before.0) {
+            self.total(SpanKind::Runnable, 0, now - woken_at);
+        }
+    }
+
+    pub fn wake(&mut self, number: u32) {
+        self.emit(EventKind::Charge(self.stack.last().copied()));
+        self.emit(EventKind::Wake(number));
+        let now = self.worked();
+        self.woken.insert(number, now);
+    }
+
+    /// Says that `count` threads like the running one began here, and that this is their deepest call.
+    pub fn deepest(&mut self, count: u64, stack_bytes: u64) {
+        let thread = Thread { name: self.thread.1, count, stack_bytes, deepest: self.stack.last().copied() };
+        self.current().threads.push(thread);
+    }
+
+    /// A span around `body`. The longest on its path ends in the running function.
+    pub fn span(&mut self, kind: SpanKind, lock: u64, body: impl FnOnce(&mut Self)) {
+        let (number, start) = (self.total(kind, lock, 0), self.worked());
+        self.emit(EventKind::Charge(self.stack.last().copied()));
+        self.emit(EventKind::Begin(Some(number)));
+        body(self);
+        self.emit(EventKind::Charge(self.stack.last().copied()));
+        self.emit(EventKind::End(Some(number)));
+        let ticks = self.worked() - start;
+        let cpu = self.current();
+        let span = &mut cpu.spans[number as usize];
+        let node = cpu.nodes[span.node.unwrap() as usize];
+        (span.total, span.max, span.ended_at) = (ticks, ticks, if node.kind.is_root() { 0 } else { node.pc });
+    }
+
+    /// The address of a static variable of 64 bytes.
+    pub fn variable(&mut self, name: &str) -> u64 {
+        if !self.statics.iter().any(|known| known == name) {
+            self.statics.push(name.into());
+        }
+        DATA + 64 * self.statics.iter().position(|known| known == name).unwrap() as u64
+    }
+
+    /// The key of a name that the kernel gave.
+    pub fn named(&mut self, name: &str) -> u64 {
+        let key =
+            self.given.iter().find(|(_, known)| *known == name).map_or(self.given.len() as u64 + 1, |(&key, _)| key);
+        self.given.insert(key, name.into());
+        key
+    }
+
+    /// How many calls are open, with their root.
+    pub fn depth(&self) -> usize {
+        self.stack.len()
+    }
+
     /// Overwrites the first events of the last CPU's ring.
     pub fn wrap(&mut self, lost: usize) -> &mut Self {
         let trace = self.current().trace.as_mut().unwrap();
@@ -96,8 +176,14 @@ impl Made {
     /// Writes `NAME.nm`, which stands for the kernel, and the profile `NAME.out`.
     pub fn save(&self, folder: &Path, name: &str) {
         let symbols = self.addresses.iter().map(|(name, pc)| format!("{pc:016x} {FUNCTION_BYTES:016x} T {name}\n"));
+        let statics = self.statics.iter().zip((DATA..).step_by(64));
+        let symbols = symbols.chain(statics.map(|(name, address)| format!("{address:016x} {:016x} B {name}\n", 64)));
         let anchor = format!("{:016x} D {ANCHOR_SYMBOL}\n", 1);
         std::fs::write(folder.join(format!("{name}.nm")), symbols.chain([anchor]).collect::<String>()).unwrap();
+        guprof_tools::files::store::save(&folder.join(format!("{name}.out")), &self.profile().encode(), 0).unwrap();
+    }
+
+    pub fn profile(&self) -> Profile {
         let header = Header {
             build: BuildId::gnu(b"made"),
             anchor: 1,
@@ -108,10 +194,35 @@ impl Made {
             machine: Machine::Emulator,
             call_cost: 2 * HOOK * 256,
             starts: 1,
-            ..Header::default()
+            ..self.header
         };
-        let profile = Profile { header, marks: self.marks.clone(), cpus: self.cpus.clone(), ..Profile::default() };
-        guprof_tools::files::store::save(&folder.join(format!("{name}.out")), &profile.encode(), 0).unwrap();
+        let (marks, names, cpus, repeats) =
+            (self.marks.clone(), self.given.clone(), self.cpus.clone(), self.repeats.clone());
+        Profile { header, marks, names, cpus, repeats, ..Profile::default() }
+    }
+
+    /// The ticks so far on this CPU, without the hooks'.
+    fn worked(&mut self) -> u64 {
+        let Totals { elapsed, overhead, .. } = self.current().totals;
+        elapsed - overhead as u64 + self.spent as u64
+    }
+
+    /// Returns the thread that ran before. The first on each CPU gets a number here.
+    fn switch(&mut self, next: (u32, u64)) -> (u32, u64) {
+        let before = if self.thread.0 == 0 { (100 + self.current().totals.cpu, 0) } else { self.thread };
+        self.emit(EventKind::Charge(self.stack.last().copied()));
+        self.emit(EventKind::SwitchOut(before.0));
+        self.emit(EventKind::SwitchIn(next.0));
+        self.thread = next;
+        before
+    }
+
+    /// Adds an item for one span on the running path, and returns its number.
+    fn total(&mut self, kind: SpanKind, lock: u64, ticks: u64) -> u32 {
+        let node = self.stack.last().copied();
+        let spans = &mut self.current().spans;
+        spans.push(Span { kind, node, lock, count: 1, total: ticks, max: ticks, ended_at: 0 });
+        spans.len() as u32 - 1
     }
 
     fn current(&mut self) -> &mut Cpu {
@@ -121,8 +232,9 @@ impl Made {
     fn node(&mut self, kind: NodeKind, pc: u64) -> u32 {
         let parent = self.stack.last().copied().filter(|_| !kind.is_root());
         let nodes = &mut self.cpus.last_mut().unwrap().nodes;
-        *self.paths.entry((parent, pc << 8 | kind as u64)).or_insert_with(|| {
-            nodes.push(Node { kind, parent, folded_into: None, pc, site: 0, calls: 0, ticks: 0 });
+        let site = if kind.is_root() && !kind.is_top() && kind != NodeKind::Idle { self.thread.1 } else { 0 };
+        *self.paths.entry((parent, pc << 8 | kind as u64, site)).or_insert_with(|| {
+            nodes.push(Node { kind, parent, folded_into: None, pc, site, calls: 0, ticks: 0 });
             nodes.len() as u32 - 1
         })
     }
@@ -144,49 +256,4 @@ impl Made {
         totals.elapsed += hook.strict_add_signed(spent);
         trace.as_mut().unwrap().events.push(Event { at: totals.elapsed, spent, kind });
     }
-}
-
-/// A server on two CPUs. Of 200 calls of `parse`, the 151st takes 5,000 ticks and the others from 100 to 109.
-pub fn server() -> Made {
-    let mut made = Made::default();
-    made.cpu(|cpu| {
-        cpu.call("app::serve", 50, |cpu| {
-            for request in 0..200 {
-                cpu.call("app::handle", 20, |cpu| {
-                    cpu.leaf("json::parse", if request == 150 { 5000 } else { 100 + request % 10 });
-                    cpu.call("net::send", 30, |cpu| {
-                        if request % 50 == 0 {
-                            cpu.root(NodeKind::Interrupt, 32, 5, |cpu| cpu.leaf("app::tick", 400));
-                        }
-                    });
-                });
-            }
-        });
-    });
-    made.cpu(|cpu| {
-        cpu.call("app::flush", 1000, |cpu| cpu.leaf("net::send", 3000));
-        cpu.root(NodeKind::Idle, 0, 8000, |_| {});
-    });
-    made
-}
-
-/// Exactly `nodes` call paths of 20,000 functions, up to 40 deep, each run once.
-pub fn forest(nodes: usize) -> Made {
-    let (mut made, mut random) = (Made::default(), fastrand::Rng::with_seed(1));
-    made.cpu(|cpu| {
-        while cpu.current().nodes.len() < nodes {
-            let depth = cpu.stack.len();
-            if depth > 1 && random.usize(..60) < 18 + depth || depth > 40 {
-                cpu.leave();
-            } else {
-                let function = random.usize(..20_000);
-                cpu.enter(
-                    &format!("crate{}::module{}::function{function}", function % 12, function % 97),
-                    random.i64(1..500),
-                );
-            }
-        }
-        (1..cpu.stack.len()).for_each(|_| cpu.leave());
-    });
-    made
 }

@@ -1,12 +1,15 @@
 //! The flame graphs, the HTML report and the reports made from a trace.
 
+mod answers;
 mod browser;
 mod kernel;
+mod kernels;
 mod made;
 #[path = "../support/mod.rs"]
 mod support;
 mod text;
 
+use made::Made;
 use std::process::Command;
 use support::Scratch;
 
@@ -15,6 +18,21 @@ fn gprof4(scratch: &Scratch, name: &str, flags: &[&str]) -> Command {
     let mut command = scratch.tool("gprof4");
     command.args(flags).args([format!("{name}.nm"), format!("{name}.out")]);
     command
+}
+
+fn saved(made: &Made) -> Scratch {
+    let scratch = Scratch::new();
+    made.save(scratch.folder(), "run");
+    scratch
+}
+
+fn report(made: &Made, flags: &[&str]) -> String {
+    support::succeed(&mut gprof4(&saved(made), "run", flags))
+}
+
+/// The lines of a text, with one space between words.
+fn squeezed(text: &str) -> Vec<String> {
+    text.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect()
 }
 
 /// Runs one file of `web/test`, which opens the reports in `scratch` in Chromium.

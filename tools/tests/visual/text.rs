@@ -1,25 +1,11 @@
 //! The replay and the latency report, on made-up traces.
 
-use crate::gprof4;
-use crate::made::{self, HOOK, Made};
-use crate::support::{Report, Scratch, fail, succeed};
+use crate::kernels;
+use crate::made::{HOOK, Made};
+use crate::support::{Report, fail, succeed};
+use crate::{gprof4, report, saved, squeezed};
 use guprof::dump::NodeKind;
 use serde_json::{Value, json};
-
-fn saved(made: &Made) -> Scratch {
-    let scratch = Scratch::new();
-    made.save(scratch.folder(), "run");
-    scratch
-}
-
-fn report(made: &Made, flags: &[&str]) -> String {
-    succeed(&mut gprof4(&saved(made), "run", flags))
-}
-
-/// The lines of a text, with one space between words.
-fn squeezed(text: &str) -> Vec<String> {
-    text.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect()
-}
 
 fn short_run() -> Made {
     let mut made = Made::default();
@@ -60,20 +46,20 @@ fn a_replay_of_a_wrapped_ring_says_what_it_lacks() {
 
 #[test]
 fn a_replay_can_be_of_the_slowest_call_alone() {
-    let replay = report(&made::server(), &["--format", "replay", "--slowest", "handle"]);
+    let replay = report(&kernels::server(), &["--format", "replay", "--slowest", "handle"]);
     let (_, call) = replay.split_once("The slowest call, in CPU 0: app::serve > app::handle\n").expect(&replay);
     let lines = squeezed(call);
     let without_moments: Vec<_> = lines[1..].iter().map(|line| line.split_once(' ').unwrap().1).collect();
     let expected = ["5050 20 0 app::handle", "5000 5000 0 json::parse", "30 30 0 net::send", "405 5 0 interrupt 32"];
     assert_eq!(without_moments[..4], expected);
     assert_eq!(without_moments.len(), 5);
-    let shallow = report(&made::server(), &["--format", "replay", "--slowest", "handle", "--depth", "2"]);
+    let shallow = report(&kernels::server(), &["--format", "replay", "--slowest", "handle", "--depth", "2"]);
     assert!(shallow.ends_with("net::send\n"), "{shallow}");
 }
 
 #[test]
 fn the_latency_report_names_the_worst_call() {
-    let text = report(&made::server(), &["--format", "latency"]);
+    let text = report(&kernels::server(), &["--format", "latency"]);
     let lines = squeezed(&text);
     assert!(lines.contains(&"200 100 105 109 5000 5010 0 json::parse".into()), "{text}");
     assert!(lines.contains(&"4 405 405 405 405 435 0 interrupt 32".into()), "{text}");
@@ -85,7 +71,7 @@ fn the_latency_report_names_the_worst_call() {
          app::serve > app::handle > json::parse\n"
     );
     assert!(text.contains(&worst), "{text}");
-    let top = report(&made::server(), &["--format", "latency", "--top", "1"]);
+    let top = report(&kernels::server(), &["--format", "latency", "--top", "1"]);
     assert!(top.contains("app::serve") && !top.contains("net::send") && top.contains("7 more rows"), "{top}");
 }
 
@@ -93,7 +79,7 @@ fn the_latency_report_names_the_worst_call() {
 fn the_json_report_has_the_trace_for_all_cpus_or_one() {
     let send = |flags: &[&str]| -> (Value, Value) {
         let trace =
-            Report::parse(&report(&made::server(), &[&["--format", "json"], flags].concat())).json["trace"].take();
+            Report::parse(&report(&kernels::server(), &[&["--format", "json"], flags].concat())).json["trace"].take();
         let functions = trace["functions"].as_array().unwrap();
         (trace["windows"].clone(), functions.iter().find(|row| row["name"] == "net::send").unwrap().clone())
     };
@@ -112,7 +98,7 @@ fn the_json_report_has_the_trace_for_all_cpus_or_one() {
 
 #[test]
 fn a_profile_with_no_trace_is_refused_with_the_remedy() {
-    let scratch = saved(made::server().untraced());
+    let scratch = saved(kernels::server().untraced());
     for format in ["chrome", "replay", "latency"] {
         let complaint = fail(&mut gprof4(&scratch, "run", &["--format", format, "-o", "report"]));
         assert!(complaint.contains("run.out has no trace") && complaint.contains("--trace"), "{complaint}");
@@ -140,17 +126,70 @@ fn names_cannot_steer_a_terminal() {
     }
 }
 
+/// The names in a latency table, in order.
+fn latency_rows(made: &Made, flags: &[&str]) -> Vec<String> {
+    let text = report(made, &[&["-b", "--format", "latency"], flags].concat());
+    let lines = squeezed(&text).into_iter().skip_while(|line| !line.starts_with("count ")).skip(1);
+    lines.take_while(|line| !line.is_empty()).map(|line| line.splitn(8, ' ').last().unwrap().into()).collect()
+}
+
 #[test]
-fn reports_on_a_very_deep_stack_grow_no_faster_than_it() {
-    const DEPTH: usize = 100_000;
+fn latencies_are_sorted_by_the_column_that_is_asked_for() {
     let mut made = Made::default();
     made.cpu(|cpu| {
-        (0..DEPTH).for_each(|depth| cpu.enter(&format!("f{depth}"), 1));
-        (0..DEPTH).for_each(|_| cpu.leave());
+        [1, 1, 900].into_iter().for_each(|ticks| cpu.leaf("spiky", ticks));
+        [400, 600, 600].into_iter().for_each(|ticks| cpu.leaf("slow", ticks));
+        (0..4).for_each(|_| cpu.leaf("often", 2));
+        cpu.call("interrupted", 500, |cpu| cpu.root(NodeKind::Interrupt, 32, 450, |_| {}));
     });
-    let scratch = saved(&made);
-    for format in ["replay", "chrome", "svg", "latency"] {
-        let text = succeed(&mut gprof4(&scratch, "run", &["--format", format]));
-        assert!(text.contains("f50000") && text.len() < 1500 * DEPTH, "{format} takes {} bytes", text.len());
+    let firsts = [("max", "spiky"), ("p99", "spiky"), ("median", "slow"), ("total", "slow"), ("count", "often")];
+    for (by, first) in
+        firsts.into_iter().chain([("min", "interrupted"), ("wall", "interrupted"), ("name", "interrupt 32")])
+    {
+        assert_eq!(latency_rows(&made, &["--sort", by])[0], first, "by {by}");
+    }
+    assert_eq!(latency_rows(&made, &["--wall"])[0], "interrupted");
+    assert!(fail(&mut gprof4(&saved(&made), "run", &["--sort", "p99"])).contains("needs --format latency"));
+}
+
+#[test]
+fn latencies_are_narrowed_by_name_by_caller_and_by_thread() {
+    let server = kernels::server();
+    assert_eq!(latency_rows(&server, &["-psend", "-pparse"]), ["json::parse", "net::send"]);
+    assert_eq!(latency_rows(&server, &["-F", "handle"]), ["app::handle", "json::parse", "net::send"]);
+    let lines = squeezed(&report(&server, &["--format", "latency", "-E", "flush", "-psend"]));
+    assert!(lines.iter().any(|line| line.starts_with("200 30 30 30 30 ")), "the slow call is below flush: {lines:?}");
+}
+
+#[test]
+fn a_replay_can_pick_the_slowest_call_by_the_clock() {
+    let mut made = Made::default();
+    made.cpu(|cpu| {
+        cpu.call("read", 10, |cpu| cpu.leaf("compute", 500));
+        cpu.call("read", 10, |cpu| cpu.thread(2, "other", |cpu| cpu.leaf("hog", 9000)));
+    });
+    let by_duration = report(&made, &["--format", "replay", "--slowest", "read"]);
+    assert!(by_duration.contains("compute") && !by_duration.contains("<off the CPU>"), "{by_duration}");
+    let by_wall = report(&made, &["--format", "replay", "--slowest", "read", "--wall"]);
+    assert!(by_wall.contains("<off the CPU>") && !by_wall.contains("compute"), "{by_wall}");
+    assert!(by_wall.contains(&format!("by the clock, {} instructions", 10 + 9000 + 9 * HOOK)), "{by_wall}");
+}
+
+mod long {
+    use super::*;
+
+    #[test]
+    fn reports_on_a_very_deep_stack_grow_no_faster_than_it() {
+        const DEPTH: usize = 100_000;
+        let mut made = Made::default();
+        made.cpu(|cpu| {
+            (0..DEPTH).for_each(|depth| cpu.enter(&format!("f{depth}"), 1));
+            (0..DEPTH).for_each(|_| cpu.leave());
+        });
+        let scratch = saved(&made);
+        for format in ["replay", "chrome", "svg", "latency"] {
+            let text = succeed(&mut gprof4(&scratch, "run", &["--format", format]));
+            assert!(text.contains("f50000") && text.len() < 1500 * DEPTH, "{format} takes {} bytes", text.len());
+        }
     }
 }

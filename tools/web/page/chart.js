@@ -2,6 +2,7 @@
 
 import { nameOf, report } from "guprof/data.js";
 import { byId, element, figures, oncePerFrame } from "guprof/dom.js";
+import { HEADING } from "guprof/lanes.js";
 import { Painter, RULER } from "guprof/paint.js";
 import { onChange, select } from "guprof/state.js";
 
@@ -76,9 +77,9 @@ export class Chart {
   /** Zooms to a box, and brings it well into the window. @param {Target} target */
   present(target) {
     this.#zoomTo(target);
-    const y = target.track.laneTop(target.track.boxes.depth[target.box]), third = this.frame.clientHeight / 3;
-    this.#sheet.style.height = `${Math.max(this.tracks.at(-1)?.bottom ?? 0, y + 2 * third)}px`;
-    this.frame.scrollTop = y - third;
+    const y = target.track.laneTop(target.track.boxes.depth[target.box]), half = this.frame.clientHeight / 2;
+    this.#sheet.style.height = `${Math.max(this.tracks.at(-1)?.bottom ?? 0, y + half)}px`;
+    this.frame.scrollTop = y - half;
     this.frame.focus({ preventScroll: true });
     this.frame.parentElement?.scrollIntoView({ block: "nearest" });
   }
@@ -142,7 +143,7 @@ export class Chart {
     this.#redraw();
     const { from, to } = this.#view, y = track.laneTop(track.boxes.depth[box]);
     if (track.end(box) <= from || track.boxes.start[box] >= to) this.#look(track.boxes.start[box], to - from);
-    this.frame.scrollTop = Math.min(Math.max(this.frame.scrollTop, y + 60 - this.frame.clientHeight), y - 2 * RULER);
+    this.frame.scrollTop = Math.min(Math.max(this.frame.scrollTop, y + 60 - this.frame.clientHeight), y - 3 * RULER);
     const row = track.boxes.row[box];
     if (row >= 0 && report.rows.kind[row] !== "span") select(row);
     byId("spoken").textContent = [nameOf(row), ...this.behaviour.describe(target).map((pair) => pair.join(" "))].join(", ");
@@ -174,8 +175,9 @@ export class Chart {
   #under(event) {
     const y = event.offsetY + this.frame.scrollTop, perPixel = (this.#view.to - this.#view.from) / this.#sheet.clientWidth;
     const track = this.tracks.find(({ top, bottom }) => top <= y && y < bottom);
+    if (track?.heading && (track.depthAt(y) < 0 || event.offsetY < RULER + HEADING)) return { heading: event.offsetY < RULER ? undefined : track };
     const box = track?.boxAt(track.depthAt(y), this.#view.from + event.offsetX * perPixel, 2 * perPixel);
-    return { heading: track?.heading && track.depthAt(y) < 0 ? track : undefined, target: track && box !== undefined ? { track, box } : undefined };
+    return { target: track && box !== undefined ? { track, box } : undefined };
   }
 
   #followPointer() {

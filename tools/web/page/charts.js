@@ -13,8 +13,8 @@ import { follow, onChange, set, state } from "guprof/state.js";
 /** @import { Target } from "guprof/paint.js" */
 /** @typedef {[string, string][]} Figures */
 
-/** With more tracks than this, they start folded. */
-const MAX_UNFOLDED = 4;
+/** With more tracks than this, those that are deeper than SHALLOW start folded. */
+const MAX_UNFOLDED = 4, SHALLOW = 2;
 
 /**
  * @param {[string, string, string]} labels For the inclusive time, the self time and the calls.
@@ -110,7 +110,7 @@ function fillCharts() {
   flame.show([new Track(view.flame)]);
   offCpu.show(view.offCpu ? [new Track(view.offCpu)] : []);
   const tracks = traceTracks.filter((track) => track.showCpu(view.cpu));
-  for (const track of tracks) track.folded = tracks.length > MAX_UNFOLDED;
+  for (const track of tracks) track.folded = tracks.length > MAX_UNFOLDED && track.lanes.length > SHALLOW;
   // The axis stays that of all CPUs, so that one moment can be looked at on each in turn.
   timeline.show(tracks, traceTracks);
   byId("off-cpu-tab").hidden = !report.views[0].offCpu;

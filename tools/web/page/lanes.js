@@ -3,10 +3,10 @@
 
 /** @import { Boxes, Runs } from "guprof/data.js" */
 
-const LANE = 19, THIN_LANE = 2, HEADING = 22, GAP = 6;
+const LANE = 19, THIN_LANE = 2, GAP = 6;
 
-/** The height of the strip that tells which CPU a thread is on. */
-export const STRIP = 14;
+/** The heights of a track's name, and of the strip that tells which CPU its thread is on. */
+export const HEADING = 22, STRIP = 14;
 
 /**
  * The first of `count` positions at which `reached` holds, or `count`. It must hold from there on.

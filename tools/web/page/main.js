@@ -6,7 +6,7 @@ import { report } from "guprof/data.js";
 import { setUpDetails } from "guprof/details.js";
 import { byId, element } from "guprof/dom.js";
 import { setUpSearch } from "guprof/search.js";
-import { onChange, set, state } from "guprof/state.js";
+import { onChange, select, set, state } from "guprof/state.js";
 import { setUpSummary } from "guprof/summary.js";
 import { selectLine, setUpTable } from "guprof/table.js";
 
@@ -61,6 +61,8 @@ setUpSearch(() => {
 setUpSummary();
 setUpCharts();
 setUpTable();
-selectLine(0);
+// An idle CPU is not where the time went.
+const { row } = state.view.functions;
+select(row.find((each) => report.rows.kind[each] !== "idle") ?? row[0] ?? -1);
 setUpDetails();
 setUpAddress();

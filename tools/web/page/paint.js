@@ -3,7 +3,7 @@
 import { colourOf, cpuColour } from "guprof/colours.js";
 import { NO_END, NO_START, labelOf } from "guprof/data.js";
 import { moment, roundStep } from "guprof/format.js";
-import { STRIP, firstWhere } from "guprof/lanes.js";
+import { HEADING, STRIP, firstWhere } from "guprof/lanes.js";
 import { state } from "guprof/state.js";
 
 /** @import { Runs } from "guprof/data.js" */
@@ -137,11 +137,15 @@ export class Painter {
     const { pen, theme } = this;
     pen.fillStyle = theme.line;
     pen.fillRect(0, track.top - 1, this.view.width, 1);
+    // It stays in sight while its track is scrolled through.
+    const top = Math.min(Math.max(track.top, this.view.top + RULER), track.bottom - HEADING);
+    pen.fillStyle = theme.paper;
+    pen.fillRect(0, top, this.view.width, HEADING - 1);
     pen.save();
     pen.font = `600 11.5px ${theme.sans}`;
     pen.fillStyle = theme.faint;
     const { runs, cpus = [] } = track.boxes, place = `CPU${cpus.length > 1 ? "s" : ""} ${cpus.join(", ")}`;
-    pen.fillText(`${track.folded ? "▸" : "▾"}  ${track.heading}${runs && track.heading !== place ? `  ·  ${place}` : ""}`, 2, track.top + 12);
+    pen.fillText(`${track.folded ? "▸" : "▾"}  ${track.heading}${runs && track.heading !== place ? `  ·  ${place}` : ""}`, 2, top + 12);
     pen.restore();
   }
 

@@ -29,7 +29,8 @@ function changeList() {
   widths = list.columns.map(({ title, value, format }) => {
     let greatest = 0;
     for (let line = 0; line < list.length; line++) greatest = Math.max(greatest, value(line) ?? 0);
-    return CHARACTER * Math.max(format(greatest).length + 1, title.length + 2, report.counted ? 0 : 8);
+    const longest = format(greatest), commas = longest.split(",").length - 1;
+    return CHARACTER * Math.max(longest.length - commas / 2 + 1, title.length + 2, report.counted ? 0 : 8);
   });
   if (sort.by >= list.columns.length) sort = { by: list.order, sign: -1 };
   sortLines();

@@ -19,6 +19,15 @@ await check({
     assert.deepEqual(named(tracks[2], "app::tick").map(({ depth, length }) => [depth, length]), Array(4).fill([1, 400]));
   },
 
+  async "threads have their names, and spans have tracks of their own"(visit) {
+    const tracks = await readWithSpeedscope(visit, "unix.chrome");
+    const spans = (title) => tracks.find(({ name }) => name.includes(`, ${title} (tid`)).calls.map(({ name, depth, length }) => [name, depth, length]);
+    assert.deepEqual(spans("worker, thread 2 locks and waits"), [["holds QUEUE", 0, 200], ["waits for QUEUE", 0, 700], ["holds QUEUE", 0, 100], ["holds TABLE+0x8", 1, 100]]);
+    assert.deepEqual(spans("CPU 0 interrupts off"), [["interrupts off", 0, 3000]]);
+    assert.deepEqual(spans("shell, thread 1 locks and waits").map(([name]) => name), ["<waiting for a CPU>"]);
+    assert.equal(spans("logger, thread 3")[0][0], "log::flush");
+  },
+
   async "calls that take no time still nest"(visit) {
     const [{ calls }] = await readWithSpeedscope(visit, "instant.chrome");
     assert.equal(calls.map(({ name, depth }) => name + depth).join(" "), "outer0 a1 b2 a1 b2 a1 b2 again0 again0");

@@ -15,16 +15,18 @@ function graphs(page) {
 }
 
 const find = (boxes, name) => boxes.find((box) => box.name === name);
+const box = (page, name) => page.locator(`[data-label="${name}"] rect`);
+const words = (page) => page.evaluate(() => [...document.querySelectorAll(".note")].map((line) => line.textContent).join(""));
 const near = (value, expected) => assert.ok(Math.abs(value - expected) < 0.01, `${value} is not ${expected}`);
 
 await check({
   "widths are inclusive times, and zoom and search work": (visit) => visit("server.svg", async (page) => {
     let [boxes] = await graphs(page);
-    near(find(boxes, "json::parse").width, (WIDTH * 25800) / 49470);
-    assert.equal(find(boxes, "json::parse").figures, "25800 instructions (52.15%), self 25800 instructions, calls 200");
+    near(find(boxes, "json::parse").width, (WIDTH * 25800) / 41470);
+    assert.equal(find(boxes, "json::parse").figures, "25800 instructions (62.21%), self 25800 instructions, calls 200");
     assert.ok(boxes.every(({ label, width }) => label <= width));
     const flush = find(boxes, "app::flush");
-    await page.mouse.click(flush.x + 5, flush.y + 5);
+    await box(page, "app::flush").dblclick();
     page.once("dialog", (dialog) => dialog.accept("SEND"));
     await page.keyboard.press("/");
     [boxes] = await graphs(page);
@@ -43,6 +45,38 @@ await check({
     }
     const narrow = await page.evaluate(() => document.documentElement.textContent.match(/too narrow to draw: (\d+)/)[1]);
     assert.equal(boxes.length + Number(narrow), 19_999);
+  }),
+
+  "the sheet is as wide as the window": (visit) => visit("server.svg", async (page) => {
+    const { x, width } = await page.locator(".graph").boundingBox();
+    assert.ok(x + width <= 700 && width > 660, `${x} + ${width}`);
+  }, { viewport: { width: 700, height: 500 } }),
+
+  "estimates are marked": (visit) => visit("bare.svg", async (page) => {
+    const [boxes] = await graphs(page);
+    assert.ok(boxes.length > 3 && boxes.every(({ figures }) => figures.endsWith("all estimated")));
+  }),
+
+  "a narrowed graph states the run's overhead": (visit) => visit("focused.svg", async (page) => {
+    assert.match(await words(page), /^35800 instructions of work.*5670 instructions of other work.*12310 instructions of profiler overhead/);
+  }),
+
+  "time off the CPU is drawn by path, with the wait for a CPU apart": (visit) => visit("off-cpu.svg", async (page) => {
+    const [boxes] = await graphs(page);
+    near(find(boxes, "sched::sleep").width, (WIDTH * 1700) / 1780);
+    near(find(boxes, "<waiting for a CPU>").width, (WIDTH * 500) / 1780);
+    assert.equal(find(boxes, "<waiting for a CPU>").y, find(boxes, "sched::sleep").y - 18);
+  }),
+
+  "a zoomed diff keeps both runs to one scale": (visit) => visit("diff.svg", async (page) => {
+    const widths = async (name) => (await graphs(page)).map((boxes) => Math.round(find(boxes, name)?.width ?? 0));
+    for (const run of [0, 1]) {
+      await box(page, "grew").nth(run).click();
+      assert.deepEqual([await widths("grew"), await widths("same")], [[WIDTH / 2, WIDTH], [0, 0]]);
+      await page.keyboard.press("Escape");
+    }
+    await box(page, "went").click();
+    assert.deepEqual([await widths("went"), await widths("main")], [[WIDTH, 0], [WIDTH, 0]]);
   }),
 
   "names stay text": (visit) => visit("hostile.svg", async (page) => {

@@ -1,27 +1,8 @@
-// `--format html`, as a reader uses it.
+// `--format html`, and the numbers and doubts that it shows.
 
 import assert from "node:assert/strict";
-import { HOSTILE, check, drawn } from "./browser.js";
-
-const text = async (page, selector) => (await page.locator(selector).innerText()).replace(/\s+/g, " ").trim();
-const titles = (page, within) => page.locator(`${within} .name`).evaluateAll((names) => names.map((name) => name.title));
-const tableNames = (page) => drawn(page).then(() => titles(page, "#table-body"));
-const zoomOf = (page, chart) => drawn(page).then(() => page.locator(chart).getAttribute("data-zoom")).then(Number);
-
-async function press(page, ...keys) {
-  for (const key of keys) await page.keyboard.press(key);
-}
-
-/** The share of a chart's pixels that are drawn in full colour. */
-async function inked(page, chart) {
-  await drawn(page);
-  return page.locator(`${chart} canvas`).evaluate((canvas) => {
-    const copy = new OffscreenCanvas(canvas.width, canvas.height).getContext("2d");
-    copy.drawImage(canvas, 0, 0);
-    const { data } = copy.getImageData(0, 0, canvas.width, canvas.height);
-    return data.filter((value, index) => index % 4 === 3 && value === 255).length / (data.length / 4);
-  });
-}
+import { HOSTILE, check } from "./browser.js";
+import { find, inked, press, tableNames, text, titles, zoomOf } from "./page.js";
 
 await check({
   "the overhead is in sight, and a CPU can be chosen": (visit) => visit("server.html", async (page) => {
@@ -34,14 +15,48 @@ await check({
   }),
 
   "losses are in sight": (visit) => visit("lossy.html", async (page) => {
-    assert.equal(await text(page, "#losses"), "Losses 3 4 events not in the trace");
+    assert.equal(await text(page, "#losses"), "Losses 3 and 4 events not in the trace");
     assert.match(await text(page, "#warnings"), /resynchronised, 3 times/);
+  }),
+
+  "a trace that lost events is no green None": (visit) => visit("wrapped.html", async (page) => {
+    assert.equal(await text(page, "#losses"), "Losses 4 events not in the trace");
+    assert.notEqual(await page.getAttribute("#losses", "class"), "good");
+  }),
+
+  async "-F and -E keep the run's overhead, and say how much they leave out"(visit) {
+    for (const [file, shown, leftOut] of [["focused.html", "35,800", "5,670"], ["excluded.html", "5,670", "35,800"]]) {
+      const tiles = await visit(file, (page) => text(page, "#tiles"));
+      assert.match(tiles, new RegExp(`^Elapsed 61,780 .*Work shown ${shown} .*Idle 8,000 .*Left out by flags ${leftOut} .*overhead 12,310 `));
+    }
+  },
+
+  "the flame graph, the table and the side panel agree, and idle time is no work": (visit) => visit("server.html", async (page) => {
+    await page.focus("#flame");
+    await press(page, "ArrowDown", "ArrowDown", "ArrowDown");
+    assert.equal(await text(page, "#spoken"), "app::handle, Inclusive 35,800, Share 86.3%, Self 4,000, Calls 200");
+    assert.match(await text(page, "#table [aria-selected=true]"), /^app ::handle 4,000 9.6% 35,800 86.3% 200 /);
+    assert.equal(await text(page, "#details > .figures"), "Self 4,000 Inclusive 35,800 Calls 200");
+    await find(page, "idle");
+    assert.match(await text(page, "#table [aria-selected=true]"), /^idle 8,000 8,000 1 /);
+  }),
+
+  "an interrupt and its handler are each other's caller and callee": (visit) => visit("server.html", async (page) => {
+    await find(page, "interrupt 32");
+    assert.deepEqual(await titles(page, "#callees"), ["app::tick"]);
+    await page.dblclick("#callees button");
+    assert.equal(await text(page, "#selected"), "app::tick");
+    assert.deepEqual(await titles(page, "#callers"), ["interrupt 32"]);
   }),
 
   "what a bare gmon.out cannot tell is not shown as zero": (visit) => visit("bare.html", async (page) => {
     assert.equal(await text(page, "#overhead"), "Profiler overhead Not known");
     assert.match(await text(page, "#table-head"), /Inclusive, est\./);
-    assert.match(await text(page, "#warnings"), /estimates/);
+    assert.match(await text(page, "#warnings"), /estimate/);
+    await page.focus("#flame");
+    await press(page, "ArrowDown", "ArrowDown", "ArrowDown");
+    assert.match(await text(page, "#spoken"), /Inclusive, est\. .*Share, est\. .*Self, est\. .*Calls, est\. /);
+    assert.match(await text(page, "#details"), /Inclusive, est\..*with estimated times/);
   }),
 
   "the table sorts, and a line shows its callers and callees": (visit) => visit("server.html", async (page) => {
@@ -59,12 +74,12 @@ await check({
   "the flame graph zooms and is searched": (visit) => visit("server.html", async (page) => {
     const whole = await inked(page, "#flame"), { x, y } = await page.locator("#flame canvas").boundingBox();
     await page.fill("#search", "send");
-    assert.equal(await text(page, "#matched"), "18.2%");
+    assert.equal(await text(page, "#matched"), "21.7%");
     assert.deepEqual(await tableNames(page), ["net::send"]);
     const found = await inked(page, "#flame");
     assert.ok(found > 0 && found < whole / 4, `${found} of ${whole}`);
     await page.mouse.click(x + 10, y + 6 + 3.5 * 19);
-    assert.equal(await zoomOf(page, "#flame"), Number((49470 / 25800).toFixed(2)));
+    assert.equal(await zoomOf(page, "#flame"), Number((41470 / 25800).toFixed(2)));
     assert.match(await text(page, "#spoken"), /^json::parse, Inclusive 25,800/);
     await page.click("#zoom-reset");
     assert.equal(await zoomOf(page, "#flame"), 1);
@@ -75,7 +90,7 @@ await check({
     const bars = await page.locator(".bars div").evaluateAll((all) => all.map((bar) => Number(bar.dataset.calls)));
     assert.deepEqual([bars.reduce((sum, calls) => sum + calls), bars.at(-1), bars.at(-2)], [200, 1, 0]);
     await page.click("#show-worst");
-    assert.equal(await text(page, "#spoken"), "json::parse, Ran 5,000, At 24,460");
+    assert.equal(await text(page, "#spoken"), "json::parse, Ran 5,000, At 24,460, CPU 0");
     const zoom = await zoomOf(page, "#timeline");
     assert.ok(zoom > 5 && (await inked(page, "#timeline")) > 0.1);
     await page.hover("#timeline canvas");
@@ -89,9 +104,9 @@ await check({
     for (let stop = 0; stop < 24; stop++) reached.push(await press(page, "Tab").then(() => page.evaluate(() => document.activeElement.id)));
     for (const id of ["search", "cpu", "theme", "timeline-tab", "zoom-in", "flame", "table", "show-worst"]) assert.ok(reached.includes(id), id);
     await page.focus("#flame");
-    await press(page, "ArrowDown", "ArrowDown", "ArrowRight", "ArrowRight", "Enter");
+    await press(page, "ArrowDown", "ArrowDown", "ArrowRight", "Enter");
     assert.equal(await text(page, "#selected"), "app::flush");
-    assert.equal(await zoomOf(page, "#flame"), Number((49470 / 4000).toFixed(2)));
+    assert.equal(await zoomOf(page, "#flame"), Number((41470 / 4000).toFixed(2)));
     await press(page, "Escape", "/", "a", "p", "p", "Enter", "ArrowDown");
     assert.equal(await zoomOf(page, "#flame"), 1);
     assert.equal(await text(page, "#selected"), "app::tick");
@@ -120,22 +135,10 @@ await check({
   }),
 
   "a profile with no time and no trace says so": (visit) => visit("empty.html", async (page) => {
+    assert.match(await text(page, "#chart-empty"), /^No work was recorded/);
     await page.click("#timeline-tab");
-    assert.match(await text(page, "body"), /No time was recorded.*has no trace/);
+    assert.match(await text(page, "#chart-empty"), /has no trace.*--trace/);
+    assert.match(await text(page, "#warnings"), /No time was recorded/);
     assert.doesNotMatch(await text(page, "body"), /NaN|Infinity|undefined|∞/);
-  }),
-
-  "100,000 nodes make few elements": (visit) => visit("forest.html", async (page) => {
-    assert.ok((await inked(page, "#flame")) > 0.3);
-    await page.focus("#table");
-    await press(page, "End");
-    assert.equal((await tableNames(page)).at(-1), await text(page, "#selected"));
-    assert.ok((await page.locator("*").count()) < 2000);
-  }),
-
-  "a stack 100,000 deep is drawn": (visit) => visit("deep.html", async (page) => {
-    await page.click("#timeline-tab");
-    await page.locator("#timeline").evaluate((chart) => (chart.scrollTop = chart.scrollHeight));
-    assert.ok((await inked(page, "#timeline")) > 0);
   }),
 });

@@ -265,7 +265,7 @@ impl Merge<'_> {
             EventKind::Start => thread.walk.cut(&mut self.tally),
             EventKind::Stop => {
                 self.stops += 1;
-                self.spans.cut();
+                self.spans.cut(Some(ring.now.cpu));
                 self.stopped_at = Some(ring.now.clock);
                 self.release(index);
             }

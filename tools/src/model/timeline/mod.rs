@@ -124,7 +124,7 @@ pub enum Role {
     Interrupt,
     /// Idle, a system call or time off the CPU: apart like an interrupt, but the thread's own doing.
     Apart,
-    /// A stretch of user mode. It is apart too, and no call.
+    /// A stretch of user mode or firmware. It is apart too, and no call.
     User,
 }
 
@@ -135,8 +135,8 @@ impl Role {
         match kind {
             NodeKind::Interrupt if pc == Self::SYSCALL => Self::Apart,
             NodeKind::Interrupt | NodeKind::Unwrapped | NodeKind::Trap => Self::Interrupt,
-            NodeKind::Top | NodeKind::Thread | NodeKind::Idle | NodeKind::Firmware => Self::Apart,
-            NodeKind::User => Self::User,
+            NodeKind::Top | NodeKind::Thread | NodeKind::Idle => Self::Apart,
+            NodeKind::User | NodeKind::Firmware => Self::User,
             NodeKind::TailCall => Self::TailCall,
             NodeKind::Mark => Self::Mark,
             NodeKind::Call | NodeKind::Found | NodeKind::Repeat | NodeKind::Arc => Self::Call,

@@ -78,12 +78,15 @@ impl SpanLog {
         }
     }
 
-    /// Cuts every open span short at its CPU's latest event.
-    pub fn cut(&mut self) {
-        for (owner, scope) in self.open.drain().flat_map(|(_, open)| open) {
-            let end = self.latest.get(&scope.start.cpu).copied().unwrap_or(scope.start);
-            self.closed.entry(owner).or_default().push(ended(scope, end, false));
-        }
+    /// Cuts short the open spans that began on one CPU, or on any, at that CPU's latest event.
+    pub fn cut(&mut self, cpu: Option<u32>) {
+        self.open.retain(|_, open| {
+            for (owner, scope) in open.extract_if(.., |(_, scope)| cpu.is_none_or(|cpu| cpu == scope.start.cpu)) {
+                let end = self.latest.get(&scope.start.cpu).copied().unwrap_or(scope.start);
+                self.closed.entry(owner).or_default().push(ended(scope, end, false));
+            }
+            !open.is_empty()
+        });
     }
 
     fn close(&mut self, key: Key, thread: ThreadId, now: Moment) {
@@ -98,7 +101,7 @@ impl SpanLog {
 
     /// The spans of each track, in order and nested.
     pub fn lay_out(&mut self) -> BTreeMap<TrackId, Vec<Scope>> {
-        self.cut();
+        self.cut(None);
         let mut tracks: BTreeMap<TrackId, Vec<Scope>> = BTreeMap::new();
         for (owner, mut scopes) in std::mem::take(&mut self.closed) {
             scopes.sort_by_key(|scope| (scope.start.time, Reverse(scope.end.time), scope.start.clock));

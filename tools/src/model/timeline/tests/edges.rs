@@ -4,7 +4,7 @@ use super::machine::{ORIGIN, cpu, node, profile};
 use super::{decode, scopes};
 use crate::model::timeline::{Subject, Timeline};
 use guprof::dump::EventKind::{self, *};
-use guprof::dump::{Event, NodeKind};
+use guprof::dump::{Event, NodeKind, Span, SpanKind};
 use guprof::profile::Cpu;
 
 const MAIN: Option<u32> = Some(1);
@@ -114,6 +114,36 @@ fn a_contradiction_cuts_every_open_call_short() {
 fn a_call_around_an_unplaced_one_is_not_measured() {
     let timeline = one_cpu(&[(0, Call(MAIN)), (1, Call(None)), (2, Return(None)), (1, Return(MAIN))]);
     assert_eq!(drawn(&timeline), ["CPU 0: main 0-4?, >unplaced 1-3?"]);
+}
+
+/// Spans 0 and 1 hold the locks A and B, and span 2 has interrupts off.
+fn with_spans(mut cpu: Cpu) -> Cpu {
+    let kinds = [(SpanKind::LockHold, 1), (SpanKind::LockHold, 2), (SpanKind::InterruptsOff, 0)];
+    cpu.spans =
+        kinds.map(|(kind, lock)| Span { kind, node: MAIN, lock, count: 1, total: 0, max: 0, ended_at: 0 }).into();
+    cpu
+}
+
+#[test]
+fn locks_taken_hand_over_hand_get_a_track_each() {
+    let edges = [Begin(Some(0)), Begin(Some(1)), End(Some(0)), Begin(Some(2)), End(Some(1)), Begin(None), Stop];
+    let events = edges.into_iter().flat_map(|edge| [(10, Charge(MAIN)), (0, edge)]);
+    let events: Vec<_> = [(0, Start), (0, Call(MAIN))].into_iter().chain(events).collect();
+    let timeline = decode(&profile(vec![with_spans(traced(0, 0, &events))]));
+    let expected =
+        ["CPU 0 locks and waits: A 10-30", "CPU 0 locks and waits: B 20-50", "CPU 0 interrupts off: - 40-70?"];
+    assert_eq!(drawn(&timeline)[1..], expected);
+    assert_eq!(timeline.undrawn_spans, 1, "the span that had no room is counted");
+}
+
+#[test]
+fn a_lock_that_another_thread_releases_ends_then() {
+    let taken =
+        [(0, Start), (0, Call(MAIN)), (0, Begin(Some(0))), (5, Charge(MAIN)), (0, SwitchOut(1)), (0, SwitchIn(2))];
+    let released =
+        [(0, Call(MAIN)), (7, Charge(MAIN)), (0, End(Some(0))), (0, End(Some(1))), (9, Return(MAIN)), (0, Stop)];
+    let timeline = decode(&profile(vec![with_spans(traced(0, 0, &[taken, released].concat()))]));
+    assert_eq!(drawn(&timeline)[1..], ["thread 1 locks and waits: A 0-12", "thread 2: main 5-21"]);
 }
 
 #[test]

@@ -124,11 +124,25 @@ fn damaged_traces_still_nest() {
     let mut contradictions = 0;
     for (mut random, mut kernel) in random_kernels() {
         for cpu in &mut kernel.cpus {
+            let kinds = [SpanKind::LockHold, SpanKind::LockWait, SpanKind::InterruptsOff];
+            cpu.spans = kinds
+                .map(|kind| guprof::dump::Span { kind, node: None, lock: 1, count: 1, total: 0, max: 0, ended_at: 0 })
+                .into();
             let events = &mut cpu.trace.as_mut().unwrap().events;
             for _ in 0..random.usize(..40) {
                 let node = Some(random.u32(..cpu.nodes.len() as u32)).filter(|_| random.u8(..4) > 0);
                 let thread = random.u32(..5);
-                let kinds = [Call(node), Return(node), Charge(node), Found(node), Abandon(node)];
+                let span = Some(random.u32(..4));
+                let kinds = [
+                    Call(node),
+                    Return(node),
+                    Charge(node),
+                    Found(node),
+                    Abandon(node),
+                    Begin(span),
+                    End(span),
+                    Wake(thread),
+                ];
                 let kind = random.choice([&kinds[..], &[SwitchOut(thread), SwitchIn(thread), Start, Stop]].concat());
                 let index = random.usize(..events.len());
                 match random.u8(..5) {

@@ -1,0 +1,61 @@
+// What a reader can see and do on the HTML report's page.
+
+import { drawn } from "./browser.js";
+
+export const text = async (page, selector) => (await drawn(page).then(() => page.locator(selector).innerText())).replace(/\s+/g, " ").trim();
+export const titles = (page, within) => page.locator(`${within} .name`).evaluateAll((names) => names.map((name) => name.title));
+export const tableNames = (page) => drawn(page).then(() => titles(page, "#table-body"));
+export const zoomOf = (page, chart) => drawn(page).then(() => page.locator(chart).getAttribute("data-zoom")).then(Number);
+
+export async function press(page, ...keys) {
+  for (const key of keys) await page.keyboard.press(key);
+}
+
+/** The share of a chart's pixels that are drawn in full colour. */
+export async function inked(page, chart) {
+  await drawn(page);
+  return page.locator(`${chart} canvas`).evaluate((canvas) => {
+    const copy = new OffscreenCanvas(canvas.width, canvas.height).getContext("2d");
+    copy.drawImage(canvas, 0, 0);
+    const { data } = copy.getImageData(0, 0, canvas.width, canvas.height);
+    return data.filter((value, index) => index % 4 === 3 && value === 255).length / (data.length / 4);
+  });
+}
+
+/** Where a chart has pixels of one colour: their number, and the box around them. */
+export async function painted(page, chart, [red, green, blue]) {
+  await drawn(page);
+  return page.locator(`${chart} canvas`).evaluate((canvas, colour) => {
+    const copy = new OffscreenCanvas(canvas.width, canvas.height).getContext("2d");
+    copy.drawImage(canvas, 0, 0);
+    const { data } = copy.getImageData(0, 0, canvas.width, canvas.height);
+    const found = { count: 0, top: Infinity, bottom: 0, left: Infinity, right: 0, height: canvas.height };
+    for (let pixel = 0; pixel < data.length / 4; pixel++) {
+      if (!colour.every((value, channel) => data[4 * pixel + channel] === value)) continue;
+      const x = pixel % canvas.width, y = Math.floor(pixel / canvas.width);
+      Object.assign(found, { count: found.count + 1, top: Math.min(found.top, y), bottom: y, left: Math.min(found.left, x), right: Math.max(found.right, x) });
+    }
+    return found;
+  }, [red, green, blue, 255]);
+}
+
+/** The words that a chart draws after `act`. */
+export async function lettering(page, act) {
+  await page.evaluate(() => {
+    window.words = new Set();
+    const pen = CanvasRenderingContext2D.prototype, { fillText } = pen;
+    pen.fillText = function (words, ...place) {
+      window.words.add(words.replace(/\s+/g, " "));
+      fillText.call(this, words, ...place);
+    };
+  });
+  await act();
+  await drawn(page);
+  return page.evaluate(() => [...window.words]);
+}
+
+/** Selects a function as a reader does, by searching for it. */
+export async function find(page, name) {
+  await page.fill("#search", name);
+  await press(page, "Enter");
+}
