@@ -1,5 +1,6 @@
 //! The comparison of two runs, as text and as JSON.
 
+use super::answers::diff::Comparison;
 use super::table::{Table, count, doubt, paragraph};
 use super::text::head;
 use super::{Options, Sort, counted, json, warnings};
@@ -10,16 +11,19 @@ use serde_json::{Value, json};
 use std::cmp::Reverse;
 use std::io::Write;
 
-/// Writes a line for each row that changed.
-pub fn text(out: &mut dyn Write, diff: &Diff, options: &Options) -> Result<()> {
+/// Writes what was compared, how it changed in all, and every warning.
+pub(super) fn write_head(out: &mut dyn Write, diff: &Diff, options: &Options) -> std::io::Result<()> {
     let clock = &diff.new.model.clock;
     for (label, view) in [("Old:     ", diff.old), ("New:     ", diff.new)] {
         paragraph(out, label, &format!("{} of {}", view.model.name(), view.model.executable.name), options.width)?;
     }
     writeln!(out, "Clock:   {}", clock.describe())?;
-    let (old_work, new_work) = diff.work();
-    let growth = diff.percent().map_or(String::new(), |percent| format!(" ({}%)", signed(decimal(percent))));
-    writeln!(out, "Work:    {} -> {}{growth}", clock.show(old_work), clock.show(new_work))?;
+    for (label, (old, new)) in
+        [("Elapsed:", (diff.rescale(diff.old.elapsed), diff.new.elapsed)), ("Work:   ", diff.work())]
+    {
+        let growth = (old > 0).then(|| format!(" ({}%)", signed(decimal(100.0 * (new - old) as f64 / old as f64))));
+        writeln!(out, "{label} {} -> {}{}", clock.show(old), clock.show(new), growth.unwrap_or_default())?;
+    }
     if let Some(Growth { percent, spread: Some(spread) }) = diff.growth() {
         let (spread, percent) = (decimal(spread), signed(decimal(percent)));
         writeln!(
@@ -27,8 +31,14 @@ pub fn text(out: &mut dyn Write, diff: &Diff, options: &Options) -> Result<()> {
             "Spread:  runs of one build differ by {spread}% of the work, and the mean changed by {percent}%"
         )?;
     }
-    head::remarks(out, &warnings::of_diff(diff), &[], options)?;
+    head::remarks(out, &warnings::of_diff(diff), &[], options)
+}
 
+/// Writes a line for each row that changed.
+pub fn text(out: &mut dyn Write, diff: &Diff, options: &Options) -> Result<()> {
+    let (clock, (old_work, _)) = (&diff.new.model.clock, diff.work());
+    write_head(out, diff, options)?;
+    Comparison::new(diff).write_totals(out, diff, options)?;
     let changes = ordered(diff, options);
     if changes.is_empty() {
         return Ok(writeln!(out, "\nNo row's self time or calls changed.")?);
@@ -94,7 +104,7 @@ pub fn json(out: &mut dyn Write, diff: &Diff, options: &Options) -> Result<()> {
     let (shown, left_out) = options.cut(&changes);
     let cut = (!left_out.is_empty()).then(|| format!("--top leaves out {}.", counted(left_out.len(), "row")));
     let clock = &diff.new.model.clock;
-    let report = json!({
+    let mut report = json!({
         "ticks_per_second": json::number(clock.per_second),
         "clock": clock.name(),
         "old": run(diff.old, &|ticks| diff.rescale(ticks)),
@@ -105,6 +115,7 @@ pub fn json(out: &mut dyn Write, diff: &Diff, options: &Options) -> Result<()> {
         "warnings": warnings::of_diff(diff).into_iter().chain(cut).collect::<Vec<_>>(),
         "functions": shown.iter().map(row).collect::<Vec<Value>>(),
     });
+    Comparison::new(diff).json(options).into_iter().for_each(|(key, value)| report[key] = value);
     json::finish(out, &report)
 }
 
@@ -137,6 +148,6 @@ fn delta(change: &Change, of: fn(Cost) -> i64) -> i64 {
     field(change.new, of) - field(change.old, of)
 }
 
-fn signed(number: String) -> String {
+pub(super) fn signed(number: String) -> String {
     if number.starts_with('-') || number.trim_matches(['0', '.']).is_empty() { number } else { format!("+{number}") }
 }

@@ -1,6 +1,6 @@
 //! Where the boxes of a flame graph lie.
 
-use crate::model::{Selection, Tree, View};
+use crate::model::{Tree, View};
 use std::cmp::Reverse;
 
 /// The place of one node, in ticks from the left edge.
@@ -17,8 +17,8 @@ pub fn work<'a>(view: &'a View) -> impl Fn(usize) -> i64 + 'a {
 }
 
 /// If a selection narrows a view, the view of the whole run. The overhead belongs to no path, so only that has it.
-pub fn whole_run<'m>(view: &View<'m>, selection: &Selection) -> Option<View<'m>> {
-    selection.narrows().then(|| view.model.view(view.cpu))
+pub fn whole_run<'m>(view: &View<'m>) -> Option<View<'m>> {
+    view.selection.narrows().then(|| view.model.view(view.cpu))
 }
 
 /// An extent for each node of a tree, and the width of them all. `own` gives the width of a node's own time.

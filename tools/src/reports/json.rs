@@ -154,7 +154,7 @@ pub fn write(out: &mut dyn Write, view: &View, selection: &Selection, options: &
         numbers: numbers(view, options, lines.as_ref()),
         cpus: cpus.collect(),
         trace: crate::reports::trace_json::Trace::new(view),
-        answers: super::answers::json::keys(view, selection, options),
+        answers: super::answers::json::keys(view, options),
     };
     finish(out, &report)
 }

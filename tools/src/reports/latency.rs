@@ -4,7 +4,7 @@ use super::table::Table;
 use super::traced::{Traced, fitted};
 use super::{Options, Sort};
 use crate::model::timeline::{Durations, Latency, Percentiles};
-use crate::model::{RowId, Selection, View};
+use crate::model::{RowId, View};
 use crate::reports::units::counted;
 use anyhow::Result;
 use std::cmp::Reverse;
@@ -29,16 +29,10 @@ struct Line<'a> {
 }
 
 /// Writes a table of the rows that `is_listed`, and then where the slowest call of each was. Only the calls within
-/// `selection` count.
-pub fn write(
-    out: &mut dyn Write,
-    view: &View,
-    selection: &Selection,
-    is_listed: impl Fn(RowId) -> bool,
-    options: &Options,
-) -> Result<()> {
+/// the view's selection count.
+pub fn write(out: &mut dyn Write, view: &View, is_listed: impl Fn(RowId) -> bool, options: &Options) -> Result<()> {
     let traced = Traced::require(view)?;
-    let latencies = traced.timeline.latencies_within(&selection.only, &selection.without);
+    let latencies = traced.timeline.latencies_within(&view.selection.only, &view.selection.without);
     let lines = latencies.iter().filter(|latency| is_listed(latency.row)).filter_map(|latency| {
         let whole = latency.whole.as_ref()?;
         let (times, other) = if options.wall { (&whole.wall, &whole.running) } else { (&whole.running, &whole.wall) };

@@ -23,7 +23,10 @@ impl<'a> Traced<'a> {
     /// Decodes the view's trace, if it has one.
     pub fn find(view: &'a View<'a>) -> Option<Self> {
         let model = view.model;
-        let timeline = Timeline::decode(model.profile()?, view.cpu, |cpu, node| model.node_row(cpu, node as u32))?;
+        let mut timeline = Timeline::decode(model.profile()?, view.cpu, |cpu, node| model.node_row(cpu, node as u32))?;
+        if !view.selection.threads.is_empty() {
+            timeline.keep_threads(&view.selection.threads);
+        }
         Some(Self { view, timeline })
     }
 
@@ -54,8 +57,8 @@ impl<'a> Traced<'a> {
     /// What a thread was last called, if anything.
     pub fn given_name(&self, id: ThreadId) -> Option<String> {
         let threads = &self.timeline.threads;
-        let key = threads[threads.binary_search_by_key(&id, |thread| thread.id).ok()?].name;
-        (key != 0).then(|| self.view.model.thread_name(key))
+        let key = threads[threads.binary_search_by_key(&id, |thread| thread.id).ok()?].names.last()?;
+        Some(self.view.model.thread_name(*key))
     }
 
     /// A track's heading: "worker, thread 3".

@@ -175,8 +175,16 @@ fn sentence(view: &View, doubt: &Doubt, most_names: usize) -> String {
         Cause::DroppedSamples(count) => {
             format!("{} fell outside the text or in a full bucket: see `dropped samples`.", counted(count, "sample"))
         }
+        Cause::DroppedSpans(count) if model.is_observed() => format!(
+            "This QEMU hid whether interrupts were on {}, so the longest time with them off may be missing; observe \
+             with QEMU 10.0 or later.",
+            times(count)
+        ),
         Cause::DroppedSpans(count) => {
-            format!("A table of threads, waits and locks was full {}, so their totals are too low.", times(count))
+            format!(
+                "A table of threads, waits and locks was full {}, so their totals are too low; give the profiler more memory.",
+                times(count)
+            )
         }
         Cause::TooSmall(ticks) => {
             let is_unfenced = clock.tick == Tick::Tsc && model.profile().is_some_and(|profile| !profile.header.precise);

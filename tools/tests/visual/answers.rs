@@ -145,19 +145,23 @@ fn a_full_table_is_confessed_in_each_report() {
     assert_eq!(json["interrupts_off"][0]["path"], json!(["<path unknown>"]));
     for key in KEYS {
         let text = report(&made, &["-b", "--format", &key.replace('_', "-")]);
-        assert!(text.contains("Warning") && text.contains(" 7 "), "{text}");
-        assert!(json["answer_notes"][key].to_string().contains("7 events"));
+        assert!(text.contains("was full 7 times"), "{text}");
     }
+    assert!(json["warnings"].to_string().contains("was full 7 times"));
+    made.header.origin = Origin::Observer;
+    assert!(report(&made, &["--format", "interrupts-off"]).contains("the longest time with them off may be missing"));
 }
 
 #[test]
-fn a_cpu_a_focus_or_top_narrows_the_answers() {
+fn a_cpu_a_thread_a_focus_or_top_narrows_the_answers() {
     let made = unix(3000);
     let names = |flags: &[&str], key: &str| columns(&json(&made, flags)[key], &["name"]);
     assert_eq!(names(&["-c", "3"], "locks"), json!([["inode"]]));
     assert_eq!(names(&["-F", "queue::push"], "locks"), json!([["QUEUE"], ["TABLE+0x8"]]));
     assert_eq!(columns(&json(&made, &["-F", "copy"])["threads"], &["name", "self"]), json!([["worker", 130]]));
     assert_eq!(columns(&json(&made, &["-E", "disk::read"])["waits"], &["off_cpu"]), json!([[80]]));
+    assert_eq!(names(&["--thread", "shell"], "threads"), json!([["shell"]]));
+    assert_eq!(columns(&json(&made, &["--thread", "worker"])["interrupts_off"], &["max"]), json!([[90]]));
     let text = report(&made, &["--format", "locks", "--top", "1"]);
     assert!(text.contains("2 more rows") && !text.contains("inode"), "{text}");
 }

@@ -2,6 +2,7 @@
 
 mod answers;
 mod browser;
+mod comparing;
 mod kernel;
 mod kernels;
 mod made;

@@ -159,6 +159,11 @@ fn latencies_are_narrowed_by_name_by_caller_and_by_thread() {
     assert_eq!(latency_rows(&server, &["-F", "handle"]), ["app::handle", "json::parse", "net::send"]);
     let lines = squeezed(&report(&server, &["--format", "latency", "-E", "flush", "-psend"]));
     assert!(lines.iter().any(|line| line.starts_with("200 30 30 30 30 ")), "the slow call is below flush: {lines:?}");
+    assert_eq!(latency_rows(&kernels::unix(3000), &["--thread", "logger"]), ["log::flush"]);
+    for format in ["replay", "chrome"] {
+        let text = report(&kernels::unix(3000), &["--format", format, "--thread", "shell"]);
+        assert!(text.contains("disk::poll") && !text.contains("worker"), "{text}");
+    }
 }
 
 #[test]

@@ -28,12 +28,18 @@
  * @property {number | null} losses
  * @property {number | null} leftOut The time that gprof4's flags left out of the report, if they narrow it.
  * @property {number} uncertainty
+ * @property {string | null} uncertaintyWords
  * @property {string[]} warnings
- * @property {{row: number[], calls: number[], self: number[], inclusive: number[], rough: number[]}} functions
+ * @property {Functions} functions
  * @property {{caller: number[], callee: number[], calls: number[], inclusive: number[]}} arcs
  * @property {Flame} flame
  * @property {Flame | null} offCpu
  * @property {Answer[]} answers
+ */
+
+/**
+ * An aside is the part of a time that is no work. A rough row's calls are too short to time; a warning names an unsure one.
+ * @typedef {Record<"row" | "calls" | "self" | "inclusive" | "selfAside" | "inclusiveAside" | "rough" | "unsure", number[]>} Functions
  */
 
 /**

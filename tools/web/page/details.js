@@ -56,7 +56,7 @@ function ofFunction() {
   const { functions, name } = state.view, index = functions.row.indexOf(state.selected);
   if (state.selected < 0) return [heading("Nothing is selected")];
   if (index < 0) return [heading(nameOf(state.selected)), element("p", { class: "faint" }, `It has no time in this report${state.view.cpu === null ? "" : ` on ${name}`}.`)];
-  const inclusive = functions.inclusive[index], latency = latencyOf.get(state.selected);
+  const inclusive = functions.inclusive[index], aside = functions.inclusiveAside[index], latency = latencyOf.get(state.selected);
   return [
     heading(nameOf(state.selected)),
     figures([
@@ -64,6 +64,8 @@ function ofFunction() {
       [marked("Inclusive", report.estimated), duration(inclusive)],
       ["Calls", count(functions.calls[index])],
     ]),
+    functions.unsure[index] ? element("p", { class: "faint" }, "Its times are in doubt: see the warnings.") : "",
+    aside ? element("p", { class: "faint" }, `${aside < inclusive ? duration(aside) : "All"} of that is no work, but idle time or the profiler's, so the flame graph leaves it out.`) : "",
     latency ? latencySection(latency) : "",
     relatives("Callers", inclusive),
     relatives("Callees", inclusive),

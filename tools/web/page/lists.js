@@ -30,8 +30,8 @@ import { select, set, state } from "guprof/state.js";
  * @property {string} title
  * @property {(line: number) => number | null} value
  * @property {(value: number) => string} format
- * @property {(line: number) => number | null} [whole] What its share is of, if it has one.
- * @property {(line: number) => boolean} [isRough] Whether the calls were too short to time.
+ * @property {(line: number) => number | null} [work] The work in it, whose share is shown beside it.
+ * @property {(line: number) => string} [sign] What marks it as doubtful.
  * @property {boolean} [isSpare] Whether a narrow table may leave it out.
  */
 
@@ -40,15 +40,17 @@ import { select, set, state } from "guprof/state.js";
  * @returns {List}
  */
 function ofFunctions(view) {
-  const { row, self, inclusive, calls, rough } = view.functions;
-  const whole = (/** @type {number} */ line) => (report.rows.kind[row[line]] === "idle" ? null : view.work);
-  const isRough = (/** @type {number} */ line) => rough[line] > 0;
+  const { row, self, inclusive, selfAside, inclusiveAside, calls, rough, unsure } = view.functions;
+  /** @type {(times: number[], aside: number[]) => Column["work"]} */
+  const workIn = (times, aside) => (line) => (inclusive[line] > 0 && inclusiveAside[line] === inclusive[line] ? null : times[line] - aside[line]);
+  const doubt = (/** @type {number} */ line) => (unsure[line] ? "?" : "");
+  const sign = (/** @type {number} */ line) => doubt(line) || (rough[line] ? "~" : "");
   /** @type {Column[]} */
   const columns = [
-    { title: marked("Self", report.sampled), value: (line) => self[line], format: duration, whole, isRough },
-    { title: marked("Inclusive", report.estimated), value: (line) => inclusive[line], format: duration, whole },
+    { title: marked("Self", report.sampled), value: (line) => self[line], format: duration, work: workIn(self, selfAside), sign },
+    { title: marked("Inclusive", report.estimated), value: (line) => inclusive[line], format: duration, work: workIn(inclusive, inclusiveAside), sign: doubt },
     { title: "Calls", value: (line) => calls[line], format: count },
-    { title: marked("Self/call", report.sampled), value: (line) => (calls[line] ? self[line] / calls[line] : null), format: duration, isRough, isSpare: true },
+    { title: marked("Self/call", report.sampled), value: (line) => (calls[line] ? self[line] / calls[line] : null), format: duration, sign, isSpare: true },
   ];
   // Latencies are of all CPUs together, so one CPU's table has none.
   if (report.trace && view === report.views[0]) {
@@ -59,7 +61,7 @@ function ofFunctions(view) {
     length: row.length,
     columns,
     order: 0,
-    note: `Shares are of the work.${rough.includes(1) ? " ~ marks calls too short for this clock." : ""}`,
+    note: `Shares are of the work.${rough.includes(1) ? " ~ marks calls too short for this clock." : ""}${unsure.includes(1) ? " ? marks what a warning is about." : ""}`,
     empty: "No function ran.",
     name: (line) => nameOf(row[line]),
     label: (line) => nameElement(row[line]),

@@ -62,7 +62,7 @@ setUpSummary();
 setUpCharts();
 setUpTable();
 // An idle CPU is not where the time went.
-const { row } = state.view.functions;
-select(row.find((each) => report.rows.kind[each] !== "idle") ?? row[0] ?? -1);
+const { row, self, selfAside } = state.view.functions;
+select(row.find((_, line) => self[line] > selfAside[line]) ?? row[0] ?? -1);
 setUpDetails();
 setUpAddress();

@@ -27,7 +27,7 @@ function lossTile() {
 }
 
 function draw() {
-  const { elapsed, work, overhead, idle, leftOut, uncertainty, warnings, functions } = state.view;
+  const { elapsed, work, overhead, idle, leftOut, uncertainty, uncertaintyWords, warnings, functions } = state.view;
   /** @type {[string, string, number | null][]} */
   const parts = [["work", marked(leftOut === null ? "Work" : "Work shown", report.sampled), work], ["idle", marked("Idle", report.sampled), idle]];
   if (leftOut !== null) parts.push(["left-out", "Left out by flags", leftOut]);
@@ -36,7 +36,7 @@ function draw() {
   byId("tiles").replaceChildren(
     tile("elapsed", "Elapsed", duration(elapsed), `${report.counted ?? ""} ${summed}`),
     ...parts.map(([id, label, ticks]) => (ticks === null ? tile(id, label, "Not known", "") : tile(id, label, duration(ticks), percent(ticks, elapsed)))),
-    uncertainty ? tile("uncertainty", "Uncertainty", `±${duration(uncertainty)}`, "") : "",
+    uncertaintyWords ? Object.assign(tile("uncertainty", "Uncertainty", duration(uncertainty), ""), { title: uncertaintyWords }) : "",
     tile("calls", "Calls", count(functions.calls.reduce((sum, calls) => sum + calls, 0)), ""),
     lossTile(),
   );

@@ -74,7 +74,7 @@ function filterLines() {
 /** A narrow table gives up its spare columns, then its shares, and at last scrolls sideways. */
 function fitColumns() {
   fitted = { columns: [...list.columns], hasShares: true };
-  const width = (/** @type {Column} */ column) => widths[list.columns.indexOf(column)] + (column.whole && fitted.hasShares ? SHARE : 0);
+  const width = (/** @type {Column} */ column) => widths[list.columns.indexOf(column)] + (column.work && fitted.hasShares ? SHARE : 0);
   const needed = () => fitted.columns.reduce((sum, column) => sum + width(column) + GAP, LEAST_NAME + 2 * GAP);
   for (const spare of list.columns.filter(({ isSpare }, index) => isSpare && index !== sort.by).reverse()) {
     if (needed() > table.clientWidth) fitted.columns.splice(fitted.columns.indexOf(spare), 1);
@@ -90,10 +90,10 @@ function fitColumns() {
  * @param {number} line
  */
 function cell(column, line) {
-  const value = column.value(line), whole = column.whole?.(line) ?? null, made = element("div", { role: "gridcell" });
+  const value = column.value(line), work = column.work?.(line) ?? null, made = element("div", { role: "gridcell" });
   if (value === null) return made;
-  made.append((column.isRough?.(line) ? "~" : "") + column.format(value));
-  if (column.whole && fitted.hasShares) made.append(whole === null ? shareBar("", 0) : shareBar(percent(value, whole), value / whole));
+  made.append((column.sign?.(line) ?? "") + column.format(value));
+  if (column.work && fitted.hasShares) made.append(work === null ? shareBar("", 0) : shareBar(percent(work, state.view.work), work / state.view.work));
   return made;
 }
 

@@ -108,7 +108,7 @@ await check({
     await page.mouse.up();
     assert.ok(Math.abs((await height()) - first - 150) < 10);
     await page.click("#expand");
-    assert.ok((await height()) > 700);
+    assert.ok((await height()) > 2 * first);
   }),
 
   async "in any window the side panel is in sight, and long figures keep apart"(visit) {
@@ -155,7 +155,6 @@ await check({
     assert.equal(await text(page, "#losses"), "Losses 7");
     await page.click("#locks-tab");
     assert.match(await text(page, "#table-empty"), /--spans/);
-    await page.click("#waits-tab");
-    assert.match(await text(page, "#table-note"), /lack 7 events/);
+    assert.match(await text(page, "#warnings"), /was full 7 times/);
   }),
 });

@@ -19,12 +19,13 @@ const EXAMPLES: &str = "Examples:
   gprof4 --group crate -b -p kernel          Time by crate
   gprof4 --format html -o report.html kernel
   gprof4 --format latency --top 10 kernel    The slowest calls in a trace, and where they were
+  gprof4 --format waits --top 10 kernel      Where threads slept, and for how long
   gprof4 --format pprof -o kernel.pb.gz kernel monday.out tuesday.out
   gprof4 --diff --fail-over 2% old/kernel old.out new/kernel new.out
 
 A NAME is a function's demangled name, or the last parts of its path: `fib` or `workloads::fib`.
 
-Exit status: 0; 1 if a file or name cannot be used; 2 for a wrong command line; 3 if --fail-over finds a regression.";
+Exit status: 0; 1 if a file or name cannot be used; 2 for a wrong command line; 3 if a --fail-over flag finds a regression.";
 
 /// Shows where a kernel spent its time, from the profile that `kgmon -p` wrote or from any other gmon.out
 #[derive(Debug, Parser)]
@@ -158,6 +159,12 @@ pub struct Arguments {
     /// Exit with status 3 if the work grew by more than this
     #[arg(long, value_name = "PERCENT", value_parser = percentage, requires = "diff", help_heading = "Comparing")]
     pub fail_over: Option<f64>,
+    /// The same for the elapsed time, which has idle time in it
+    #[arg(long, value_name = "PERCENT", value_parser = percentage, requires = "diff", help_heading = "Comparing")]
+    pub fail_over_elapsed: Option<f64>,
+    /// The same for the longest time with interrupts off
+    #[arg(long, value_name = "PERCENT", value_parser = percentage, requires = "diff", help_heading = "Comparing")]
+    pub fail_over_interrupts_off: Option<f64>,
 
     /// Take the symbols from this debug file or nm listing
     #[arg(short = 'S', long, alias = "external-symbol-table", value_name = "FILE", help_heading = "Reading")]

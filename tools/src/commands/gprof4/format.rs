@@ -95,19 +95,19 @@ pub(super) fn write(
         Format::Folded => return reports::folded::write(out, view),
         Format::Pprof => return reports::pprof::write(out, view),
         Format::Callgrind => reports::callgrind::write(out, view)?,
-        Format::Svg if arguments.off_cpu => reports::svg::write_off_cpu(out, view, selection)?,
-        Format::Svg => reports::svg::write(out, view, selection)?,
-        Format::Html => reports::html::write(out, view, selection)?,
+        Format::Svg if arguments.off_cpu => reports::svg::write_off_cpu(out, view)?,
+        Format::Svg => reports::svg::write(out, view)?,
+        Format::Html => reports::html::write(out, view)?,
         Format::Chrome => return reports::chrome::write(out, view),
         Format::Replay => reports::replay::write(out, view, arguments.slowest.as_deref(), arguments.depth, &options)?,
         Format::Latency => {
             let listed = arguments.sections(view.model)?.flat.unwrap_or_default();
-            reports::latency::write(out, view, selection, listed.test(), &options)?;
+            reports::latency::write(out, view, listed.test(), &options)?;
         }
         Format::Threads | Format::Waits | Format::InterruptsOff | Format::Locks | Format::Stacks => {
             let question = arguments.format.question().expect("each of these has one");
             each_view(out, view, selection, arguments, |out, view| {
-                reports::answers::text::write(out, question, view, selection, &options)
+                reports::answers::text::write(out, question, view, &options)
             })?;
         }
     }
@@ -116,11 +116,14 @@ pub(super) fn write(
 
 /// Writes a comparison.
 pub(super) fn write_diff(out: &mut dyn Write, diff: &Diff, arguments: &Arguments) -> Result<()> {
+    if let Some(question) = arguments.format.question() {
+        return reports::answers::diff::write(out, question, diff, &arguments.options());
+    }
     match arguments.format {
         Format::Text => reports::diff::text(out, diff, &arguments.options()),
         Format::Json => reports::diff::json(out, diff, &arguments.options()),
         Format::Svg => reports::svg::write_diff(out, diff),
-        _ => bail!("--diff writes --format text, json or svg"),
+        _ => bail!("--diff writes --format text, json or svg, or threads, waits, interrupts-off, locks or stacks"),
     }
 }
 

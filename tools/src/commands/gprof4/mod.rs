@@ -3,6 +3,7 @@
 mod arguments;
 mod choice;
 mod format;
+mod gate;
 mod getopt;
 mod output;
 
@@ -11,7 +12,6 @@ pub use arguments::Arguments;
 use crate::files::Data;
 use crate::files::{gmon, store};
 use crate::model::{Diff, Model};
-use crate::reports::units::decimal;
 use crate::symbols::{Executable, printable};
 use crate::{model, reports};
 use anyhow::{Result, ensure};
@@ -20,7 +20,7 @@ use std::io::{IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-/// The exit status when `--fail-over` finds a regression.
+/// The exit status when a gate finds a regression.
 const REGRESSION: u8 = 3;
 
 /// The command line, for the man page and the shell completions.
@@ -106,22 +106,5 @@ fn compare(arguments: &Arguments, runs: [(&PathBuf, &PathBuf); 2]) -> Result<Exi
     let (old, new) = (old.select(&arguments.selection(&old)?), new.select(&arguments.selection(&new)?));
     let diff = Diff::new(&old, &new)?;
     output::deliver(arguments.output.as_deref(), |out| format::write_diff(out, &diff, arguments))?;
-
-    let Some(limit) = arguments.fail_over else { return Ok(ExitCode::SUCCESS) };
-    // A gate that passes because nothing was measured would hide every regression.
-    for view in [&old, &new] {
-        ensure!(view.work() > 0, "{} holds no work, so --fail-over has nothing to compare", view.model.name());
-    }
-    // Whoever reads a gate's log may never see the report.
-    reports::warnings::no_spread(&diff).into_iter().for_each(|warning| say(&format!("warning: {warning}")));
-    let Some(growth) = diff.growth().filter(|growth| growth.percent > limit) else { return Ok(ExitCode::SUCCESS) };
-    let grew = format!("the work grew by {}%, which is over the limit of {limit}%", decimal(growth.percent));
-    let spread =
-        |word| growth.spread.map_or(String::new(), |spread| format!(" {word} the spread of {}%", decimal(spread)));
-    if growth.is_over(limit) {
-        say(&format!("regression: {grew}{}", spread("and")));
-        return Ok(ExitCode::from(REGRESSION));
-    }
-    say(&format!("passed: {grew}{}", spread("but within")));
-    Ok(ExitCode::SUCCESS)
+    Ok(if gate::finds_regression(&diff, arguments)? { ExitCode::from(REGRESSION) } else { ExitCode::SUCCESS })
 }

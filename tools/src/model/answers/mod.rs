@@ -1,17 +1,19 @@
 //! What a profile says beyond functions: whose time it was, why threads waited, how long interrupts were off, which
 //! locks were fought over, and how deep the stacks went. All are totals for the whole run, and need no trace.
 
+mod gauges;
 mod locks;
 mod paths;
 mod threads;
 mod waits;
 
+pub use gauges::Gauge;
 pub use locks::Lock;
 pub use paths::{PathId, Paths};
 pub use threads::{StackUse, ThreadTotal};
 pub use waits::{InterruptsOff, RUNNABLE, Wait};
 
-use super::{RowId, Selection, View};
+use super::{RowId, View};
 use guprof::dump::{Origin, SpanKind};
 use paths::Places;
 
@@ -32,8 +34,6 @@ pub struct Answers {
     pub stacks: Option<Vec<StackUse>>,
     /// Whether any wake-up was announced. If not, the wait for a CPU cannot be told from the rest of a wait.
     pub has_wakes: bool,
-    /// Spans, waits and names that found their table full, and are in no total.
-    pub dropped: u64,
 }
 
 /// Spans of one kind, summed.
@@ -59,15 +59,15 @@ struct Placed {
 }
 
 impl Answers {
-    /// The answers for a view that was made with `selection`.
-    pub fn new(view: &View, selection: &Selection) -> Self {
+    /// Gathers them.
+    pub fn new(view: &View) -> Self {
         let model = view.model;
         let mut answers = Self::default();
         let header = model.profile().map(|profile| profile.header).filter(|_| model.is_measured());
         let Some(header) = header.filter(|header| header.threads || header.spans) else { return answers };
         let (mut spans, mut threads) = (Vec::new(), threads::Gatherer::default());
-        for (cpu, part) in model.recorded(view.cpu) {
-            let mut places = Places::new(model, cpu, part, selection);
+        for (cpu, part) in view.recorded() {
+            let mut places = Places::new(model, cpu, part, &view.selection);
             threads.add_cpu(&mut places, &mut answers.paths);
             for span in &cpu.spans {
                 answers.has_wakes |= span.kind == SpanKind::Runnable;
@@ -83,7 +83,6 @@ impl Answers {
                     });
                 }
             }
-            answers.dropped += cpu.totals.losses.dropped_spans;
         }
         if header.threads {
             answers.waits = Some(waits::by_path(&spans));

@@ -75,9 +75,4 @@ impl Answers {
         });
         Some(self.paths.weighted(weights))
     }
-
-    /// The longest time with interrupts off, if the profile can tell.
-    pub fn longest_interrupts_off(&self) -> Option<u64> {
-        Some(self.interrupts_off.as_ref()?.first().map_or(0, |longest| longest.tally.max))
-    }
 }

@@ -53,10 +53,10 @@ impl Timeline {
         merge.run();
         let Merge { threads, mut tally, spans: mut log, .. } = merge;
         let threads = (threads.into_iter())
-            .map(|(id, Followed { walk, name, runs, .. })| ThreadHistory {
+            .map(|(id, Followed { walk, names, runs, .. })| ThreadHistory {
                 id,
                 scopes: walk.into_scopes(&mut tally),
-                name,
+                names,
                 runs,
             })
             .filter(|thread| !thread.scopes.is_empty())
@@ -136,7 +136,7 @@ struct Followed<'a> {
     ring: Option<usize>,
     /// If it left a CPU with its stack open, the number of stops until then.
     left_at_stop: Option<u64>,
-    name: u64,
+    names: Vec<u64>,
     runs: Vec<Run>,
 }
 
@@ -245,7 +245,7 @@ impl Merge<'_> {
             thread.walk.apply(ring.tree, event.kind, event.spent, ring.now, &mut self.tally);
             thread.runs.last_mut().into_iter().for_each(|run| run.end = ring.now.time);
         }
-        thread.name = ring.tree.name_in(event.kind).unwrap_or(thread.name);
+        thread.names.extend(ring.tree.name_in(event.kind).filter(|name| thread.names.last() != Some(name)));
         let span = |number: Option<u32>| ring.tree.spans.get(number? as usize);
         self.spans.advance(ring.now);
         match event.kind {

@@ -37,6 +37,15 @@ pub struct Timeline {
     pub undrawn_spans: u64,
 }
 
+impl Timeline {
+    /// Keeps the threads that ever had one of these names. The key zero stands for none.
+    pub fn keep_threads(&mut self, keys: &[u64]) {
+        let has_name = |thread: &ThreadHistory| thread.names.iter().any(|name| keys.contains(name));
+        self.threads.retain(|thread| has_name(thread) || thread.names.is_empty() && keys.contains(&0));
+        self.loose.clear();
+    }
+}
+
 /// The part of the run that one CPU's ring covers.
 #[derive(Clone, Copy, Debug)]
 pub struct Window {
@@ -81,8 +90,8 @@ pub struct ThreadHistory {
     pub id: ThreadId,
     /// In order of entry, each before those inside it.
     pub scopes: Vec<Scope>,
-    /// The key of the last name that it had, or zero.
-    pub name: u64,
+    /// The keys of the names that it had, in order.
+    pub names: Vec<u64>,
     /// Its stretches on a CPU, in order.
     pub runs: Vec<Run>,
 }

@@ -1,25 +1,26 @@
 //! The five answers as keys of the JSON report.
 
 use super::{Answer, Entry, Place, Question};
+use crate::model::View;
 use crate::model::answers::{Answers, Tally};
-use crate::model::{Selection, View};
 use crate::reports::Options;
 use crate::reports::units::counted;
 use serde_json::{Map, Value, json};
 
 /// A key for each question, which is null if the profile cannot tell, and `answer_notes` with the words on each.
-pub fn keys(view: &View, selection: &Selection, options: &Options) -> Map<String, Value> {
-    let answers = Answers::new(view, selection);
+pub fn keys(view: &View, options: &Options) -> Map<String, Value> {
+    let answers = Answers::new(view);
     let (mut keys, mut notes) = (Map::new(), Map::new());
     for question in Question::ALL {
-        let Answer { form, entries, mut remarks, warning } = question.answer(view, &answers);
-        remarks.extend(warning.into_iter().chain(entries.as_ref().err().cloned()));
+        let Answer { form, entries, remark } = question.answer(view, &answers);
+        let mut remarks: Vec<String> =
+            remark.into_iter().chain(entries.as_ref().err().copied()).map(Into::into).collect();
         let list = entries.ok().map(|entries| {
             let (shown, left_out) = options.cut(&entries);
             remarks.extend(left_out.first().map(|_| format!("--top leaves out {}.", counted(left_out.len(), "row"))));
             shown.iter().map(|each| entry(form, each, view, &answers)).collect::<Vec<_>>()
         });
-        let key = form.id.replace('-', "_");
+        let key = form.key();
         notes.insert(key.clone(), remarks.into());
         keys.insert(key, list.into());
     }

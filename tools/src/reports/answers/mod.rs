@@ -3,13 +3,13 @@
 //! Each is worded once, as an [`Answer`]: a table whose entries have figures and call paths. The text, the JSON, the
 //! HTML page and the comparison of two runs all read that.
 
+pub mod diff;
 pub mod json;
 mod questions;
 pub mod text;
 
-use crate::model::answers::{Answers, PathId};
-use crate::model::{RowId, View};
-use crate::reports::units::counted;
+use crate::model::RowId;
+use crate::model::answers::{Answers, PathId, Paths, Tally};
 
 /// What can be asked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,7 +72,7 @@ pub(super) enum Place {
     /// A function with no path, if it is known.
     Function(Option<RowId>),
     /// One of a list of paths, with the count, total and greatest of its times.
-    Ranked(PathId, crate::model::answers::Tally),
+    Ranked(PathId, Tally),
 }
 
 pub(super) struct Entry {
@@ -86,33 +86,26 @@ pub(super) struct Entry {
 pub(super) struct Answer {
     pub form: &'static Form,
     /// The entries, or what it would take to have any.
-    pub entries: Result<Vec<Entry>, String>,
+    pub entries: Result<Vec<Entry>, &'static str>,
     /// What a reader must know to trust the figures.
-    pub remarks: Vec<String>,
-    /// What is missing from them.
-    pub warning: Option<String>,
+    pub remark: Option<&'static str>,
 }
 
 impl Question {
     /// Each of them, in the order in which reports list them.
     pub const ALL: [Self; 5] = [Self::Threads, Self::Waits, Self::InterruptsOff, Self::Locks, Self::Stacks];
+}
 
-    pub(super) fn answer(self, view: &View, answers: &Answers) -> Answer {
-        let mut answer = questions::answer(self, view, answers);
-        answer.warning = loss(answers).filter(|_| answer.entries.is_ok());
-        answer
+impl Form {
+    /// Its key in JSON.
+    pub fn key(&self) -> String {
+        self.id.replace('-', "_")
     }
 }
 
-/// A sentence on what found no room in the recorder's tables, if anything did.
-pub(super) fn loss(answers: &Answers) -> Option<String> {
-    (answers.dropped > 0).then(|| {
-        format!(
-            "A table was full, so the totals of threads, waits, interrupts off and locks lack {}; give the profiler \
-             more memory.",
-            counted(answers.dropped, "event")
-        )
-    })
+/// A title as it stands in a text table or a sentence.
+fn uncapitalised(title: &str) -> String {
+    title[..1].to_lowercase() + &title[1..]
 }
 
 impl Measure {
@@ -133,9 +126,7 @@ impl Place {
     /// How many outer calls [`Self::rows`] leaves out.
     pub fn omitted(&self, answers: &Answers) -> usize {
         match *self {
-            Self::Path(path) | Self::Ranked(path, _) => {
-                answers.paths.depth(path).saturating_sub(crate::model::answers::Paths::MAX_ROWS)
-            }
+            Self::Path(path) | Self::Ranked(path, _) => answers.paths.depth(path).saturating_sub(Paths::MAX_ROWS),
             Self::Function(_) => 0,
         }
     }

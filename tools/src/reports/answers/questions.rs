@@ -5,7 +5,6 @@ use super::{Answer, Column, Entry, Form, Measure, Place, Question, Trail};
 use crate::model::View;
 use crate::model::answers::{Answers, InterruptsOff, Lock, PathId, StackUse, Tally, ThreadTotal, Wait};
 use crate::reports::units::counted;
-use guprof::dump::Origin;
 
 /// A lock has this many of its waiters' paths listed, and as many of its holders'.
 const WORST_PATHS: usize = 3;
@@ -85,19 +84,23 @@ const STACKS: Form = Form {
     legend: "The most stack that a thread of each name used, and the path on which it did.",
 };
 
-pub(super) fn answer(question: Question, view: &View, answers: &Answers) -> Answer {
-    let is_observed = view.model.profile().is_some_and(|profile| profile.header.origin == Origin::Observer);
-    let runnable = |ticks: u64| answers.has_wakes.then_some(ticks);
-    let (form, entries) = match question {
-        Question::Threads => (&THREADS, each(&answers.threads, |total| thread(total, runnable(total.runnable)))),
-        Question::Waits => (&WAITS, each(&answers.waits, |entry| wait(entry, runnable(entry.runnable.total)))),
-        Question::InterruptsOff => (&INTERRUPTS_OFF, each(&answers.interrupts_off, interrupts_off)),
-        Question::Locks => (&LOCKS, each(&answers.locks, |entry| lock(entry, view))),
-        Question::Stacks => (&STACKS, each(&answers.stacks, stack)),
-    };
-    let remark = entries.as_ref().and_then(|entries| remark(question, view, answers, entries, is_observed));
-    let entries = entries.ok_or_else(|| what_it_takes(question, view, is_observed).into());
-    Answer { form, entries, remarks: remark.into_iter().map(String::from).collect(), warning: None }
+impl Question {
+    pub(super) fn form(self) -> &'static Form {
+        [&THREADS, &WAITS, &INTERRUPTS_OFF, &LOCKS, &STACKS][self as usize]
+    }
+
+    pub(in crate::reports) fn answer(self, view: &View, answers: &Answers) -> Answer {
+        let runnable = |ticks: u64| answers.has_wakes.then_some(ticks);
+        let entries = match self {
+            Self::Threads => each(&answers.threads, |total| thread(total, runnable(total.runnable))),
+            Self::Waits => each(&answers.waits, |entry| wait(entry, runnable(entry.runnable.total))),
+            Self::InterruptsOff => each(&answers.interrupts_off, interrupts_off),
+            Self::Locks => each(&answers.locks, |entry| lock(entry, view)),
+            Self::Stacks => each(&answers.stacks, stack),
+        };
+        let remark = entries.as_ref().and_then(|entries| remark(self, view, answers, entries.is_empty()));
+        Answer { form: self.form(), entries: entries.ok_or_else(|| what_it_takes(self, view)), remark }
+    }
 }
 
 fn each<T>(items: &Option<Vec<T>>, entry: impl Fn(&T) -> Entry) -> Option<Vec<Entry>> {
@@ -157,19 +160,16 @@ fn stack(stack: &StackUse) -> Entry {
 }
 
 /// What the figures leave out.
-fn remark(
-    question: Question,
-    view: &View,
-    answers: &Answers,
-    entries: &[Entry],
-    is_observed: bool,
-) -> Option<&'static str> {
+fn remark(question: Question, view: &View, answers: &Answers, is_empty: bool) -> Option<&'static str> {
+    let is_observed = view.model.is_observed();
     let is_handler = |entry: &InterruptsOff| {
         answers.paths.depth(entry.path) == 1 && !view.model.rows[answers.paths.rows(entry.path)[0]].is_code()
     };
     Some(match question {
-        Question::Waits if entries.is_empty() && is_observed => "No thread left the CPU and came back.",
-        Question::Waits if entries.is_empty() => {
+        Question::Waits if is_empty && (is_observed || view.selection.narrows()) => {
+            "No thread left the CPU and came back."
+        }
+        Question::Waits if is_empty => {
             "No thread left the CPU and came back. If one did, announce the kernel's context switches."
         }
         Question::Threads | Question::Waits if answers.has_wakes => return None,
@@ -182,7 +182,8 @@ fn remark(
         Question::InterruptsOff if !is_observed && answers.interrupts_off.iter().flatten().all(is_handler) => {
             "Only handlers are counted here. For the rest, announce where the kernel turns interrupts off and on."
         }
-        Question::Locks if entries.is_empty() => {
+        Question::Locks if is_empty && view.selection.narrows() => "No lock was acquired there.",
+        Question::Locks if is_empty => {
             "No lock was announced. Announce in the kernel's lock where it waits, acquires and releases."
         }
         Question::Stacks if !is_observed => {
@@ -193,7 +194,8 @@ fn remark(
     })
 }
 
-fn what_it_takes(question: Question, view: &View, is_observed: bool) -> &'static str {
+fn what_it_takes(question: Question, view: &View) -> &'static str {
+    let is_observed = view.model.is_observed();
     match question {
         _ if view.model.profile().is_none() => {
             "A bare gmon.out cannot tell. Give a profile that guprof recorded, with its .guprof file beside it."

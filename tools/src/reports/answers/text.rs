@@ -1,26 +1,20 @@
 //! One question's answer as text.
 
-use super::{Answer, Entry, Question, Trail};
+use super::{Answer, Entry, Question, Trail, uncapitalised};
+use crate::model::View;
 use crate::model::answers::Answers;
-use crate::model::{Selection, View};
 use crate::reports::Options;
-use crate::reports::labels::steps;
+use crate::reports::labels::{short_name, steps};
 use crate::reports::table::{fit, pad, paragraph};
 use crate::reports::text::head;
 use crate::reports::units::counted;
 use anyhow::Result;
 use std::io::{self, Write};
 
-/// Writes the answer for a view that was made with `selection`, or what it would take to have one.
-pub fn write(
-    out: &mut dyn Write,
-    question: Question,
-    view: &View,
-    selection: &Selection,
-    options: &Options,
-) -> Result<()> {
-    let answers = Answers::new(view, selection);
-    let Answer { form, entries, remarks, warning } = question.answer(view, &answers);
+/// Writes the answer, or what it would take to have one.
+pub fn write(out: &mut dyn Write, question: Question, view: &View, options: &Options) -> Result<()> {
+    let answers = Answers::new(view);
+    let Answer { form, entries, remark } = question.answer(view, &answers);
     head::write(out, view, options)?;
     writeln!(out)?;
     let entries = match entries {
@@ -42,8 +36,7 @@ pub fn write(
     if !options.brief {
         paragraph(out, "", form.legend, options.width.or(Some(usize::MAX)))?;
     }
-    remarks.iter().try_for_each(|remark| paragraph(out, "Note:    ", remark, options.width))?;
-    warning.iter().try_for_each(|warning| paragraph(out, "Warning: ", warning, options.width))?;
+    remark.iter().try_for_each(|remark| paragraph(out, "Note:    ", remark, options.width))?;
     if entries.is_empty() {
         return Ok(());
     }
@@ -91,9 +84,7 @@ impl Page<'_> {
 
     fn steps(&self, trail: &Trail) -> Vec<String> {
         let rows = trail.place.rows(self.answers);
-        steps(&rows, trail.place.omitted(self.answers), |row| {
-            crate::reports::labels::short_name(&self.view.model.rows[row])
-        })
+        steps(&rows, trail.place.omitted(self.answers), |row| short_name(&self.view.model.rows[row]))
     }
 
     /// Writes `steps` after `lead`, and goes on to further lines where the width asks for it.
@@ -109,8 +100,4 @@ impl Page<'_> {
         }
         writeln!(out, "{line}")
     }
-}
-
-fn uncapitalised(title: &str) -> String {
-    title[..1].to_lowercase() + &title[1..]
 }

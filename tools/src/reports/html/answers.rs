@@ -16,8 +16,9 @@ pub fn tables(view: &View, answers: &Answers, rows: &mut Rows) -> Vec<Value> {
     if all.iter().all(|answer| answer.entries.is_err()) {
         return Vec::new();
     }
-    let table = |Answer { form, entries, mut remarks, warning }: Answer| {
-        let (missing, mut entries) = (entries.as_ref().err().cloned(), entries.unwrap_or_default());
+    let table = |Answer { form, entries, remark }: Answer| {
+        let mut remarks: Vec<String> = remark.into_iter().map(Into::into).collect();
+        let (missing, mut entries) = (entries.as_ref().err().copied(), entries.unwrap_or_default());
         if entries.len() > MAX_ENTRIES {
             let (count, format) = (entries.len(), form.id);
             remarks.insert(
@@ -32,7 +33,7 @@ pub fn tables(view: &View, answers: &Answers, rows: &mut Rows) -> Vec<Value> {
             "id": form.id,
             "title": form.title,
             "missing": missing,
-            "remarks": warning.into_iter().chain(remarks).collect::<Vec<_>>(),
+            "remarks": remarks,
             "heading": form.name.1,
             "columns": columns.collect::<Vec<_>>(),
             "order": form.order,

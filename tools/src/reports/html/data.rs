@@ -5,6 +5,7 @@ use super::flame::Flame;
 use super::trace::Trace;
 use crate::model::answers::{Answers, RUNNABLE};
 use crate::model::{Model, RowId, RowKind, Selection, Tick, View};
+use crate::reports::text::head;
 use crate::reports::traced::Traced;
 use crate::reports::{
     flame,
@@ -64,11 +65,16 @@ pub struct Costs {
 }
 
 #[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
 struct Functions {
     row: Vec<i64>,
     #[serde(flatten)]
     costs: Costs,
+    /// The parts of the two times that are no work.
+    self_aside: Vec<i64>,
+    inclusive_aside: Vec<i64>,
     rough: Vec<u8>,
+    unsure: Vec<u8>,
 }
 
 #[derive(Default, Serialize)]
@@ -88,6 +94,7 @@ struct Numbers {
     work: i64,
     left_out: Option<i64>,
     uncertainty: i64,
+    uncertainty_words: Option<String>,
     overhead: Option<i64>,
     idle: Option<i64>,
     losses: Option<u64>,
@@ -100,18 +107,26 @@ struct Numbers {
 }
 
 impl Report {
-    pub fn new(view: &View, selection: &Selection) -> Self {
+    pub fn new(view: &View) -> Self {
         let (model, clock) = (view.model, &view.model.clock);
         let mut rows = Rows::default();
-        let mut views = vec![Numbers::new(view, selection, MAX_PATHS, &mut rows)];
+        let mut views = vec![Numbers::new(view, MAX_PATHS, &mut rows)];
         let cpus = model.cpus();
         for &cpu in cpus.iter().filter(|_| view.cpu.is_none() && cpus.len() > 1) {
-            let selection = Selection { cpu: Some(cpu), ..selection.clone() };
-            views.push(Numbers::new(&model.select(&selection), &selection, MAX_PATHS / cpus.len(), &mut rows));
+            let selection = Selection { cpu: Some(cpu), ..view.selection.clone() };
+            views.push(Numbers::new(&model.select(&selection), MAX_PATHS / cpus.len(), &mut rows));
         }
         let unit = clock.unit_for([]);
         let build = model.profile().map(|profile| format!("build {:.12}", profile.header.build.to_string()));
-        let facts = [Some(printable(model.name()).into()), Some(format!("timed by {}", clock.describe())), build];
+        let thread =
+            view.selection.threads.first().map(|&key| format!("thread {}", printable(&model.thread_name(key))));
+        let facts = [
+            Some(printable(model.name()).into()),
+            thread,
+            Some(format!("timed by {}", clock.describe())),
+            head::spread(view),
+            build,
+        ];
         Self {
             kernel: title(view),
             facts: facts.into_iter().flatten().collect(),
@@ -182,13 +197,16 @@ impl Costs {
 }
 
 impl Numbers {
-    fn new(view: &View, selection: &Selection, most_paths: usize, rows: &mut Rows) -> Self {
+    fn new(view: &View, most_paths: usize, rows: &mut Rows) -> Self {
         let mut number = |row| rows.number(view.model, row);
         let mut functions = Functions::default();
         for row in view.used() {
             let cost = view.costs[row];
             functions.row.push(number(row));
             functions.costs.push(cost.calls, cost.own, cost.inclusive);
+            functions.self_aside.push(cost.aside.own);
+            functions.inclusive_aside.push(cost.aside.inclusive);
+            functions.unsure.push(cost.is_unsure.into());
             functions.rough.push(cost.is_too_small.into());
         }
         let mut arcs = Arcs::default();
@@ -200,10 +218,10 @@ impl Numbers {
             arcs.inclusive.push(arc.inclusive);
         }
         let flame = Flame::new(view.tree(), flame::work(view), most_paths, &mut number);
-        let answers = Answers::new(view, selection);
+        let answers = Answers::new(view);
         let waits = answers.off_cpu_tree().filter(|tree| tree.nodes.iter().any(|node| node.own > 0));
         let off_cpu = waits.map(|tree| Flame::new(&tree, |index| tree.nodes[index].own, most_paths / 4, &mut number));
-        let whole = flame::whole_run(view, selection);
+        let whole = flame::whole_run(view);
         let run = whole.as_ref().unwrap_or(view);
         Self {
             name: view.cpu.map_or("All CPUs".into(), |cpu| format!("CPU {cpu}")),
@@ -211,8 +229,9 @@ impl Numbers {
             elapsed: run.elapsed,
             work: view.work(),
             left_out: whole.as_ref().map(|whole| (whole.work() - view.work()).max(0)),
-            uncertainty: 0,
-            overhead: view.model.is_measured().then_some(run.overhead),
+            uncertainty: view.uncertainty.moved + view.uncertainty.drift,
+            uncertainty_words: head::uncertainty(view),
+            overhead: view.model.is_measured().then_some(run.overhead + run.serving),
             idle: view.model.profile().map(|_| run.idle()),
             losses: losses(view),
             warnings: crate::reports::warnings::of(view).iter().map(|warning| printable(warning).into()).collect(),

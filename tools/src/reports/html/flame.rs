@@ -47,7 +47,7 @@ impl Flame {
                 let start = around.next;
                 around.next += extent.length;
                 flame.boxes.push(number(node.row), node.depth + 1, start, extent.length);
-                flame.costs.push(node.calls, node.own, node.inclusive);
+                flame.costs.push(node.calls, node.own - node.aside.own, node.inclusive - node.aside.inclusive);
                 open.push(Open { next: start, ..Open::default() });
             } else {
                 around.folded_paths += 1;

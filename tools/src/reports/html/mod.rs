@@ -6,7 +6,7 @@ mod flame;
 mod trace;
 
 use super::labels::{escaped, title};
-use crate::model::{Selection, View};
+use crate::model::View;
 use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Map, json};
@@ -31,12 +31,12 @@ const MODULES: &[(&str, &str)] = &modules!(
 /// The page can load nothing from anywhere.
 const POLICY: &str = "default-src 'none'; script-src 'unsafe-inline' data:; style-src 'unsafe-inline'; img-src data:";
 
-/// Writes the report on a view that was made with `selection`. If it covers several CPUs, each can be chosen too.
-pub fn write(out: &mut dyn Write, view: &View, selection: &Selection) -> Result<()> {
+/// Writes the report on a view. If it covers several CPUs, each can be chosen too.
+pub fn write(out: &mut dyn Write, view: &View) -> Result<()> {
     let url = |source| format!("data:text/javascript;base64,{}", BASE64_STANDARD.encode(source));
     let imports: Map<_, _> = MODULES.iter().map(|&(name, source)| (name.into(), url(source).into())).collect();
     // In JSON a `<` can only be inside a string, where this escape keeps it from ending the script.
-    let report = serde_json::to_string(&data::Report::new(view, selection))?.replace('<', "\\u003c");
+    let report = serde_json::to_string(&data::Report::new(view))?.replace('<', "\\u003c");
     Ok(write!(
         out,
         r#"<!doctype html>

@@ -30,7 +30,7 @@ pub fn write_diff(out: &mut dyn Write, diff: &Diff) -> Result<()> {
         for (index, node) in views[run].tree().nodes.iter().enumerate() {
             let (self_time, inclusive) = times[paths[run][index]][run].get_or_insert_default();
             *self_time += own(run, index);
-            *inclusive = inclusive.saturating_add(rescale(run, node.inclusive));
+            *inclusive = inclusive.saturating_add(rescale(run, node.inclusive - node.aside.inclusive));
         }
     }
     let growth = |[old, new]: &Times| new.unwrap_or_default().0 - old.unwrap_or_default().0;

@@ -8,8 +8,9 @@ pub use diff::write_diff;
 use super::answers::{Answer, Question};
 use super::flame::{self, Extent, whole_run};
 use super::labels::{RUNNABLE_NAME, crate_of, short_name, title};
+use super::text::head;
 use crate::model::answers::{Answers, RUNNABLE};
-use crate::model::{RowKind, Selection, Tree, TreeNode, View};
+use crate::model::{RowKind, Tree, TreeNode, View};
 use anyhow::{Result, anyhow};
 use sheet::{Caption, Graph, Sheet};
 use std::collections::HashMap;
@@ -29,19 +30,23 @@ const COLOURS: [[u8; 3]; 8] = [
 const INTERRUPT: [u8; 3] = [250, 165, 158];
 const GREY: [u8; 3] = [217, 222, 232];
 
-/// Writes the flame graph of the work in a view that was made with `selection`.
-pub fn write(out: &mut dyn Write, view: &View, selection: &Selection) -> Result<()> {
+/// Writes the flame graph of the work in a view.
+pub fn write(out: &mut dyn Write, view: &View) -> Result<()> {
     let (model, clock) = (view.model, &view.model.clock);
     let (tree, estimated) = (view.tree(), if model.is_measured() { "" } else { ", all estimated" });
     let figures = |node: &TreeNode, share: f64| {
-        let [inclusive, own] = [node.inclusive, node.own].map(|ticks| clock.show(ticks));
+        let [inclusive, own] =
+            [node.inclusive - node.aside.inclusive, node.own - node.aside.own].map(|ticks| clock.show(ticks));
         format!("{inclusive} ({share:.2}%), self {own}, calls {}{estimated}", node.calls)
     };
     let mut facts = format!("{} of work, timed by {}.", clock.show(view.work()), clock.describe());
-    let whole = whole_run(view, selection);
+    let whole = whole_run(view);
     let run = whole.as_ref().unwrap_or(view);
-    let rest =
-        [(run.work() - view.work(), "other work"), (run.idle(), "idle time"), (run.overhead, "profiler overhead")];
+    let rest = [
+        (run.work() - view.work(), "other work"),
+        (run.idle(), "idle time"),
+        (run.overhead + run.serving, "profiler overhead"),
+    ];
     let rest: Vec<_> = rest
         .iter()
         .filter(|part| part.0 > 0)
@@ -50,14 +55,16 @@ pub fn write(out: &mut dyn Write, view: &View, selection: &Selection) -> Result<
     if !rest.is_empty() {
         facts += &format!(" Not drawn: {}.", rest.join(", "));
     }
+    let uncertainty = head::uncertainty(view).map(|uncertainty| format!("Uncertainty: {uncertainty}."));
+    let texts: Vec<_> = std::iter::once(facts).chain(uncertainty).collect();
     let layout = flame::lay_out(tree, flame::work(view));
-    draw(out, view, "", &[("note", facts)], tree, layout, &figures)
+    draw(out, view, "", &texts, tree, layout, &figures)
 }
 
 /// Writes the flame graph of the time that threads spent off the CPU.
-pub fn write_off_cpu(out: &mut dyn Write, view: &View, selection: &Selection) -> Result<()> {
-    let (answers, clock) = (Answers::new(view, selection), &view.model.clock);
-    let Answer { entries, remarks, warning, .. } = Question::Waits.answer(view, &answers);
+pub fn write_off_cpu(out: &mut dyn Write, view: &View) -> Result<()> {
+    let (answers, clock) = (Answers::new(view), &view.model.clock);
+    let Answer { entries, remark, .. } = Question::Waits.answer(view, &answers);
     entries.map_err(|missing| anyhow!("{} does not tell the time off the CPU. {missing}", view.model.name()))?;
     let tree = answers.off_cpu_tree().unwrap_or_default();
     let figures = |node: &TreeNode, share: f64| {
@@ -66,17 +73,16 @@ pub fn write_off_cpu(out: &mut dyn Write, view: &View, selection: &Selection) ->
     };
     let layout = flame::lay_out(&tree, |index| tree.nodes[index].own);
     let facts = format!("{} off the CPU, summed over threads, by the path that blocked.", clock.show(layout.1 as i64));
-    let notes = std::iter::once(facts).chain(remarks).map(|note| ("note", note));
-    let texts: Vec<_> = notes.chain(warning.map(|warning| ("warning", warning))).collect();
+    let texts: Vec<_> = std::iter::once(facts).chain(remark.map(Into::into)).collect();
     draw(out, view, ": off the CPU", &texts, &tree, layout, &figures)
 }
 
-/// `texts` are paragraphs, each with its class. `figures` words a node, given its percentage of the graph.
+/// `texts` are paragraphs. `figures` words a node, given its percentage of the graph.
 fn draw(
     out: &mut dyn Write,
     view: &View,
     subject: &str,
-    texts: &[(&str, String)],
+    texts: &[String],
     tree: &Tree,
     (extents, width): (Vec<Extent>, u64),
     figures: &dyn Fn(&TreeNode, f64) -> String,
@@ -84,7 +90,7 @@ fn draw(
     let (rows, crates) = (&view.model.rows, crates_by_time(view));
     let frame = |index: usize| {
         let node = &tree.nodes[index];
-        let figures = figures(node, 100.0 * node.inclusive as f64 / width as f64);
+        let mut figures = figures(node, 100.0 * (node.inclusive - node.aside.inclusive) as f64 / width as f64);
         if node.row == RUNNABLE {
             return Caption {
                 name: RUNNABLE_NAME.into(),
@@ -95,6 +101,14 @@ fn draw(
             };
         }
         let row = &rows[node.row];
+        let cost = &view.costs[node.row];
+        figures += if cost.is_unsure {
+            "; a warning is about it"
+        } else if cost.is_too_small {
+            "; its calls are too short for this clock"
+        } else {
+            ""
+        };
         let hash = crc32fast::hash(row.name.as_bytes()) as usize;
         let colour = match row.kind {
             RowKind::Interrupt(_) => INTERRUPT,
@@ -109,7 +123,7 @@ fn draw(
     };
     let cpu = view.cpu.map_or(String::new(), |cpu| format!(", CPU {cpu}"));
     let mut sheet = Sheet::new(&format!("{}{cpu}{subject}", title(view)), width);
-    texts.iter().for_each(|(class, text)| sheet.text(class, text));
+    texts.iter().for_each(|text| sheet.text("note", text));
     crate::reports::warnings::of(view).iter().for_each(|warning| sheet.text("warning", warning));
     sheet.graph(&Graph { tree, extents, frame: &frame });
     Ok(sheet.write(out)?)
