@@ -50,6 +50,13 @@ pub struct Block {
     pub lengths: Vec<u8>,
 }
 
+impl Block {
+    /// The address of each instruction.
+    pub fn addresses(&self) -> impl Iterator<Item = u64> + '_ {
+        self.lengths.iter().scan(self.pc, |pc, &length| Some(core::mem::replace(pc, pc.wrapping_add(length.into()))))
+    }
+}
+
 /// What one CPU recorded.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Cpu {

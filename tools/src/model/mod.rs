@@ -12,6 +12,7 @@ mod doubts;
 mod files;
 mod guess;
 mod halts;
+mod inlined;
 mod measured;
 mod naming;
 mod open;
@@ -22,6 +23,7 @@ mod resolve;
 mod rows;
 mod settle;
 mod sites;
+mod source;
 mod spread;
 mod sum;
 pub mod timeline;
@@ -35,6 +37,7 @@ pub use open::{Reading, Recording, open};
 pub use overhead::OverheadPart;
 pub use rows::{Grouping, Naming, Row, RowId, RowKind};
 pub use sites::{CallSite, Line};
+pub use source::SourceLine;
 pub use spread::{RowSpread, Spread};
 pub use tree::{Tree, TreeNode};
 pub use view::{Arc, Aside, Cost, Cycle, Rest, Selection, Uncertainty, View};
@@ -69,6 +72,8 @@ pub struct Model {
     serving: RowId,
     /// The row for samples at addresses that no symbol covers, if there are any.
     uncovered: Option<RowId>,
+    /// Inlined functions have rows of their own.
+    has_inlined: bool,
 }
 
 impl Model {

@@ -98,6 +98,7 @@ pub(super) fn model(executable: Executable, recording: Recording, naming: &Namin
         cycle,
         serving,
         uncovered,
+        has_inlined: false,
     })
 }
 

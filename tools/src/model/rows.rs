@@ -45,6 +45,8 @@ pub struct Row {
     pub file: Option<String>,
     /// It is one of the profiler's own functions. Its time is overhead, so no view has numbers for it.
     pub is_profilers: bool,
+    /// It is a function where it was inlined, which has time but neither calls nor an address.
+    pub is_inlined: bool,
 }
 
 /// What the rows of a report are.
@@ -90,11 +92,20 @@ impl Row {
         let file = self.file.as_ref().map_or(String::new(), |file| format!(" ({file})"));
         let aliases =
             if self.aliases.is_empty() { String::new() } else { format!(" (also {})", self.aliases.join(", ")) };
-        [&self.name, file.as_str(), &aliases].concat()
+        [self.name.as_str(), &file, &aliases, if self.is_inlined { " (inlined)" } else { "" }].concat()
     }
 
     fn new(kind: RowKind, name: String) -> Self {
-        Self { name, aliases: Vec::new(), kind, address: None, size: 0, file: None, is_profilers: false }
+        Self {
+            name,
+            aliases: Vec::new(),
+            kind,
+            address: None,
+            size: 0,
+            file: None,
+            is_profilers: false,
+            is_inlined: false,
+        }
     }
 }
 

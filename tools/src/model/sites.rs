@@ -9,7 +9,7 @@ use guprof::dump::{BUCKET_BYTES, NodeKind};
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-/// The samples that fell on one line of one function.
+/// The samples or the observed instructions of one line of one function.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Line<'a> {
     /// The compiled function.
@@ -38,9 +38,12 @@ pub struct CallSite<'a> {
 }
 
 impl View<'_> {
-    /// Self time by line, the greatest first. A bin goes to the line that has most of its bytes.
+    /// Self time by line, the greatest first. Unless it was observed, a bin goes to the line that has most of its bytes.
     pub fn lines<'a>(&self, lines: &'a Lines) -> Vec<Line<'a>> {
         let model = self.model;
+        if model.is_observed() {
+            return self.observed_lines(lines);
+        }
         let mut sums = BTreeMap::new();
         let mut add = |bin: Range<u64>, ticks: i64| {
             let start = bin.start.wrapping_sub(model.slide);
@@ -83,7 +86,8 @@ impl View<'_> {
             for (((node, &callee), time), &account) in cpu.nodes.iter().zip(&part.nodes).zip(times).zip(&part.accounts)
             {
                 let caller = node.parent.map(|parent| model.function_of(part.nodes[parent as usize]));
-                let is_call = matches!(node.kind, NodeKind::Call | NodeKind::TailCall);
+                let is_call =
+                    matches!(node.kind, NodeKind::Call | NodeKind::TailCall) && !model.rows[callee].is_inlined;
                 if let Some(caller) = caller.filter(|&caller| is_call && is_kernels(caller) && is_kernels(callee)) {
                     let sum = by_address.entry((caller, callee, node.site)).or_insert((0, 0, 0));
                     *sum = (sum.0 + node.calls, sum.1 + time, sum.2 + if account == Account::Work { time } else { 0 });
@@ -92,7 +96,9 @@ impl View<'_> {
         }
         let mut by_line = BTreeMap::new();
         for ((caller, callee, site), (calls, inclusive, work)) in by_address {
-            let position = site.checked_sub(1).and_then(|pc| lines.outermost_at(pc.wrapping_sub(model.slide)));
+            // The line is the caller's own, be that a compiled function or an inlined one.
+            let line_at = if model.has_inlined { Lines::at } else { Lines::outermost_at };
+            let position = site.checked_sub(1).and_then(|pc| line_at(lines, pc.wrapping_sub(model.slide)));
             let empty = CallSite { caller, callee, position, calls: 0, inclusive: 0, work: 0 };
             let site = by_line.entry((caller, callee, position)).or_insert(empty);
             site.calls += calls;

@@ -345,7 +345,7 @@ impl Arc {
 }
 
 impl Filter {
-    fn new(selection: &Selection) -> Self {
+    pub fn new(selection: &Selection) -> Self {
         let set = |rows: &Vec<RowId>| rows.iter().copied().collect();
         let cut = selection.cut.iter().map(|(from, to)| (set(from), set(to))).collect();
         Self { cut, threads: selection.threads.clone(), only: set(&selection.only), without: set(&selection.without) }

@@ -1,8 +1,8 @@
 //! Callgrind's format, for KCachegrind and `callgrind_annotate`.
 
 use super::text::head;
-use crate::model::{Arc, RowId, Tick, View};
-use crate::symbols::{Lines, printable};
+use crate::model::{Arc, CallSite, Line, RowId, Tick, View};
+use crate::symbols::{Lines, Position, printable};
 use anyhow::Result;
 use std::collections::HashMap;
 use std::io::{self, Write};
@@ -26,20 +26,56 @@ pub fn write(out: &mut dyn Write, view: &View) -> Result<()> {
     writeln!(out, "positions: line\nevents: {event}\nsummary: {total}")?;
 
     let lines = model.executable.lines()?;
-    let mut writer =
-        Writer { out, view, lines: &lines, files: HashMap::new(), is_named: vec![false; view.costs.len()] };
+    // Only the observer's lines add up to their rows.
+    let mut by_line = if model.is_observed() { view.lines(&lines) } else { Vec::new() };
+    by_line.sort_by_key(|line| (line.row, line.position));
+    let by_row: HashMap<RowId, &[Line]> =
+        by_line.chunk_by(|a, b| a.row == b.row).map(|all| (all[0].row, all)).collect();
+    let mut sites: HashMap<_, Vec<CallSite>> = HashMap::new();
+    for site in if model.is_observed() { view.call_sites(&lines) } else { Vec::new() } {
+        sites.entry((site.caller, site.callee)).or_default().push(site);
+    }
+    let (files, is_named) = (HashMap::new(), vec![false; view.costs.len()]);
+    let mut writer = Writer { out, view, lines: &lines, by_row, files, is_named, file: "" };
     let (links, roots) = arcs(view, &rows);
     for &row in &rows {
         writeln!(writer.out)?;
-        let line = writer.name(row, "fl", "fn")?;
-        writeln!(writer.out, "{line} {}", view.costs[row].own)?;
-        View::arcs_from(&links, Some(row)).iter().try_for_each(|arc| writer.call(line, arc))?;
+        let first = writer.name(row, "fl", "fn")?;
+        writer.file = first.file;
+        let placed = writer.by_row.get(&row).copied().unwrap_or_default();
+        writeln!(
+            writer.out,
+            "{} {}",
+            first.line,
+            view.costs[row].own - placed.iter().map(|line| line.own).sum::<i64>()
+        )?;
+        for line in placed {
+            let number = writer.go_to(line.position.unwrap_or(first))?;
+            writeln!(writer.out, "{number} {}", line.own)?;
+        }
+        for arc in View::arcs_from(&links, Some(row)) {
+            for (position, arc) in by_site(arc, sites.get(&(row, arc.callee)).map_or(&[], Vec::as_slice)) {
+                let number = writer.go_to(position.unwrap_or(first))?;
+                writer.call(number, &arc)?;
+            }
+        }
+        // A reader keeps the file of `fi` for the functions that follow.
+        writer.go_to(first)?;
     }
     if !roots.is_empty() {
         writeln!(writer.out, "\nfl=???\nfn=<spontaneous>\n0 0")?;
         roots.iter().try_for_each(|arc| writer.call(0, arc))?;
     }
     Ok(())
+}
+
+/// An arc's parts by the line that made the calls, or else the whole arc, as when the view has left some of them out.
+fn by_site<'a>(arc: &Arc, sites: &[CallSite<'a>]) -> Vec<(Option<Position<'a>>, Arc)> {
+    let sums = sites.iter().fold((0, 0), |sums, site| (sums.0 + site.calls, sums.1 + site.inclusive));
+    if sites.is_empty() || sums != (arc.calls, arc.inclusive) || sites.iter().any(|site| site.calls == 0) {
+        return vec![(None, *arc)];
+    }
+    sites.iter().map(|site| (site.position, Arc { calls: site.calls, inclusive: site.inclusive, ..*arc })).collect()
 }
 
 /// The arcs between rows, and those from nowhere.
@@ -79,29 +115,46 @@ struct Writer<'a> {
     lines: &'a Lines,
     files: HashMap<&'a str, usize>,
     is_named: Vec<bool>,
+    by_row: HashMap<RowId, &'a [Line<'a>]>,
+    /// The file that costs now go to.
+    file: &'a str,
 }
 
-impl Writer<'_> {
-    /// Writes a row's file and name under these keys, in full only the first time. Returns its line.
-    fn name(&mut self, row: RowId, file_key: &str, name_key: &str) -> io::Result<u32> {
+impl<'a> Writer<'a> {
+    /// Writes a row's file and name under these keys, in full only the first time. Returns where it starts.
+    fn name(&mut self, row: RowId, file_key: &str, name_key: &str) -> io::Result<Position<'a>> {
         let model = self.view.model;
         let position = model.rows[model.function_of(row)].address.and_then(|address| self.lines.outermost_at(address));
-        let (file, line) = position.map_or(("???", 0), |position| (position.file, position.line));
-        let next = self.files.len() + 1;
-        match *self.files.entry(file).or_insert(next) {
-            number if number == next => writeln!(self.out, "{file_key}=({number}) {}", printable(file))?,
-            number => writeln!(self.out, "{file_key}=({number})")?,
-        }
+        // An inlined function has no address.
+        let position = position.or_else(|| self.by_row.get(&row)?.iter().find_map(|line| line.position));
+        let position = position.unwrap_or(Position { file: "???", line: 0 });
+        self.name_file(file_key, position.file)?;
         if std::mem::replace(&mut self.is_named[row], true) {
             writeln!(self.out, "{name_key}=({})", row + 1)?;
         } else {
             writeln!(self.out, "{name_key}=({}) {}", row + 1, printable(&model.rows[row].label()))?;
         }
-        Ok(line)
+        Ok(position)
+    }
+
+    fn name_file(&mut self, key: &str, file: &'a str) -> io::Result<()> {
+        let next = self.files.len() + 1;
+        match *self.files.entry(file).or_insert(next) {
+            number if number == next => writeln!(self.out, "{key}=({number}) {}", printable(file)),
+            number => writeln!(self.out, "{key}=({number})"),
+        }
+    }
+
+    /// Has the costs that follow go to a position's file, and returns its line.
+    fn go_to(&mut self, position: Position<'a>) -> io::Result<u32> {
+        if std::mem::replace(&mut self.file, position.file) != position.file {
+            self.name_file("fi", position.file)?;
+        }
+        Ok(position.line)
     }
 
     fn call(&mut self, from_line: u32, arc: &Arc) -> io::Result<()> {
-        let to_line = self.name(arc.callee, "cfi", "cfn")?;
+        let to_line = self.name(arc.callee, "cfi", "cfn")?.line;
         // After `calls=0`, readers would take the time for the caller's own.
         writeln!(self.out, "calls={} {to_line}\n{from_line} {}", arc.calls.max(1), arc.inclusive)
     }

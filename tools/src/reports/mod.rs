@@ -1,5 +1,6 @@
 //! The reports and exports. Each writer reads a [`View`] or a [`crate::model::Diff`], and nothing else.
 
+pub mod annotated;
 pub mod answers;
 pub mod callgrind;
 pub mod chrome;
@@ -13,6 +14,7 @@ mod labels;
 pub mod latency;
 pub mod pprof;
 pub mod replay;
+mod source_text;
 mod stacks;
 pub mod svg;
 mod table;

@@ -47,6 +47,18 @@ impl Lines {
         std::iter::from_fn(|| frames.next().ok()?).last()?.location.and_then(position)
     }
 
+    /// The functions that this instruction lies in, each with its name as linked and its line. The first is the
+    /// innermost of those that were inlined, and the last is the compiled one.
+    pub fn frames(&self, address: u64) -> Vec<(Option<String>, Option<Position<'_>>)> {
+        let Some(mut frames) = self.0.as_ref().and_then(|lines| lines.find_frames(address).skip_all_loads().ok())
+        else {
+            return Vec::new();
+        };
+        let name = |function: addr2line::FunctionName<_>| Some(function.raw_name().ok()?.into_owned());
+        let frames = std::iter::from_fn(|| frames.next().ok()?);
+        frames.map(|frame| (frame.function.and_then(name), frame.location.and_then(position))).collect()
+    }
+
     /// What the compiled function that holds this address calls itself.
     pub(super) fn function_name(&self, address: u64) -> Option<String> {
         let unit = self.0.as_ref()?.find_dwarf_and_unit(address).skip_all_loads()?;

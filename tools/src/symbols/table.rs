@@ -146,6 +146,17 @@ impl Symbols {
         self.symbols[index].name = name;
     }
 
+    /// Adds functions of one byte, each given by its address, name and file. They must lie above all other symbols.
+    pub fn append<'a>(&mut self, functions: impl Iterator<Item = (u64, String, Option<&'a str>)>) {
+        let entry = |(address, name, file): (u64, _, Option<&str>)| {
+            let (limit, file) = (address + 1, file.map(Into::into));
+            Entry { name, address, size: 1, limit, is_local: true, is_function: true, file }
+        };
+        let more = Self::new(functions.map(entry).collect());
+        self.symbols.extend(more.symbols);
+        self.starts.extend(more.starts);
+    }
+
     /// The index of the symbol, be it a function or a label, that covers a link-time address.
     pub fn index_at(&self, address: u64) -> Option<usize> {
         let index = self.first_after(address).checked_sub(1)?;

@@ -1,4 +1,4 @@
-//! Time by place in the source: by call site where paths were measured, and otherwise by line.
+//! Time by place in the source: by call site where paths were measured, and by line where it was sampled or observed.
 
 use super::Listing;
 use crate::model::View;
@@ -15,15 +15,17 @@ pub(super) fn write(
     listing: &Listing,
     options: &Options,
 ) -> io::Result<()> {
-    let left_out = if view.model.is_measured() {
-        by_site(out, view, lines, listing, options)
-    } else {
-        by_line(out, view, lines, listing, options)
-    }?;
-    if left_out > 0 {
-        writeln!(out, "<{}>", counted(left_out, "more row"))?;
+    if view.model.is_observed() || !view.model.is_measured() {
+        by_line(out, view, lines, listing, options).and_then(|left_out| rest(out, left_out))?;
+    }
+    if view.model.is_measured() {
+        by_site(out, view, lines, listing, options).and_then(|left_out| rest(out, left_out))?;
     }
     Ok(())
+}
+
+fn rest(out: &mut dyn Write, left_out: usize) -> io::Result<()> {
+    if left_out > 0 { writeln!(out, "<{}>", counted(left_out, "more row")) } else { Ok(()) }
 }
 
 fn by_site(out: &mut dyn Write, view: &View, lines: &Lines, listing: &Listing, options: &Options) -> io::Result<usize> {
