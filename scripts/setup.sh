@@ -13,6 +13,7 @@ test,bench  binutils             gprof
 test        gcc-multilib         /usr/lib32/gcrt1.o
 test        valgrind             callgrind_annotate
 test        golang-go            go
+test        python3-pip          pip3
 test,bench  chromium             chromium
 test        grub-common          grub-mkrescue
 test        grub-pc-bin          /usr/lib/grub/i386-pc/multiboot2.mod
@@ -55,16 +56,27 @@ while read -r groups package sign; do
         fi
     done
 done < <(needs)
-((${#missing[@]})) || exit 0
 
-command -v apt-get >/dev/null || fail "install your system's packages for these of Debian's, then try again: ${missing[*]}"
-apt=(env DEBIAN_FRONTEND=noninteractive apt-get --yes -qq -o DPkg::Lock::Timeout=300 -o Dpkg::Use-Pty=0)
-if ((EUID != 0)); then
-    command -v sudo >/dev/null || fail "run this as root, then try again: apt-get install ${missing[*]}"
-    apt=(sudo "${apt[@]}")
+install_missing() {
+    command -v apt-get >/dev/null || fail "install your system's packages for these of Debian's, then try again: ${missing[*]}"
+    apt=(env DEBIAN_FRONTEND=noninteractive apt-get --yes -qq -o DPkg::Lock::Timeout=300 -o Dpkg::Use-Pty=0)
+    if ((EUID != 0)); then
+        command -v sudo >/dev/null || fail "run this as root, then try again: apt-get install ${missing[*]}"
+        apt=(sudo "${apt[@]}")
+    fi
+
+    echo "setup: installing what is missing, with apt-get: ${missing[*]}" >&2
+    # One unreachable source fails the update, though the others may have all that is needed.
+    "${apt[@]}" update >&2 || echo "setup: apt-get update failed; trying the lists that are here" >&2
+    "${apt[@]}" install --no-install-recommends "${missing[@]}" >&2 || fail "cannot install ${missing[*]}; apt-get's message is above"
+}
+((${#missing[@]} == 0)) || install_missing
+
+# Debian has no gprof2dot.
+if [[ " $* " == *" test "* ]]; then
+    gprof2dot=${XDG_CACHE_HOME:-$HOME/.cache}/guprof/gprof2dot
+    if [[ ! -e $gprof2dot/gprof2dot.py ]]; then
+        echo "setup: installing gprof2dot in $gprof2dot, with pip" >&2
+        pip3 install --quiet --target "$gprof2dot" gprof2dot==2025.4.14 >&2 || fail "cannot install gprof2dot; pip's message is above"
+    fi
 fi
-
-echo "setup: installing what is missing, with apt-get: ${missing[*]}" >&2
-# One unreachable source fails the update, though the others may have all that is needed.
-"${apt[@]}" update >&2 || echo "setup: apt-get update failed; trying the lists that are here" >&2
-"${apt[@]}" install --no-install-recommends "${missing[@]}" >&2 || fail "cannot install ${missing[*]}; apt-get's message is above"
