@@ -2,7 +2,9 @@
 
 use crate::error::cannot;
 use crate::{Com, Error, Machine, runtime};
-use std::fs::{self, Permissions};
+use rustix::fs::{MemfdFlags, memfd_create};
+use std::fs::{self, File, Permissions};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::path::PathBuf;
 use tempfile::TempDir;
@@ -12,6 +14,8 @@ pub(crate) struct Files {
     pub(crate) sockets: TempDir,
     pub(crate) scratch: TempDir,
     pub(crate) control: (Com, PathBuf),
+    /// The guest's RAM. It has no name, so it goes when we do.
+    ram: Option<File>,
 }
 
 impl Files {
@@ -27,7 +31,19 @@ impl Files {
             None => sockets.path().join("control"),
         };
         runtime::check_vacant(&control)?;
-        Ok(Self { sockets, scratch: private("guprof-vm-", std::env::temp_dir())?, control: (machine.control, control) })
+        let ram =
+            machine.ram_to_keep().and_then(|_| memfd_create("guprof-ram", MemfdFlags::CLOEXEC).ok()).map(File::from);
+        let scratch = private("guprof-vm-", std::env::temp_dir())?;
+        Ok(Self { sockets, scratch, control: (machine.control, control), ram })
+    }
+
+    pub(crate) fn ram(&self) -> Option<PathBuf> {
+        let path = PathBuf::from(format!("/proc/{}/fd/{}", std::process::id(), self.ram.as_ref()?.as_raw_fd()));
+        path.exists().then_some(path)
+    }
+
+    pub(crate) fn memory_socket(&self) -> PathBuf {
+        self.sockets.path().join(runtime::MEMORY_SOCKET)
     }
 
     pub(crate) fn socket(&self, com: Com) -> PathBuf {
@@ -42,8 +58,8 @@ impl Files {
         self.scratch.path().join(format!("com{}.log", com as u8))
     }
 
-    pub(crate) fn resets(&self) -> PathBuf {
-        self.scratch.path().join("resets.log")
+    pub(crate) fn traps(&self) -> PathBuf {
+        self.scratch.path().join("traps.log")
     }
 
     pub(crate) fn complaints(&self) -> PathBuf {

@@ -4,22 +4,28 @@
 
 #![forbid(unsafe_code)]
 
+mod devices;
 mod error;
 mod files;
 mod host;
 mod janitor;
 mod machine;
+mod memory;
 pub mod observer;
 mod qmp;
 mod registers;
 mod runtime;
 pub mod stream;
 pub mod tap;
+mod traps;
 mod vm;
 
+pub use devices::has_host_timed_device;
 pub use error::Error;
 pub use host::{check_kvm, version};
 pub use machine::{Accelerator, Com, Machine};
+pub use memory::Memory;
 pub use registers::Registers;
 pub use runtime::{Running, running};
+pub use traps::{Trap, Traps};
 pub use vm::{End, Vm};

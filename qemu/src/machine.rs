@@ -1,5 +1,6 @@
 //! A machine to boot, and QEMU's command line for it. Every flag here means the same from QEMU 7.2 on.
 
+use crate::devices;
 use crate::files::Files;
 use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -47,6 +48,8 @@ pub struct Machine {
     /// If set, COM1 is on our standard streams, and QEMU ends with the guest.
     /// If not, both ports are logged, and QEMU keeps a dead guest's memory.
     pub interactive: bool,
+    /// Keeps what tells of a guest's death: its traps, and its RAM even if it ends QEMU.
+    pub post_mortem: bool,
     /// More arguments for QEMU.
     pub extra: Vec<OsString>,
 }
@@ -63,16 +66,25 @@ impl Machine {
             control: Com::Two,
             socket: None,
             interactive: false,
+            post_mortem: false,
             extra: Vec::new(),
         }
     }
 
     /// Whether `extra` has this flag, which QEMU takes with one dash or two.
     pub fn has_flag(&self, flag: &str) -> bool {
-        self.extra
-            .iter()
-            .filter_map(|word| word.to_str())
-            .any(|word| word == flag || word.strip_prefix('-') == Some(flag))
+        devices::flags(&self.extra).any(|(name, _)| flag.strip_prefix('-') == Some(name))
+    }
+
+    /// See [`crate::has_host_timed_device`].
+    pub fn has_host_timed_device(&self) -> bool {
+        self.image.is_some() || devices::has_host_timed_device(&self.extra)
+    }
+
+    /// The size of the RAM, if we are to hold it. Under KVM, shared memory would lose its huge pages, and be slower.
+    pub(crate) fn ram_to_keep(&self) -> Option<u64> {
+        let is_kvm = self.accelerator == Accelerator::Kvm || self.has_flag("-enable-kvm");
+        devices::plain_ram_bytes(&self.extra).filter(|_| self.post_mortem && !is_kvm)
     }
 
     /// Only the emulator's log tells a triple fault from a reboot, and the user may want that log for themselves.
@@ -100,12 +112,22 @@ impl Machine {
         if !self.interactive {
             add("-no-shutdown");
         }
-        add("-qmp chardev:guprof-qmp -serial chardev:guprof-com1 -serial chardev:guprof-com2");
-        for device in [socket("qmp", &files.monitor(), None), self.port(Com::One, files), self.port(Com::Two, files)] {
+        if let Some((bytes, path)) = self.ram_to_keep().zip(files.ram()) {
+            add(&format!(
+                "-object memory-backend-file,id=guprof-ram,share=on,size={bytes},mem-path={}",
+                path.display()
+            ));
+            add("-machine memory-backend=guprof-ram");
+        }
+        add("-qmp chardev:guprof-qmp -qmp chardev:guprof-memory");
+        add("-serial chardev:guprof-com1 -serial chardev:guprof-com2");
+        let monitors = [socket("qmp", &files.monitor(), None), socket("memory", &files.memory_socket(), None)];
+        for device in monitors.into_iter().chain([Com::One, Com::Two].map(|com| self.port(com, files))) {
             line.extend(["-chardev".into(), device]);
         }
         if self.logs_faults() {
-            line.extend(["-d".into(), "cpu_reset".into(), "-D".into(), files.resets().into()]);
+            let topics = if self.post_mortem { "cpu_reset,int" } else { "cpu_reset" };
+            line.extend(["-d".into(), topics.into(), "-D".into(), files.traps().into()]);
         }
         if self.load_kernel {
             line.extend(["-kernel".into(), self.kernel.clone().into()]);

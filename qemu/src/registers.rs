@@ -16,6 +16,11 @@ impl Registers {
         self.values(&["RIP", "EIP"]).collect()
     }
 
+    /// Each CPU's stack pointer.
+    pub fn stack_pointers(&self) -> Vec<u64> {
+        self.values(&["RSP", "ESP"]).collect()
+    }
+
     /// Whether every CPU has interrupts off.
     pub fn masked(&self) -> bool {
         const INTERRUPT_FLAG: u64 = 1 << 9;

@@ -11,6 +11,9 @@ use std::os::unix::fs::{DirBuilderExt, FileTypeExt, MetadataExt, symlink};
 use std::os::unix::net::{SocketAddr, UnixStream};
 use std::path::{Path, PathBuf};
 
+pub(crate) const MEMORY_SOCKET: &str = "memory";
+pub(crate) const HOST_TIMED_MARK: &str = "host-timed";
+
 /// A kernel that `cargo guprof boot` is running.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Running {
@@ -20,6 +23,10 @@ pub struct Running {
     pub kernel: PathBuf,
     /// The process id of `cargo guprof boot`.
     pub pid: u32,
+    /// Where to open its [`crate::Memory`].
+    pub memory_socket: Option<PathBuf>,
+    /// See [`crate::has_host_timed_device`].
+    pub has_host_timed_device: bool,
 }
 
 /// Every kernel that `cargo guprof boot` is running for this user, in order of process id.
@@ -38,6 +45,8 @@ fn offered(machine: &Path) -> Option<Running> {
         socket: fs::read_link(machine.join("port")).ok()?,
         kernel: fs::read_link(machine.join("kernel")).ok()?,
         pid: io::read_to_string(pid).ok()?.parse().ok()?,
+        memory_socket: Some(machine.join(MEMORY_SOCKET)).filter(|socket| socket.exists()),
+        has_host_timed_device: machine.join(HOST_TIMED_MARK).exists(),
     })
 }
 

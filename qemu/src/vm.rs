@@ -4,7 +4,7 @@ use crate::error::cannot;
 use crate::files::Files;
 use crate::janitor::Janitor;
 use crate::qmp::Qmp;
-use crate::{Accelerator, Com, Error, Machine, Registers, host, runtime};
+use crate::{Accelerator, Com, Error, Machine, Registers, Traps, host, runtime};
 use rustix::process::{Pid, Signal, getpgrp, kill_process};
 use serde_json::json;
 use std::fs::{self, File};
@@ -34,6 +34,13 @@ pub enum End {
     Reset,
     /// Something else ended QEMU.
     Killed(ExitStatus),
+}
+
+impl End {
+    /// Whether the guest meant well by it. Kernels that are tested with `bootimage` write 0x10 when all has passed.
+    pub fn is_success(self) -> bool {
+        matches!(self, Self::PowerOff | Self::DebugExit(0x10))
+    }
 }
 
 impl fmt::Display for End {
@@ -87,7 +94,7 @@ pub struct Vm {
     files: Files,
     _janitor: Janitor,
     outlives_guest: bool,
-    logs_faults: bool,
+    traps: Option<Traps>,
 }
 
 impl Vm {
@@ -99,12 +106,14 @@ impl Vm {
         let files = Files::create(machine)?;
         let folders = [files.sockets.path(), files.scratch.path()];
         let mut janitor = Janitor::hire(folders, &files.control.1).map_err(cannot("run /bin/sh"))?;
+        let traps = machine.logs_faults().then(|| Traps::create(&files.traps())).transpose();
+        let traps = traps.map_err(cannot("create QEMU's log"))?;
         let mut qemu = Qemu(spawn(machine, &files).map_err(cannot("start QEMU"))?);
         janitor.watch(&qemu.0).map_err(cannot("hand QEMU to its janitor"))?;
         let monitor = connect(&mut qemu, &files)?;
         let complaints = File::open(files.complaints()).map_err(cannot("read QEMU's messages"))?;
-        let (outlives_guest, logs_faults) = (!machine.interactive, machine.logs_faults());
-        Ok(Self { offer: None, qemu, monitor, complaints, files, _janitor: janitor, outlives_guest, logs_faults })
+        let outlives_guest = !machine.interactive;
+        Ok(Self { offer: None, qemu, monitor, complaints, files, _janitor: janitor, outlives_guest, traps })
     }
 
     /// Lets the guest run.
@@ -117,8 +126,10 @@ impl Vm {
     }
 
     /// Lets [`crate::running`] find this machine.
-    pub fn offer(&mut self, kernel: &Path) -> Result<(), Error> {
-        let offer = runtime::offer(self.files.sockets.path(), &self.files.control.1, kernel);
+    pub fn offer(&mut self, machine: &Machine) -> Result<(), Error> {
+        let folder = self.files.sockets.path();
+        let mark = machine.has_host_timed_device().then(|| File::create(folder.join(runtime::HOST_TIMED_MARK)));
+        let offer = mark.transpose().and_then(|_| runtime::offer(folder, &self.files.control.1, &machine.kernel));
         self.offer = Some(offer.map_err(cannot("tell kgmon where the kernel is"))?);
         Ok(())
     }
@@ -131,6 +142,22 @@ impl Vm {
     /// A port's Unix socket, which serves one client at a time. With no client, output goes only to the log.
     pub fn socket(&self, com: Com) -> PathBuf {
         self.files.socket(com)
+    }
+
+    /// Where to open the guest's [`crate::Memory`].
+    pub fn memory_socket(&self) -> PathBuf {
+        self.files.memory_socket()
+    }
+
+    /// A file that is the guest's RAM, and outlasts QEMU. See [`Machine::post_mortem`].
+    pub fn ram(&self) -> Option<PathBuf> {
+        self.files.ram()
+    }
+
+    /// The traps so far. There is no log of them under KVM, or if the user has QEMU log something else.
+    pub fn traps(&mut self) -> Option<&Traps> {
+        self.traps.as_mut()?.catch_up();
+        self.traps.as_ref()
     }
 
     /// The file that holds all the guest has sent on a port. An interactive machine has none.
@@ -150,10 +177,13 @@ impl Vm {
         let status = self.qemu.wait(if self.monitor.listen() { Duration::ZERO } else { STOP_LIMIT });
         // It may have spoken and ended in between.
         self.monitor.listen();
+        let triple_faulted = self.traps().map(|traps| traps.triple_faulted);
         Some(match (self.monitor.shutdown.as_deref(), status) {
-            (Some("guest-reset"), _) if !self.logs_faults => End::Reset,
-            (Some("guest-reset"), _) if text_of(&self.files.resets()).contains("Triple fault") => End::TripleFault,
-            (Some("guest-reset"), _) => End::Reboot,
+            (Some("guest-reset"), _) => match triple_faulted {
+                Some(true) => End::TripleFault,
+                Some(false) => End::Reboot,
+                None => End::Reset,
+            },
             (Some("guest-shutdown"), None) if self.outlives_guest => End::PowerOff,
             (_, None) => return None,
             // The port makes QEMU exit with twice the value, plus one.

@@ -24,7 +24,19 @@ impl Image {
         ensure!(bytes.starts_with(b"\x7fELF"), "{name} is not an ELF file; {remedy}, and a boot image with --image");
         let elf =
             object::File::parse(&*bytes).map_err(|error| anyhow!("{name} is damaged ({error}); build it again"))?;
-        ensure!(elf.architecture() == Architecture::X86_64, "{name} is not a 64-bit ELF file for x86-64; {remedy}");
+        let other = match elf.architecture() {
+            Architecture::X86_64 => None,
+            Architecture::I386 => Some("a 32-bit kernel"),
+            Architecture::Aarch64 => Some("a kernel for AArch64"),
+            Architecture::Riscv32 | Architecture::Riscv64 => Some("a kernel for RISC-V"),
+            _ => bail!("{name} is not a 64-bit ELF file for x86-64; {remedy}"),
+        };
+        if let Some(other) = other {
+            bail!(
+                "{name} is {other}, and the profiler that is built into a kernel is for x86-64 alone; profile it as \
+                 it is, with `guprof observe {name} -- COMMAND`, where COMMAND starts QEMU"
+            );
+        }
         ensure!(matches!(elf.kind(), ObjectKind::Executable | ObjectKind::Dynamic), "{name} is not linked; {remedy}");
         ensure!(ElfFile64::<LittleEndian>::parse(&*bytes).is_ok(), "{name} is not little-endian; {remedy}");
         Ok(Self { path: path.into(), bytes })

@@ -3,8 +3,11 @@
 pub mod build;
 pub(crate) mod image;
 pub mod kgmon;
+pub(crate) mod machine;
+pub(crate) mod observe;
+pub(crate) mod record;
+pub(crate) mod repeats;
 pub(crate) mod signals;
-pub(crate) mod watch;
 
 use std::io::{Write, stderr};
 

@@ -1,13 +1,10 @@
 //! `cargo guprof boot`: the kernel's console on this terminal, and its control port where `kgmon` finds it.
 
-use super::guest::{self, Guest};
-use crate::sources::{signals, tell};
-use anyhow::{Result, bail};
+use super::guest::Guest;
+use crate::sources::{machine, tell};
+use anyhow::{Result, ensure};
 use clap::{Args, ValueHint};
-use guprof_qemu::{End, Vm};
-use std::io::{Write, stderr};
 use std::path::PathBuf;
-use std::time::Duration;
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -15,8 +12,6 @@ Examples:
   cargo guprof boot $kernel --cpus 4 --socket k   Then: kgmon --port k -rB
   cargo guprof boot $kernel --image os.iso        Through the kernel's own boot loader
   cargo guprof boot $kernel -- -m 1G -nic user    With more memory, and a network";
-
-const POLL: Duration = Duration::from_millis(50);
 
 #[derive(Args, Debug)]
 pub struct Boot {
@@ -33,25 +28,11 @@ impl Boot {
         let mut machine = self.guest.machine()?;
         machine.interactive = true;
         machine.socket = self.socket;
-        let mut vm = guest::start(&machine)?;
-        vm.offer(&machine.kernel)?;
+        let mut vm = machine::start(&machine)?;
+        vm.offer(&machine)?;
         tell(format_args!("kgmon's port is {}; Ctrl-C ends the machine", vm.socket(machine.control).display()));
-        vm.resume()?;
-        match wait(&mut vm)? {
-            End::PowerOff => Ok(()),
-            end => bail!("{end}"),
-        }
-    }
-}
-
-fn wait(vm: &mut Vm) -> Result<End> {
-    loop {
-        let end = vm.end();
-        signals::check()?;
-        _ = stderr().write_all(&vm.complaints());
-        match end {
-            Some(end) => return Ok(end),
-            None => std::thread::sleep(POLL),
-        }
+        let end = machine::run_to_end(&mut vm)?;
+        ensure!(end.is_success(), "{end}");
+        Ok(())
     }
 }

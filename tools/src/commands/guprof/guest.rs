@@ -1,26 +1,18 @@
 //! The flags that `boot` and `record` share: which kernel, on what machine.
 
-use crate::sources::image::{Image, NO_WAY_TO_BOOT};
-use crate::sources::{signals, tell};
-use anyhow::{Context, Result, ensure};
+use crate::sources::{machine, tell};
+use anyhow::Result;
 use clap::{Args, ValueHint, value_parser};
-use guprof_qemu::{Accelerator, Com, Machine, Vm};
+use guprof_qemu::{Accelerator, Com, Machine};
 use std::ffi::OsString;
-use std::fs::File;
 use std::path::PathBuf;
-
-/// With one of these flags of QEMU's, the user has chosen what to boot.
-const BOOT_FLAGS: [&str; 3] = ["-kernel", "-cdrom", "-boot"];
-
-/// With one of these, there may be something to boot.
-const MEDIA_FLAGS: [&str; 6] = ["-drive", "-blockdev", "-hda", "-fda", "-bios", "-pflash"];
 
 #[derive(Args, Debug)]
 pub struct Guest {
     /// The kernel's ELF file, as `cargo guprof build` prints it
     #[arg(value_hint = ValueHint::FilePath)]
     pub kernel: PathBuf,
-    /// Make the clock count instructions, so that runs repeat exactly
+    /// Make the clock count instructions, so that runs repeat exactly unless the machine has a disk or a network
     #[arg(long, conflicts_with = "kvm", help_heading = "Machine")]
     exact: bool,
     /// How many CPUs the machine has
@@ -55,15 +47,7 @@ impl Guest {
             (_, true) => Accelerator::Kvm,
             _ => Accelerator::Emulated,
         };
-
-        if let Some(image) = &self.image {
-            File::open(image).with_context(|| format!("cannot read the image {}", image.display()))?;
-        }
-        let loadable = Image::read(&self.kernel)?.qemu_can_load();
-        let has_any = |flags: &[&str]| flags.iter().any(|flag| machine.has_flag(flag));
-        let chosen = self.image.is_some() || has_any(&BOOT_FLAGS);
-        ensure!(loadable || chosen || has_any(&MEDIA_FLAGS), "{} {NO_WAY_TO_BOOT}", self.kernel.display());
-        machine.load_kernel = loadable && !chosen;
+        machine::choose_boot(&mut machine)?;
 
         if self.exact && self.cpus > 1 {
             tell(
@@ -73,10 +57,4 @@ impl Guest {
         }
         Ok(machine)
     }
-}
-
-/// Starts QEMU, paused. From here on, the caller must call [`signals::check`] often.
-pub fn start(machine: &Machine) -> Result<Vm> {
-    signals::put_off()?;
-    Ok(Vm::start(machine)?)
 }

@@ -5,10 +5,12 @@ mod build;
 mod doctor;
 mod guest;
 mod manuals;
+mod observe;
 mod record;
+mod repeat;
 
 use crate::sources::{build::wrapper, signals, tell};
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::{CommandFactory, Parser};
 use std::ffi::{OsStr, OsString};
 use std::process::ExitCode;
@@ -27,6 +29,9 @@ Exit status: 0; 20 for a kernel with no profiler; 2 for a wrong command line; ot
 #[command(name = "cargo-guprof", bin_name = "cargo guprof", version, after_help = EXAMPLES)]
 #[command(max_term_width = 120)]
 enum Cli {
+    /// Profile any kernel under QEMU, with no change to it
+    #[command(after_help = observe::EXAMPLES)]
+    Observe(Box<observe::Observe>),
     /// Build the kernel with sleds, and print its path
     #[command(after_help = build::EXAMPLES)]
     Build(build::Build),
@@ -69,6 +74,7 @@ fn is_subcommand(word: &OsStr) -> bool {
 }
 
 fn run(mut arguments: Vec<OsString>) -> Result<()> {
+    guprof_qemu::tap::take_over(arguments.get(1..).unwrap_or_default()).context("cannot start QEMU")?;
     // Cargo passes the subcommand's name first; a user who runs cargo-guprof directly need not.
     if arguments.get(1).is_some_and(|word| word == "guprof") {
         arguments.remove(1);
@@ -82,6 +88,7 @@ fn run(mut arguments: Vec<OsString>) -> Result<()> {
         arguments.splice(2.., ["--help".into()]);
     }
     match Cli::parse_from(arguments) {
+        Cli::Observe(observe) => observe.run(),
         Cli::Build(build) => build.run(),
         Cli::Exec(exec) => exec.run(),
         Cli::Boot(boot) => boot.run(),

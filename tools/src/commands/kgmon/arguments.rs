@@ -14,6 +14,7 @@ Examples:
   kgmon --run 'run_test json 100'     Run a line in the kernel's shell
   kgmon -hp                           Halt, and write gmon.out and gmon.out.guprof
   kgmon -rb --rate 5000               Sample at 5 kHz
+  kgmon -rB --spans                   Record locks, and times with interrupts off, too
   kgmon -rB --skip 'core::*'          Leave core's functions unhooked
   kgmon -rB --freeze-on 'poll>200us'  Trace until a call of poll takes over 200 us
   kgmon -p --port /dev/ttyUSB0        Dump over a serial line

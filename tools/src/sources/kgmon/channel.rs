@@ -52,6 +52,8 @@ pub(crate) type Watcher<'a> = Box<dyn FnMut() -> Result<()> + 'a>;
 pub(crate) struct Channel<'a> {
     port: Port,
     address: Address,
+    /// The speed of the kernel's port, as far as we were told.
+    pub baud: u32,
     pub limits: Limits,
     pub watcher: Watcher<'a>,
     watched: Instant,
@@ -76,6 +78,7 @@ impl Channel<'_> {
         Ok(Self {
             port: Port::open(address, baud, limits.answer)?,
             address: address.clone(),
+            baud,
             limits,
             watcher: Box::new(|| Ok(())),
             watched: Instant::now(),
@@ -229,6 +232,10 @@ impl Channel<'_> {
             }
         }
         Ok(())
+    }
+
+    pub fn is_tty(&self) -> bool {
+        self.port.baud.is_some()
     }
 
     /// Leaves the lines so far out of error messages.

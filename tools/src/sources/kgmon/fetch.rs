@@ -1,17 +1,19 @@
 //! Brings a dump over the line, and asks again for just the pieces that did not arrive whole.
 
 use super::channel::{Channel, Heard};
+use super::note;
 use super::session::LostHold;
 use crate::files::companion::MAX_DUMP_BYTES;
 use anyhow::{Result, bail, ensure};
-use guprof::wire::{Ask, Numbers, PIECE_BYTES, Piece, Reply, Summary};
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use std::time::Instant;
+use guprof::wire::{Ask, Numbers, PIECE_BYTES, PIECE_DIGITS, Piece, Reply, Summary};
+use indicatif::{DecimalBytes, HumanDuration, ProgressBar, ProgressFinish, ProgressStyle};
+use std::time::{Duration, Instant};
 
 /// The most pieces in one request: 1.8 s at 115200 baud. No more are sent in vain once a host has gone.
 const WINDOW: usize = 256;
 /// A line is too bad once each piece has been asked for this often, on average.
 const MOST_TRIES: usize = 12;
+const WORTH_TELLING: Duration = Duration::from_secs(10);
 
 /// Takes the dump of a profiler that is held.
 pub(crate) fn fetch(channel: &mut Channel<'_>) -> Result<Vec<u8>> {
@@ -21,6 +23,7 @@ pub(crate) fn fetch(channel: &mut Channel<'_>) -> Result<Vec<u8>> {
         "the dump has {} bytes, over the limit of 256 MiB; use a smaller trace ring",
         summary.len
     );
+    announce(summary, channel);
     // A piece with a right checksum and wrong bytes is rare enough not to come twice.
     for _ in 0..2 {
         let dump = Transfer::new(summary)?.complete(channel)?;
@@ -31,6 +34,17 @@ pub(crate) fn fetch(channel: &mut Channel<'_>) -> Result<Vec<u8>> {
     bail!(
         "the dump does not match its checksum, though each piece does; is something overwriting the profiler's memory?"
     )
+}
+
+/// Says what is ahead, also where no progress bar is drawn. A socket may lead to a real line too.
+fn announce(summary: Summary, channel: &Channel<'_>) {
+    // A piece has two characters before it and two after, and each takes ten bits.
+    let bits = summary.pieces() * (PIECE_DIGITS as u64 + 4) * 10;
+    let (baud, time) = (channel.baud, Duration::from_secs(bits.div_ceil(channel.baud.into())));
+    if channel.is_tty() || time > WORTH_TELLING {
+        let (size, time) = (DecimalBytes(summary.len), HumanDuration(time));
+        note(format_args!("the dump has {size}, which takes about {time} at {baud} baud"));
+    }
 }
 
 struct Transfer {

@@ -2,7 +2,7 @@
 
 use super::note;
 use anyhow::{Context, Result, bail, ensure};
-use guprof::wire::{self, Frame, Kind, PIECE_BYTES, PIECE_DIGITS, Piece, Reply, Summary};
+use guprof::wire::{self, Failure, Frame, Kind, PIECE_BYTES, PIECE_DIGITS, Piece, Reply, Summary};
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
@@ -39,6 +39,8 @@ pub struct Log {
     dumps: Vec<Dump>,
     /// The first half of a piece that was broken, and the lines left in which to look for the second.
     broken: Option<(Vec<u8>, u32)>,
+    /// Why the kernel had no dump to print.
+    failure: Option<Failure>,
 }
 
 #[derive(Default)]
@@ -105,6 +107,7 @@ impl Log {
     }
 
     fn take(&mut self, frame: &Frame) {
+        self.failure = Failure::from_frame(frame).filter(|failure| failure.code != 0).or(self.failure);
         let last = self.dumps.last_mut();
         if let Some(Piece { number, bytes }) = Piece::from_frame(frame) {
             match last.filter(|dump| !dump.is_closed && dump.pieces.get(&number).is_none_or(|seen| *seen == bytes)) {
@@ -132,6 +135,9 @@ impl Log {
     /// Dump `number`, counted from 1, or else the last. An earlier one never stands in for a damaged one.
     pub fn dump(&self, number: Option<u32>) -> Result<Vec<u8>> {
         let count = self.dumps.len();
+        if let Some(failure) = self.failure.filter(|_| count == 0) {
+            bail!("the kernel's profiler did not start: {failure}");
+        }
         ensure!(count > 0, "it holds no dump; type `kgmon -p` at the kernel's prompt while the terminal is saving");
         let number = number.map_or(count, |number| number as usize);
         let dump = number.checked_sub(1).and_then(|index| self.dumps.get(index));

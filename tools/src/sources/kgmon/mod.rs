@@ -2,6 +2,7 @@
 
 pub(crate) mod channel;
 mod fetch;
+pub(crate) mod job;
 mod log;
 pub(crate) mod memory;
 mod port;
@@ -20,17 +21,42 @@ pub use session::Session;
 pub(crate) use shell::{check as check_line, is_panic};
 pub use target::save;
 
+use crate::symbols::Language;
+use std::fmt;
 use std::io::Write;
+use std::path::Path;
 
-/// 20 for a kernel without a profiler, as on FreeBSD, and 1 for any other failure.
-pub fn exit_status(error: &anyhow::Error) -> u8 {
-    match error.downcast_ref() {
-        Some(guprof::Error::NotConfigured) => guprof::kgmon::NOT_CONFIGURED,
-        _ => 1,
+/// A kernel has no profiler. The remedy is in this language.
+#[derive(Debug)]
+pub(crate) struct NoProfiler(pub Language);
+
+impl fmt::Display for NoProfiler {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let remedy = match self.0 {
+            Language::Rust => {
+                "add guprof-x86 without its feature `off`, call its `init`, and build with `cargo guprof build \
+                 --profiling high`"
+            }
+            Language::C => "compile with GUPROF_CFLAGS, link with libguprof.a, and call `guprof_init`",
+        };
+        write!(f, "profiling is not configured in this kernel; {remedy}")
     }
 }
 
+impl std::error::Error for NoProfiler {}
+
+/// Whether both paths lead to one file that exists.
+pub(crate) fn is_same_file(a: &Path, b: &Path) -> bool {
+    a.canonicalize().is_ok_and(|a| b.canonicalize().is_ok_and(|b| a == b))
+}
+
+/// 20 for a kernel without a profiler, as on FreeBSD, and 1 for any other failure.
+pub fn exit_status(error: &anyhow::Error) -> u8 {
+    let lacks_profiler = error.is::<NoProfiler>() || error.downcast_ref() == Some(&guprof::Error::NotConfigured);
+    if lacks_profiler { guprof::kgmon::NOT_CONFIGURED } else { 1 }
+}
+
 /// Tells the user something on standard error, which may be closed.
-pub(crate) fn note(text: std::fmt::Arguments<'_>) {
+pub(crate) fn note(text: fmt::Arguments<'_>) {
     let _ = writeln!(std::io::stderr(), "kgmon: {text}");
 }

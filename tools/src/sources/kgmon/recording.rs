@@ -18,6 +18,12 @@ pub struct Recording {
     /// Samples a second, from 100 to 10000 [default: 1000]
     #[arg(long, value_name = "HZ")]
     pub rate: Option<u32>,
+    /// Fence the clock's readings: short functions get truer times on a real CPU, and a call costs more
+    #[arg(long)]
+    pub precise: bool,
+    /// Also record locks, and times with interrupts off, where the kernel announces them
+    #[arg(long)]
+    pub spans: bool,
     /// Also write each event to the trace ring, which keeps the latest
     #[arg(long)]
     pub trace: bool,
@@ -78,8 +84,9 @@ impl Recording {
             let function = names.map_or(Ok(0), |names| names.address_of(name))?;
             anyhow::Ok(Trigger { function, nanoseconds: *nanoseconds })
         });
-        let &Self { clock, rate, trace, stop_when_full, .. } = self;
-        let flags = Flags { clock, rate, trace, stop_when_full, trigger: trigger.transpose()?, ..state };
+        let &Self { clock, rate, trace, stop_when_full, precise, spans, .. } = self;
+        let flags =
+            Flags { clock, rate, trace, stop_when_full, precise, spans, trigger: trigger.transpose()?, ..state };
         if let Some(rate) = rate.filter(|rate| !Options::RATES.contains(rate)) {
             bail!(guprof::Error::BadRate(rate));
         }

@@ -2,6 +2,7 @@
 
 use super::channel::{Channel, Limits};
 use super::fetch::fetch;
+use super::memory::Shortcut;
 use super::recording::{Filter, Recording};
 use super::shell::Run;
 use super::target::{Kernel, Output};
@@ -41,32 +42,41 @@ pub(crate) struct Plan<'a> {
 }
 
 /// An open line to a kernel.
-pub struct Session<'a>(pub(crate) Channel<'a>);
+pub struct Session<'a> {
+    pub(crate) channel: Channel<'a>,
+    /// A quicker way than the line to take the dump.
+    pub(crate) shortcut: Option<Shortcut>,
+}
 
 impl<'a> Session<'a> {
     /// Opens the line, and sends nothing yet.
     pub fn open(address: &Address, limits: Limits) -> Result<Self> {
-        Channel::open(address, Address::DEFAULT_BAUD, limits).map(Self)
+        Self::open_at(address, Address::DEFAULT_BAUD, limits)
+    }
+
+    pub(crate) fn open_at(address: &Address, baud: u32, limits: Limits) -> Result<Self> {
+        Ok(Self { channel: Channel::open(address, baud, limits)?, shortcut: None })
     }
 
     /// Has `watcher` called about ten times a second. An error from it ends the wait.
     pub fn watch(&mut self, watcher: impl FnMut() -> Result<()> + 'a) {
-        self.0.watcher = Box::new(watcher);
+        self.channel.watcher = Box::new(watcher);
     }
 
     /// Which kernel this is, and how it records.
     pub fn status(&mut self) -> Result<(Identity, Option<Options>)> {
-        match self.0.ask(Ask::Status)? {
+        match self.channel.ask(Ask::Status)? {
             Reply::Status(identity, running) => Ok((identity, running)),
             _ => bail!(LostHold),
         }
     }
 
-    /// Halts the profiler, and saves its data as `path` and the companion.
-    pub fn save(&mut self, path: &Path, kernel: Option<&Path>) -> Result<()> {
-        let kernel = kernel.map(Kernel::open).transpose()?;
-        let output = Output { path, cpu: None, resets: false, kernel: kernel.as_ref() };
-        self.carry_out(&Plan { dump: Some(&output), halt: true, ..Plan::default() }).map(drop)
+    /// Halts the profiler and takes its dump, and leaves it held.
+    pub(crate) fn halt_and_dump(&mut self) -> Result<Vec<u8>> {
+        self.again_if_lost(|session| {
+            session.hold(Ask::Hold { check: None, reset: false, halt: true })?;
+            session.take_dump()
+        })
     }
 
     /// Resets the profiler and records `line`, whose output goes to `out`.
@@ -77,7 +87,7 @@ impl<'a> Session<'a> {
         self.release(None)?;
 
         let line = line.trim().trim_end_matches(';');
-        let mut run = Run::new(&mut self.0, out);
+        let mut run = Run::new(&mut self.channel, out);
         run.recording = Some(options);
         run.line(&format!("kgmon {}; {line}; kgmon -h", typed_flags(options)))
     }
@@ -90,14 +100,14 @@ impl<'a> Session<'a> {
 
     /// Runs `line` in the kernel's shell. Its output goes to `out`.
     pub fn run(&mut self, line: &str, out: &mut dyn Write) -> Result<()> {
-        Run::new(&mut self.0, out).line(line.trim())
+        Run::new(&mut self.channel, out).line(line.trim())
     }
 
     /// Sends nothing for `time`. It goes on reading, or a kernel that prints would be held up.
     pub fn idle(&mut self, time: Duration) -> Result<()> {
         let until = Instant::now() + time;
         while Instant::now() < until {
-            self.0.line(until)?;
+            self.channel.line(until)?;
         }
         Ok(())
     }
@@ -130,7 +140,7 @@ impl<'a> Session<'a> {
         let hold = Ask::Hold { check, reset: plan.reset, halt: plan.halt };
         let next = self.while_held(plan, &hold).inspect_err(|_| {
             // Sent once, with no wait: a kernel that misses it resumes by itself.
-            let _ = self.0.send(Ask::Release(None));
+            let _ = self.channel.send(Ask::Release(None));
         })?;
         self.release(next)
     }
@@ -141,7 +151,7 @@ impl<'a> Session<'a> {
             let resume = session.hold(hold.clone())?;
             match plan.dump {
                 Some(output) => {
-                    let dump = fetch(&mut session.0)?;
+                    let dump = session.take_dump()?;
                     session.keep_held(|| output.save(&dump))?;
                 }
                 None => session.clear_and_filter(plan)?,
@@ -168,19 +178,30 @@ impl<'a> Session<'a> {
 
     /// Returns the recording that the hold has paused.
     fn hold(&mut self, hold: Ask) -> Result<Option<Options>> {
-        let Reply::Status(_, resume) = self.0.ask(hold)? else { bail!(LostHold) };
+        let Reply::Status(_, resume) = self.channel.ask(hold)? else { bail!(LostHold) };
         Ok(resume)
     }
 
+    /// The dump of a profiler that is held.
+    fn take_dump(&mut self) -> Result<Vec<u8>> {
+        let shortcut = self.shortcut.clone();
+        match self.keep_held(move || Ok(shortcut.and_then(|shortcut| shortcut.dump())))? {
+            // A hold that has lapsed does not come back, so the memory stood still while it was read.
+            Some(dump) if self.channel.ask(empty_request())? == Reply::Done => Ok(dump),
+            Some(_) => bail!(LostHold),
+            None => fetch(&mut self.channel),
+        }
+    }
+
     /// Does `work`, and meanwhile shows the kernel that its host is alive. A disk can be slow.
-    fn keep_held(&mut self, work: impl FnOnce() -> Result<()> + Send) -> Result<()> {
+    fn keep_held<T: Send>(&mut self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
         let (sender, result) = mpsc::channel();
         thread::scope(|scope| {
             scope.spawn(move || sender.send(work()));
             loop {
                 match result.recv_timeout(Duration::from_millis(PATIENCE_MS / 10)) {
                     // A line that has failed shows at the next request.
-                    Err(RecvTimeoutError::Timeout) => _ = self.0.send(Ask::Measure),
+                    Err(RecvTimeoutError::Timeout) => _ = self.channel.send(empty_request()),
                     done => return done?,
                 }
             }
@@ -190,7 +211,7 @@ impl<'a> Session<'a> {
     fn clear_and_filter(&mut self, plan: &Plan<'_>) -> Result<()> {
         let requests = plan.reset.then_some(Ask::Reset).into_iter().chain(plan.filter.iter().flat_map(filter_requests));
         for request in requests {
-            ensure!(self.0.ask(request)? == Reply::Done, LostHold);
+            ensure!(self.channel.ask(request)? == Reply::Done, LostHold);
         }
         Ok(())
     }
@@ -199,7 +220,8 @@ impl<'a> Session<'a> {
     fn release(&mut self, next: Option<Options>) -> Result<Option<Options>> {
         for _ in 0..TRIES {
             // `NotHeld` may answer the second copy of a request whose first was carried out. The state tells.
-            let reply = self.0.ask(Ask::Release(next)).inspect_err(|_| _ = self.0.send(Ask::Release(None)))?;
+            let reply =
+                self.channel.ask(Ask::Release(next)).inspect_err(|_| _ = self.channel.send(Ask::Release(None)))?;
             let (_, now) = self.status()?;
             if now == next || (reply == Reply::Done && now.is_some()) {
                 return Ok(now);
@@ -208,6 +230,11 @@ impl<'a> Session<'a> {
         }
         bail!("the kernel's profiler did not start; type `kgmon` with the same flags at its prompt to see why")
     }
+}
+
+/// Changes nothing, takes no time, and is done only if the profiler is held for us.
+fn empty_request() -> Ask {
+    Ask::Filter { start: 0, hooked: true, lengths: Numbers::default() }
 }
 
 /// Requests that set every address once, so that the filter in force is accepted over data.
@@ -229,6 +256,8 @@ fn filter_requests(filter: &Filter) -> Vec<Ask> {
 fn typed_flags(options: Options) -> String {
     let mut words = vec![options.rate.map_or("-rB".into(), |rate| format!("-rb --rate {rate}"))];
     words.extend((options.clock == Clock::I8254).then(|| "--clock 8254".into()));
+    words.extend(options.precise.then(|| "--precise".into()));
+    words.extend(options.spans.then(|| "--spans".into()));
     words.extend(
         options.trace.map(|mode| if mode == TraceMode::StopWhenFull { "--stop-when-full" } else { "--trace" }.into()),
     );

@@ -15,6 +15,9 @@ use std::time::{Duration, Instant};
 const MAX_LINE_BYTES: usize = 4096;
 /// How often a line is typed before its damaged echo counts as a failure.
 const TRIES: usize = 6;
+/// How long a prompt may take to come, and the silence that ends one.
+const PROMPT_PATIENCE: Duration = Duration::from_secs(1);
+const PROMPT_PAUSE: Duration = Duration::from_millis(20);
 /// After this silence, an unfinished line may be a damaged prompt, and a panic's dump was the kernel's last word.
 const LONG_SILENCE: Duration = Duration::from_secs(2);
 
@@ -57,7 +60,8 @@ impl<'a, 'watcher> Run<'a, 'watcher> {
     ///
     /// The line has no checksum, and one wrong bit could make it another command.
     fn type_checked(&mut self, line: &str) -> Result<String> {
-        for _ in 0..TRIES {
+        for attempt in 0..TRIES {
+            self.await_prompt(attempt as u32)?;
             self.channel.write(line.as_bytes())?;
             let (start, mut quiet_since) = (Instant::now(), Instant::now());
             while quiet_since.elapsed() < 3 * self.channel.wait() && start.elapsed() < self.channel.limits.answer {
@@ -74,6 +78,23 @@ impl<'a, 'watcher> Run<'a, 'watcher> {
             self.channel.ask(Ask::Status)?;
         }
         bail!("the kernel's shell did not echo the line as typed, so it was not run; it may be too long for the shell")
+    }
+
+    /// A tty that echoes from its interrupt handler would put a late prompt into the echo. So the line is typed once
+    /// the prompt has come and paused, or seems not to come. Each attempt is twice as patient.
+    fn await_prompt(&mut self, attempt: u32) -> Result<()> {
+        let (start, pause) = (Instant::now(), PROMPT_PAUSE * 2u32.pow(attempt));
+        let patience = (PROMPT_PATIENCE * 2u32.pow(attempt)).min(self.channel.limits.answer);
+        let mut quiet_since = start;
+        while start.elapsed() < patience
+            && (self.channel.partial.trim_ascii().is_empty() || quiet_since.elapsed() < pause)
+        {
+            if self.channel.receive(pause)? {
+                quiet_since = Instant::now();
+            }
+            while self.channel.waiting_line().is_some() {}
+        }
+        Ok(())
     }
 
     /// Ends the typed line, and takes the echo of that.

@@ -11,7 +11,7 @@ use guprof::profile::Profile;
 use std::path::Path;
 
 /// A kernel's file.
-pub(crate) struct Kernel(Executable);
+pub(crate) struct Kernel(pub Executable);
 
 impl Kernel {
     pub fn open(path: &Path) -> Result<Self> {
@@ -30,18 +30,25 @@ pub(crate) struct Output<'a> {
     pub cpu: Option<u32>,
     /// The kernel's data is cleared afterwards.
     pub resets: bool,
+    /// The machine has a device that answers in the host's time, which the kernel cannot know.
+    pub is_unrepeatable: bool,
     /// With it, `gmon.out` holds link-time addresses even if the kernel was moved.
     pub kernel: Option<&'a Kernel>,
 }
 
-impl Output<'_> {
+impl<'a> Output<'a> {
+    /// The whole dump, as it is.
+    pub fn plain(path: &'a Path, kernel: Option<&'a Kernel>) -> Self {
+        Self { path, cpu: None, resets: false, is_unrepeatable: false, kernel }
+    }
+
     pub fn save(&self, dump: &[u8]) -> Result<()> {
         let mut slide = 0;
         if let (Some(kernel), Item::Header(header)) = (self.kernel, Decoder::new(dump)?.item()?) {
             slide = kernel.names(Identity { build: header.build, anchor: header.anchor })?.slide;
         }
-        let one_cpu = self.cpu.map(|cpu| only_cpu(dump, cpu, self.resets)).transpose()?;
-        let header = store::save(self.path, one_cpu.as_deref().unwrap_or(dump), slide)?.header;
+        let changed = (self.cpu.is_some() || self.is_unrepeatable).then(|| self.changed(dump)).transpose()?;
+        let header = store::save(self.path, changed.as_deref().unwrap_or(dump), slide)?.header;
         if header.starts == 0 {
             note(format_args!("the profile is empty, as profiling has not run since the last reset; start it with -B"));
         } else if header.source == Source::Tsc && header.machine == Machine::VariantTsc {
@@ -49,18 +56,24 @@ impl Output<'_> {
         }
         Ok(())
     }
+
+    fn changed(&self, dump: &[u8]) -> Result<Vec<u8>> {
+        let mut profile = Profile::decode(dump)?;
+        profile.header.unrepeatable |= self.is_unrepeatable;
+        self.cpu.map_or(Ok(()), |cpu| keep_only(&mut profile, cpu, self.resets))?;
+        Ok(profile.encode())
+    }
 }
 
-fn only_cpu(dump: &[u8], wanted: u32, resets: bool) -> Result<Vec<u8>> {
-    let mut profile = Profile::decode(dump)?;
+fn keep_only(profile: &mut Profile, wanted: u32, resets: bool) -> Result<()> {
     let all: Vec<String> = profile.cpus.iter().map(|cpu| cpu.totals.cpu.to_string()).collect();
     profile.cpus.retain(|cpu| cpu.totals.cpu == wanted);
     ensure!(!profile.cpus.is_empty(), "the profile has no CPU {wanted}; -c takes one of [{}]", all.join(", "));
     ensure!(!resets || all.len() == 1, "-r would clear the CPUs that -c leaves out; drop -c, or give -r afterwards");
-    Ok(profile.encode())
+    Ok(())
 }
 
 /// Writes `dump` as `path` and its companion. A dump of another build than `kernel` is refused.
 pub fn save(path: &Path, dump: &[u8], kernel: Option<&Path>) -> Result<()> {
-    Output { path, cpu: None, resets: false, kernel: kernel.map(Kernel::open).transpose()?.as_ref() }.save(dump)
+    Output::plain(path, kernel.map(Kernel::open).transpose()?.as_ref()).save(dump)
 }

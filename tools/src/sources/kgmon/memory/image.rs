@@ -74,6 +74,12 @@ impl Image {
         }
     }
 
+    /// Takes a file that is a PC's RAM. Only the first 2 GiB are sure to lie below the hole for devices.
+    pub fn of_ram(file: File) -> Result<Self> {
+        let memory = Map::new([(0, file.metadata()?.len().min(2 << 30), 0)].into_iter());
+        Ok(Self { file, memory, spaces: Vec::new(), is_cut_short: false, has_partial_segment: false })
+    }
+
     fn parse<Elf: FileHeader<Endian = Endianness>>(file: File, cache: &ReadCache<File>) -> Result<Self> {
         const DAMAGED: &str = "its headers are damaged or cut short; dump the memory again";
         let header = Elf::parse(cache).context(DAMAGED)?;

@@ -23,6 +23,10 @@ impl Space {
         (cr0 & PAGING != 0).then_some(Self::Paged { root: cr3 & FRAME, levels: 4 + u32::from(cr4 & FIVE_LEVELS != 0) })
     }
 
+    pub fn four_levels(cr3: u64) -> Self {
+        Self::Paged { root: cr3 & FRAME, levels: 4 }
+    }
+
     /// Fills `buffer` from a virtual address, if all of it is mapped and in the image.
     pub fn read(&self, image: &Image, address: u64, buffer: &mut [u8]) -> Option<()> {
         read_through(address, buffer, |at| self.translate(image, at), |at, part| image.read(at, part))

@@ -1,15 +1,14 @@
 //! Watches a kernel while it is recorded, and tells as early as it can that the kernel is lost.
 
-mod console;
-pub mod rescue;
-
-use crate::sources::kgmon;
+use super::console::Console;
+use super::function_in;
+use crate::sources::kgmon::{self, Log, Regions};
 use crate::sources::signals;
+use crate::symbols::Language;
 use anyhow::{Result, bail, ensure};
-use console::Console;
-use guprof::profile::Profile;
 use guprof_qemu::{Com, End, Registers, Vm};
 use std::fmt;
+use std::fs::File;
 use std::io::{Write, stderr};
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -34,7 +33,7 @@ pub enum Stage {
     /// Sending the dump. Here the limit is on a silence, since a large dump takes long.
     Dump,
     /// Recording and dumping by itself.
-    Alone,
+    Alone(Language),
 }
 
 /// Why the recording cannot go on.
@@ -50,7 +49,7 @@ pub enum Fate {
 impl Fate {
     /// Whether a kernel that has finished its work might end so.
     pub fn is_orderly(&self) -> bool {
-        matches!(self, Self::Ended(End::PowerOff) | Self::Stopped)
+        matches!(self, Self::Stopped) || matches!(self, Self::Ended(end) if end.is_success())
     }
 }
 
@@ -78,10 +77,11 @@ impl fmt::Display for Fate {
                     "the kernel hangs: it has not sent its dump for {limit:?}; raise --boot-timeout if it is only busy"
                 )
             }
-            Self::Late(Stage::Alone, limit) => write!(
+            Self::Late(Stage::Alone(language), limit) => write!(
                 f,
                 "the kernel has neither printed a dump nor finished in {limit:?}; give --run or --seconds, have it \
-                 call guprof's `dump`, or raise --timeout"
+                 call {}, or raise --timeout",
+                function_in(*language, "dump")
             ),
         }
     }
@@ -90,6 +90,8 @@ impl fmt::Display for Fate {
 pub struct Watch {
     pub vm: Vm,
     pub console: Console,
+    /// That of the remedies.
+    pub language: Language,
     /// Run-time addresses less those in the kernel's file, once the kernel has told.
     pub slide: Option<u64>,
     stage: (Stage, Duration, Instant),
@@ -97,9 +99,9 @@ pub struct Watch {
 }
 
 impl Watch {
-    pub fn new(vm: Vm, show_console: bool) -> Result<Self> {
+    pub fn new(vm: Vm, show_console: bool, language: Language) -> Result<Self> {
         let (console, now) = (Console::open(&vm, show_console)?, Instant::now());
-        Ok(Self { vm, console, slide: None, stage: (Stage::Alone, FOR_EVER, now), examined: (None, now) })
+        Ok(Self { vm, console, language, slide: None, stage: (Stage::Work, FOR_EVER, now), examined: (None, now) })
     }
 
     pub fn enter(&mut self, stage: Stage, limit: Duration) {
@@ -154,15 +156,18 @@ impl Watch {
 
     /// The last dump that the kernel printed, if it printed any. A sound copy is preferred.
     pub fn printed_dump(&self) -> Option<Result<Vec<u8>>> {
-        self.console.dumped_on().map(|com| kgmon::from_log(&self.vm.log(com), None)).min_by_key(Result::is_err)
+        let read = |com| Log::read(File::open(self.vm.log(com))?)?.dump(None);
+        self.console.dumped_on().map(read).min_by_key(Result::is_err)
     }
 
-    /// Stops the kernel for good, and reads the profile in its memory.
-    pub fn dump_from_memory(&mut self, kernel: &Path) -> Result<Vec<u8>> {
-        let Ok(core) = self.vm.dump_memory() else { bail!("QEMU did not give the kernel's memory") };
+    /// Stops the kernel for good, and reads the profiler's memory.
+    pub fn regions(&mut self, kernel: &Path) -> Result<Regions> {
+        let regions = match (self.vm.dump_memory(), self.vm.ram()) {
+            (Ok(core), _) => kgmon::read_regions(&core, kernel, guprof::record::MAGIC),
+            (_, Some(ram)) => kgmon::memory::read_ram(&ram, self.vm.traps().and_then(|traps| traps.page_table), kernel),
+            _ => bail!("the kernel's memory went with QEMU"),
+        };
         // The core is ours and is about to go, so its name is left out.
-        let dump = kgmon::from_core(&core, kernel).map_err(|error| anyhow::anyhow!("{}", error.root_cause()))?;
-        ensure!(Profile::decode(&dump)?.header.starts > 0, "profiling had not started");
-        Ok(dump)
+        regions.map_err(|error| anyhow::anyhow!("{}", error.root_cause()))
     }
 }
