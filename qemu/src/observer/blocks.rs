@@ -8,6 +8,7 @@ use crate::stream::isa::{Flow, Instruction, Mask};
 use crate::stream::{self, Declaration};
 use hashbrown::{DefaultHashBuilder, HashMap, HashSet, HashTable};
 use std::hash::BuildHasher;
+use std::ops::Range;
 
 /// A block's place in [`Blocks`].
 pub(super) type BlockId = u32;
@@ -27,6 +28,8 @@ pub(super) struct Shape {
     pub(super) bias: u64,
     pub(super) flow: Flow,
     pub(super) last_may_fault: bool,
+    /// How many instructions follow its first halt. RISC-V's does not end a block, but cuts it short.
+    pub(super) after_halt: Option<u16>,
     pub(super) changes_stack: bool,
     pub(super) forges_return: bool,
 }
@@ -36,6 +39,7 @@ impl Shape {
         let (&[(pc, ..), ..], &[.., (last, length, ending)]) = (instructions, instructions) else {
             return Self::default();
         };
+        let halt = instructions.iter().position(|(.., instruction)| instruction.flow == Flow::Halt);
         Self {
             pc,
             last,
@@ -43,9 +47,16 @@ impl Shape {
             bias,
             flow: ending.flow,
             last_may_fault: ending.may_fault,
+            after_halt: halt.map(|index| (instructions.len() - index - 1) as u16),
             changes_stack: instructions.iter().any(|(.., instruction)| instruction.changes_stack),
             forges_return: instructions.iter().any(|(.., instruction)| instruction.forges_return),
         }
+    }
+
+    /// The shape of all but so many instructions, of which the last lies in this range and may not have finished.
+    pub(super) fn cut(&self, unbegun: usize, last: Range<u64>) -> Self {
+        let flow = if self.after_halt.map(usize::from) == Some(unbegun) { Flow::Halt } else { Flow::Next };
+        Self { last: last.start, end: last.end, flow, last_may_fault: true, after_halt: None, ..*self }
     }
 
     /// The file's address for one of this code's.
@@ -209,7 +220,7 @@ impl Blocks {
         let Some(bias) = self.locator.place(&self.text, &declaration, approach) else {
             let shape = Shape::new(&instructions, 0);
             self.summaries[number].is_quiet =
-                !matches!(shape.flow, Flow::Halt | Flow::TrapReturn) && !self.entries.contains(&shape.pc);
+                shape.after_halt.is_none() && shape.flow != Flow::TrapReturn && !self.entries.contains(&shape.pc);
             self.translations[number] = Translation::Foreign(Box::new(shape));
             return;
         };
@@ -282,7 +293,7 @@ impl Blocks {
         let after =
             |count: usize| shape.pc.wrapping_add(lengths[..count].iter().map(|&length| u64::from(length)).sum());
         let end = if function == OUTSIDE { shape.end } else { after(kept) };
-        let shape = Shape { last: after(kept.saturating_sub(1)), end, flow: Flow::Next, last_may_fault: true, ..shape };
+        let shape = shape.cut(lengths.len() - kept, after(kept.saturating_sub(1))..end);
         let masks = masks.iter().copied().filter(|&(index, _)| usize::from(index) < kept).collect();
         let short =
             self.intern(Block { shape, function, lengths: lengths[..kept].into(), masks, rest: None, hops: false });

@@ -57,7 +57,11 @@ impl Observer {
             self.cpu.thread.forget_callers();
             self.cpu.record.totals.losses.too_deep += u64::from(self.is_recording);
         }
-        let step = if is_trapping { self.announced_trap(exit, &target) } else { self.follow(exit, &target) };
+        let mut step = if is_trapping { self.announced_trap(exit, &target) } else { self.follow(exit, &target) };
+        if self.cpu.exit.mode == Mode::Kernel && self.tree[self.cpu.exit.node].function != target.function {
+            // A call was the last instruction of its function, so it returns into the next.
+            step.entered = self.jump(self.cpu.exit, &target).entered;
+        }
         self.apply_reading(&exit);
         if self.cpu.exit.mode == Mode::Kernel {
             let block = self.blocks.block_of(&target);
@@ -142,7 +146,7 @@ impl Observer {
     pub(super) fn end_block(&mut self, unbegun: usize) {
         loop {
             match std::mem::replace(&mut self.cpu.running, Running::Nothing) {
-                Running::Nothing if unbegun > 0 => return self.cut_late(),
+                Running::Nothing if unbegun > 0 => return self.cut_late(unbegun),
                 Running::Nothing => return,
                 Running::Foreign(number) => break self.end_foreign(number, unbegun),
                 Running::Spot(spot) if self.end_spot(spot, unbegun) => break,
@@ -185,14 +189,14 @@ impl Observer {
             // A number that was declared again may stand for a longer block.
             self.settle();
             self.clock.now -= unbegun.min(self.cpu.ran);
-            self.cut_late();
+            self.cut_late(unbegun as usize);
         }
     }
 
     /// Notes that the last block stopped somewhere, where its count no longer changes.
-    fn cut_late(&mut self) {
+    fn cut_late(&mut self, unbegun: usize) {
         let shape = &mut self.cpu.exit.shape;
-        *shape = Shape { last: shape.pc, flow: Flow::Next, last_may_fault: true, ..*shape };
+        *shape = shape.cut(unbegun, shape.pc..shape.end);
         self.cpu.is_revocable = false;
     }
 

@@ -19,7 +19,7 @@ pub struct Plan {
     pub at_risk: u64,
     /// One for each instruction.
     pub steps: Vec<Step>,
-    /// The block ends in a halt, which calls for `SLEEP` and `CLOCK`.
+    /// The block has a halt, which calls for `SLEEP` and `CLOCK`.
     pub halts: bool,
     /// Only a register tells whether the block leaves interrupts on, which calls for `MASK` if QEMU can read it.
     pub wants_mask: bool,
@@ -100,7 +100,7 @@ impl Plan {
             if instruction.may_fault || (may_end_in_a_piece && index + 2 == count) {
                 checkpoint = Some(index + 1);
             }
-            plan.halts = instruction.flow == Flow::Halt;
+            plan.halts |= instruction.flow == Flow::Halt;
             plan.wants_mask |= matches!(instruction.mask, Some(Mask::Unknown | Mask::Gate));
         }
         plan
