@@ -18,33 +18,115 @@ macro_rules! __when_profiling {
     };
 }
 
-/// A 5-byte nop and its row in the sled table. The numbers are those of the engine's `Event`.
+/// The number of each event, as a literal, which assembly text needs. Kernels have them in their tables, so none changes.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __event {
+    (Call) => {
+        0
+    };
+    (Return) => {
+        1
+    };
+    (Jump) => {
+        2
+    };
+    (Mark) => {
+        3
+    };
+    (Switch) => {
+        4
+    };
+    (Idle) => {
+        5
+    };
+    (Wake) => {
+        6
+    };
+    (Leave) => {
+        7
+    };
+    (Branch) => {
+        8
+    };
+    (Control) => {
+        9
+    };
+    (Probe) => {
+        10
+    };
+    (Stop) => {
+        11
+    };
+    (Enter) => {
+        12
+    };
+    (Start) => {
+        13
+    };
+    (ControlReturn) => {
+        14
+    };
+}
+
+/// A 5-byte nop and its row in the sled table.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __sled {
-    ($event:literal) => {
+    ($event:ident) => {
         $crate::__sled!($event, "0, 0")
     };
-    ($event:literal, $name:literal) => {
+    ($event:ident, $name:literal) => {
         $crate::__when_profiling!(
             "77401: .byte 0x0f, 0x1f, 0x44, 0x00, 0x00",
             ".pushsection guprof_sleds, \"a\"",
             ".balign 4",
-            concat!(".long 77401b - ., ", $event, ", ", $name),
+            concat!(".long 77401b - ., ", $crate::__event!($event), ", ", $name),
             ".popsection",
         )
     };
 }
 
-/// A sled in Rust code. It is a barrier to the compiler, so that the code around it stays on its own side.
+/// A sled in Rust code, with a mark's name or with references in `rdi` and `rsi`. It is a barrier to the compiler, so
+/// that the code around it stays on its own side. It takes no assembly, so it cannot be misused from safe code.
 #[cfg(profiling)]
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __announce {
-    ($($asm:tt)*) => {{
-        #[allow(unused_unsafe, clippy::macro_metavars_in_unsafe)]
+    (Mark, $name:literal) => {{
+        static NAME: [u8; str::len($name)] = *str::as_bytes($name).first_chunk().unwrap();
+        #[allow(unused_unsafe)]
+        // SAFETY: a sled keeps every register and flag, and the row has the name's true length.
+        unsafe {
+            ::core::arch::asm!(
+                $crate::__sled!(Mark, "{name} - ., {len}"),
+                name = sym NAME,
+                len = const str::len($name),
+                options(preserves_flags),
+            )
+        }
+    }};
+    (Switch, $from:ident, $to:ident) => {{
+        let [from, to]: [&$crate::Thread; 2] = [$from, $to];
+        #[allow(unused_unsafe)]
+        // SAFETY: likewise, and the slow path uses the two threads only until the sled ends.
+        unsafe {
+            ::core::arch::asm!($crate::__sled!(Switch), in("rdi") from, in("rsi") to, options(preserves_flags))
+        }
+    }};
+    (Idle) => {{
+        #[allow(unused_unsafe)]
         // SAFETY: a sled keeps every register and flag.
-        unsafe { ::core::arch::asm!($($asm)*, options(preserves_flags)) }
+        unsafe {
+            ::core::arch::asm!($crate::__sled!(Idle), options(preserves_flags))
+        }
+    }};
+    (Wake) => {{
+        #[allow(unused_unsafe)]
+        // SAFETY: likewise.
+        unsafe {
+            ::core::arch::asm!($crate::__sled!(Wake), options(preserves_flags))
+        }
     }};
 }
 
@@ -53,7 +135,7 @@ macro_rules! __announce {
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __announce {
-    ($($asm:tt)*) => {{}};
+    ($($event:tt)*) => {{}};
 }
 
 /// A nop that carries a stub's numbers to the slow path.
@@ -98,9 +180,8 @@ macro_rules! memory {
 #[macro_export]
 macro_rules! mark {
     ($name:literal) => {{
-        #[allow(dead_code)]
-        static NAME: [u8; $name.len()] = *$name.as_bytes().first_chunk().unwrap();
-        $crate::__announce!($crate::__sled!(3, "{name} - ., {len}"), name = sym NAME, len = const $name.len())
+        const _: &str = $name;
+        $crate::__announce!(Mark, $name)
     }};
 }
 
@@ -109,20 +190,22 @@ macro_rules! mark {
 /// Use it with interrupts off, right before the call of the assembly that changes stacks, in the same function.
 #[macro_export]
 macro_rules! switch {
-    ($from:expr, $to:expr) => {{
-        let _threads: [*const $crate::Thread; 2] = [::core::ptr::from_ref($from), ::core::ptr::from_ref($to)];
-        $crate::__announce!($crate::__sled!(4), in("rdi") _threads[0], in("rsi") _threads[1])
-    }};
+    ($from:expr, $to:expr) => {
+        // A `match` keeps any temporary in the two expressions alive until the event is over.
+        match [$from as &$crate::Thread, $to as &$crate::Thread] {
+            [_from, _to] => $crate::__announce!(Switch, _from, _to),
+        }
+    };
 }
 
 /// Evaluates an expression, such as `asm!("sti; hlt")`, and charges its time to the idle row.
 #[macro_export]
 macro_rules! idle {
     ($wait:expr) => {{
-        $crate::__announce!($crate::__sled!(5));
+        $crate::__announce!(Idle);
         #[allow(clippy::let_unit_value)]
         let value = $wait;
-        $crate::__announce!($crate::__sled!(6));
+        $crate::__announce!(Wake);
         value
     }};
 }
@@ -139,7 +222,7 @@ macro_rules! interrupt_enter {
         concat!(
             // An NMI can reach a CPU that is parked while sleds are patched, so it waits there too.
             $crate::__when_profiling!(concat!(".if (", $vector, ") == 2"), "call guprof_park", ".endif"),
-            $crate::__sled!(12),
+            $crate::__sled!(Enter),
             $crate::__stub!($vector, $words, $instructions),
         )
     };
@@ -152,7 +235,7 @@ macro_rules! interrupt_enter {
 #[macro_export]
 macro_rules! interrupt_leave {
     ($instructions:literal) => {
-        concat!($crate::__sled!(7), $crate::__stub!(0, 0, $instructions))
+        concat!($crate::__sled!(Leave), $crate::__stub!(0, 0, $instructions))
     };
 }
 
@@ -160,7 +243,7 @@ macro_rules! interrupt_leave {
 #[macro_export]
 macro_rules! asm_entry {
     () => {
-        $crate::__sled!(0)
+        $crate::__sled!(Call)
     };
 }
 
@@ -168,7 +251,7 @@ macro_rules! asm_entry {
 #[macro_export]
 macro_rules! asm_return {
     () => {
-        concat!($crate::__sled!(1), "ret")
+        concat!($crate::__sled!(Return), "ret")
     };
 }
 
@@ -176,6 +259,6 @@ macro_rules! asm_return {
 #[macro_export]
 macro_rules! asm_jump {
     ($target:literal) => {
-        concat!($crate::__sled!(2), "jmp ", $target)
+        concat!($crate::__sled!(Jump), "jmp ", $target)
     };
 }

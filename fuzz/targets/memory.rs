@@ -5,7 +5,7 @@
 use guprof::TraceMode;
 use guprof::dump::Source;
 use guprof::profile::Profile;
-use guprof::record::{Arena, Costs, Inventory, Setup, Spot, dump_image};
+use guprof::record::{Arena, Call, Inventory, Position, Setup, dump_image, open_calls};
 use guprof_fuzz::TEXT;
 use std::sync::LazyLock;
 
@@ -19,17 +19,18 @@ static SOUND: LazyLock<(Vec<u8>, Vec<usize>)> = LazyLock::new(|| {
     let kernel = Inventory { text: TEXT..TEXT + 0x100, functions, marks, cpus: 1 };
     let arena = Arena::create(&mut memory, &mut ring, kernel).unwrap();
     let trace = Some(TraceMode::KeepLatest);
-    arena.reset(&Setup { source: Source::Tsc, ticks_per_second: 1000, costs: Costs::default(), trace, trigger: None });
+    arena.reset(&Setup { source: Source::Tsc, ticks_per_second: 1000, trace, ..Setup::default() });
     arena.count_start();
     let cpu = arena.cpu(0).unwrap();
     cpu.block.attached.set(1);
     let mut recorder = cpu.start(100);
-    recorder.call(TEXT + 0x20, TEXT + 9, 0x8000);
-    recorder.mark(Spot { pc: TEXT + 0x28, sp: 0x7ff0, unwound: false });
-    recorder.call(TEXT + 0x40, TEXT + 0x30, 0x7f00);
-    recorder.call(TEXT + 0x20, TEXT + 0x50, 0x7e00);
-    recorder.ret(Spot { pc: TEXT + 0x38, sp: 0x7e00, unwound: true }, 0);
-    cpu.block.top.set(recorder.resume(0).into());
+    let call = |pc, site, sp| Call { pc, site, sp, caller: Position { pc: site - 1, sp: sp + 8, unwound: false } };
+    recorder.call(&call(TEXT + 0x20, TEXT + 9, 0x8000));
+    recorder.mark(Position { pc: TEXT + 0x28, sp: 0x7ff0, unwound: false });
+    recorder.call(&call(TEXT + 0x40, TEXT + 0x30, 0x7f00));
+    recorder.call(&call(TEXT + 0x20, TEXT + 0x50, 0x7e00));
+    recorder.ret(Position { pc: TEXT + 0x38, sp: 0x7e00, unwound: true }, 0);
+    cpu.block.top.set(recorder.resume(0));
 
     let bytes: Vec<u8> = memory.iter().chain(&ring).flat_map(|word| word.to_le_bytes()).collect();
     let is_near_use = |&at: &usize| bytes[at.saturating_sub(64)..].iter().take(132).any(|&byte| byte != 0);
@@ -41,6 +42,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let mut bytes = SOUND.0.clone();
     guprof_fuzz::changes(input, &SOUND.1).for_each(|(at, new)| bytes[at..at + 4].copy_from_slice(&new));
     let (memory, ring) = bytes.split_at(bytes.len() - RING_BYTES);
+    open_calls(memory);
     let profile = dump_image(memory, ring).and_then(|dump| Profile::decode(&dump));
     assert!(profile.is_ok() || bytes != SOUND.0);
 });

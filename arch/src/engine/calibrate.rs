@@ -1,106 +1,138 @@
-//! Measures what the hooks cost, by running them on a scratch recording while the sleds are still nops.
+//! Measures what the hooks cost on the calling CPU, by running them while it does not record.
 //!
 //! Where a tick is an instruction, every figure comes out as the exact count. On a real CPU it is the median of
-//! several batches.
+//! several batches. Interrupts are off, and the CPU's word holds its block.
 
-use super::hooks::*;
-use super::pace::{PACE, PARTS, whole};
-use super::{Mode, word};
+use super::clock;
+use super::hooks::{Event, guprof_jump_hook_length, guprof_probe_length};
 use core::arch::global_asm;
-use guprof::dump::Source;
-use guprof::record::{Arena, Costs, Cpu, Setup};
+use core::mem::offset_of;
+use guprof::dump::{Machine, Source};
+use guprof::record::layout::{Node, SITE_FACTOR};
+use guprof::record::{Calibration, Cpu, PARTS};
 
 const BATCHES: usize = 9;
-/// A batch's sum in ticks is then one turn's cost in parts.
-const TURNS: u32 = PARTS as u32;
 
 /// What a loop runs between two events: `dec` and `jnz`.
 const LOOP_LENGTH: i64 = 2;
+/// Likewise in a loop of calls, with a nop and the `call`, which is the caller's own instruction.
+const CALL_LOOP_LENGTH: i64 = 4;
 
-global_asm!(include_str!("calibrate.s"), start = const Event::Start as u8, probe = const Event::Probe as u8);
+global_asm!(
+    include_str!("calibrate.s"),
+    probe = const Event::Probe as u8,
+    site_factor = const SITE_FACTOR,
+    key = const offset_of!(Node, key),
+    before = const offset_of!(Node, before),
+    own = const offset_of!(Node, own),
+);
 
+/// Takes the number of turns, and the node that gathers their time.
+type Loop = extern "sysv64" fn(u32, &Node) -> u32;
+
+#[allow(non_upper_case_globals)]
 unsafe extern "sysv64" {
-    safe fn guprof_time_calls(turns: u32);
-    safe fn guprof_time_traced_calls(turns: u32);
-    safe fn guprof_time_gates(turns: u32);
-    safe fn guprof_time_jumps(turns: u32) -> u32;
-    safe fn guprof_time_work(turns: u32) -> u32;
+    safe fn guprof_time_calls(turns: u32, node: &Node) -> u32;
+    safe fn guprof_time_traced_calls(turns: u32, node: &Node) -> u32;
+    safe fn guprof_time_precise_calls(turns: u32, node: &Node) -> u32;
+    safe fn guprof_time_precise_traced_calls(turns: u32, node: &Node) -> u32;
+    safe fn guprof_time_gate(turns: u32, node: &Node) -> u32;
+    safe fn guprof_time_precise_gate(turns: u32, node: &Node) -> u32;
+    safe fn guprof_time_jumps(turns: u32, node: &Node) -> u32;
+    safe fn guprof_time_work(turns: u32, node: &Node) -> u32;
+    /// The instructions from the sled up to the `rdtsc`, both included, and those of the whole hook.
+    safe static guprof_return_hook_lengths: [i32; 2];
+    safe static guprof_tracing_return_hook_lengths: [i32; 2];
+    safe static guprof_precise_return_hook_lengths: [i32; 2];
+    safe static guprof_precise_tracing_return_hook_lengths: [i32; 2];
+    /// The first of those, by way of a door.
+    safe static guprof_gate_length: i32;
+    safe static guprof_precise_gate_length: i32;
 }
 
-/// Fills in the costs, and the source if ticks prove to be instructions. It destroys the profile.
-///
-/// Interrupts are off, and no CPU records.
-pub(super) fn calibrate(arena: &Arena, cpu: Cpu, mode: Mode, setup: &mut Setup) {
-    PACE.choose(mode == Mode::Tracing, mode == Mode::Timer8254);
-    if mode == Mode::Counting {
+/// Sets the CPU's costs, unless it has done so since the reset.
+#[inline(never)]
+pub(super) fn once(cpu: &Cpu) {
+    let (arena, costs) = (cpu.arena, &cpu.block.costs);
+    if arena.is_sampling() || costs.call[0].get() != 0 {
         return;
     }
-    arena.reset(&Setup { trigger: None, ..*setup });
-    word::start(cpu);
-    if mode == Mode::Timer8254 {
-        setup.costs.call = 2 * time_gate(cpu).max(0) as u64;
-    } else {
-        let (costs, instruction) = time_hooks(cpu, mode == Mode::Tracing);
-        time_gate(cpu);
-        setup.costs = costs;
-        if instruction == PARTS && (0..BATCHES).all(|_| time_turn(guprof_time_jumps) == PARTS * jump_turn()) {
-            setup.source = Source::Instructions;
+    let on_8254 = arena.is_on_8254();
+    let mut measured = if on_8254 { Calibration::default() } else { time_hooks(cpu) };
+    costs.set(&measured, false);
+    let gate = if arena.is_precise() { guprof_time_precise_gate } else { guprof_time_gate as Loop };
+    measured.gate_out = time(cpu, gate).own - measured.instruction * LOOP_LENGTH;
+    costs.set(&measured, on_8254);
+    costs.call[0].set(if on_8254 { 2 * measured.gate_out } else { measured.entry + measured.ret }.max(1) as u64);
+    if measured.instruction == PARTS && time(cpu, guprof_time_jumps).is_steady {
+        arena.set_source(Source::Instructions);
+    }
+}
+
+/// Measures a call's cost again after a recording. It differs if the CPU's speed has changed.
+#[inline(never)]
+pub(super) fn again(cpu: &Cpu) {
+    if !cpu.arena.is_sampling() && !cpu.arena.is_on_8254() {
+        let measured = time_hooks(cpu);
+        cpu.block.costs.call[1].set((measured.entry + measured.ret).max(1) as u64);
+    }
+}
+
+/// The median cost of one turn of a loop, in parts.
+struct Turn {
+    /// What the node's two buckets gathered.
+    before: i64,
+    own: i64,
+    /// What a loop that reads the clock itself returned.
+    timed: i64,
+    /// That was the same in every batch.
+    is_steady: bool,
+}
+
+#[inline(never)]
+fn time(cpu: &Cpu, turns_of: Loop) -> Turn {
+    // An emulator's times are either exact or worth little, and it is slow.
+    let (batches, turns) = if cpu.arena.machine() == Machine::Emulator { (5, 32) } else { (BATCHES, 256) };
+    let mut sorted = [[u32::MAX; BATCHES]; 3];
+    for _ in 0..batches {
+        let sums = cpu.rehearse(clock::tsc(), |node| {
+            // The two more instructions are the loop's own reading of the clock.
+            let timed = turns_of(turns, node).wrapping_sub(2);
+            [node.before.get() as u32, node.own.get() as u32, timed]
+        });
+        for (column, mut sum) in sorted.iter_mut().zip(sums) {
+            // So that a sum a little below zero sorts first.
+            sum ^= 1 << 31;
+            column.iter_mut().for_each(|place| (*place, sum) = (sum.min(*place), sum.max(*place)));
         }
     }
-    word::stop(cpu);
+    let median = |column: usize| i64::from((sorted[column][batches / 2] ^ 1 << 31) as i32) * (PARTS / i64::from(turns));
+    Turn { before: median(0), own: median(1), timed: median(2), is_steady: sorted[2][0] == sorted[2][batches - 2] }
 }
 
-fn median(mut batch: impl FnMut() -> i64) -> i64 {
-    let mut batches: [i64; BATCHES] = core::array::from_fn(|_| batch());
-    guprof::sort::by_key(&mut batches, |&batch| batch);
-    batches[BATCHES / 2]
-}
-
-/// How much `sum` grows in a batch.
-fn growth(batch: extern "sysv64" fn(u32), sum: impl Fn() -> u64) -> i64 {
-    median(|| {
-        let before = sum();
-        batch(TURNS);
-        sum().wrapping_sub(before) as i64
-    })
-}
-
-fn jump_turn() -> i64 {
-    i64::from(guprof_jump_hook_length) + LOOP_LENGTH
-}
-
-/// One turn's cost in parts, for a loop that reads the clock itself.
-fn time_turn(timed_loop: extern "sysv64" fn(u32) -> u32) -> i64 {
-    i64::from(timed_loop(TURNS)) - 2
-}
-
-/// Returns the hooks' costs, and that of a plain instruction in parts.
-fn time_hooks(cpu: Cpu, tracing: bool) -> (Costs, i64) {
-    let (calls, return_lead): (extern "sysv64" fn(u32), _) = match tracing {
-        false => (guprof_time_calls, guprof_return_hook_lead),
-        true => (guprof_time_traced_calls, guprof_tracing_return_hook_lead),
+#[inline(never)]
+fn time_hooks(cpu: &Cpu) -> Calibration {
+    let precise = cpu.arena.is_precise();
+    let (calls, [to_reading, length]): (Loop, _) = match (cpu.block.ring.is_on(), precise) {
+        (false, false) => (guprof_time_calls, guprof_return_hook_lengths),
+        (true, false) => (guprof_time_traced_calls, guprof_tracing_return_hook_lengths),
+        (false, true) => (guprof_time_precise_calls, guprof_precise_return_hook_lengths),
+        (true, true) => (guprof_time_precise_traced_calls, guprof_precise_tracing_return_hook_lengths),
     };
-    calls(TURNS);
-    let record = cpu.newest_record();
-    let (before, with_work) = (growth(calls, || record.before.get()), growth(calls, || record.own.get()));
-
+    let gate_length = if precise { guprof_precise_gate_length } else { guprof_gate_length };
     // The jump hook reads no clock, so it shows what the hooks' other instructions cost.
-    let instruction = median(|| time_turn(guprof_time_jumps)) / jump_turn();
-    let work = median(|| time_turn(guprof_time_work)) - instruction * LOOP_LENGTH;
-    let own = with_work - work;
-    let probe = instruction * i64::from(guprof_probe_length);
-    PACE.set_lead(instruction, own + instruction * i64::from(guprof_gate_lead - return_lead));
-    // The `call` is the caller's own instruction, and the `ret` that follows the hook is the function's.
-    let entry = before - instruction * (LOOP_LENGTH + 1) - probe * i64::from(record.probes.get());
-    let ret = own - instruction;
-    let jump = whole(instruction * i64::from(guprof_jump_hook_length));
-    let call = (entry + ret).max(0) as u64;
-    (Costs { entry: whole(entry), ret: whole(ret), jump, probe: whole(probe), call }, instruction)
-}
-
-/// Sets and returns what the gate costs beyond its lead.
-fn time_gate(cpu: Cpu) -> i64 {
-    let trail = growth(guprof_time_gates, || cpu.probed()) - PACE.ticks((LOOP_LENGTH * PARTS) as i32);
-    PACE.set_trail(trail);
-    trail
+    let instruction = time(cpu, guprof_time_jumps).timed / (i64::from(guprof_jump_hook_length) + LOOP_LENGTH);
+    let work = time(cpu, guprof_time_work).timed - instruction * LOOP_LENGTH;
+    let Turn { before, own, .. } = time(cpu, calls);
+    Calibration {
+        entry: before - instruction * CALL_LOOP_LENGTH,
+        // The `ret` that follows the hook is the function's.
+        ret: own - work - instruction,
+        jump: instruction * i64::from(guprof_jump_hook_length),
+        probe: instruction * i64::from(guprof_probe_length),
+        instruction,
+        gate_in: own - work + instruction * i64::from(gate_length - to_reading),
+        gate_out: 0,
+        return_tally: length.into(),
+    }
 }

@@ -1,5 +1,5 @@
-// Loops through the real hooks. Each takes its number of turns in edi. A first event absorbs the time before the loop,
-// and two nops stand for the `dec` and `jnz` that come before every later turn.
+// Loops through the real hooks. Each takes its number of turns in edi, and the node that gathers the time in rsi.
+// A first event absorbs the time before the loop, and as many instructions follow it as follow every later one.
 
 .pushsection .text.guprof_hooks, "ax"
 
@@ -21,34 +21,55 @@
     .endr
 .endm
 
+// The key of a call from the site in `register` to the callee in rdx.
+.macro guprof_key register
+    imul \register, \register, {site_factor}
+    add \register, rdx
+.endm
+
 .macro guprof_call_loop name, entry, return
 guprof_loop \name
+    lea rdx, [rip + 6f]
+    lea rax, [rip + 4f]
+    lea r11, [rip + 5f]
+    guprof_key rax
+    guprof_key r11
+    mov [rsi + {key}], rax
     call 3f
-    nop
-    nop
+4:  mov [rsi + {key}], r11
+    mov qword ptr [rsi + {before}], 0
+    mov qword ptr [rsi + {own}], 0
 2:  call 3f
+5:  nop
     dec edi
     jnz 2b
     ret
     .balign 16
 3:  .byte 0x2e, 0x2e, 0x2e, 0x2e, 0x2e, 0x2e
     call \entry
-    guprof_work
+6:  guprof_work
     call \return
     ret
 .endm
 
 guprof_call_loop guprof_time_calls, guprof_entry_hook, guprof_return_hook
 guprof_call_loop guprof_time_traced_calls, guprof_tracing_entry_hook, guprof_tracing_return_hook
+guprof_call_loop guprof_time_precise_calls, guprof_precise_entry_hook, guprof_precise_return_hook
+guprof_call_loop guprof_time_precise_traced_calls, guprof_precise_tracing_entry_hook, guprof_precise_tracing_return_hook
 
-guprof_loop guprof_time_gates
-    call guprof_doors + 16 * {start}
+.macro guprof_gate_loop name, doors
+guprof_loop \name
+    call \doors + 16 * {probe}
+    mov qword ptr [rsi + {own}], 0
     nop
-    nop
-2:  call guprof_doors + 16 * {probe}
+2:  call \doors + 16 * {probe}
     dec edi
     jnz 2b
     ret
+.endm
+
+guprof_gate_loop guprof_time_gate, guprof_doors
+guprof_gate_loop guprof_time_precise_gate, guprof_precise_doors
 
 // These return the ticks for the loop and two more instructions.
 .macro guprof_timed_loop name, body:vararg
@@ -67,6 +88,8 @@ guprof_timed_loop guprof_time_jumps, call guprof_jump_hook
 guprof_timed_loop guprof_time_work, guprof_work
 
 .purgem guprof_timed_loop
+.purgem guprof_gate_loop
+.purgem guprof_key
 .purgem guprof_work
 .purgem guprof_call_loop
 .purgem guprof_loop

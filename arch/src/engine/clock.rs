@@ -125,13 +125,13 @@ fn ticks() -> u64 {
 #[inline]
 pub(super) fn read_8254(block: &Block) -> u64 {
     let now = ticks();
-    block.clock.last.set(RESUMED.load(Relaxed));
-    block.clock.resumed.set(RESUMED.load(Relaxed));
+    block.ledger.clock.last.set(RESUMED.load(Relaxed));
+    block.ledger.clock.resumed.set(RESUMED.load(Relaxed));
     now
 }
 
 /// Reads it again at the event's end, as the gate does the TSC.
 #[inline]
 pub(super) fn resume_8254(block: &Block) {
-    RESUMED.store(ticks().wrapping_add(block.clock.bias.get()), Relaxed);
+    RESUMED.store(ticks().wrapping_add(block.ledger.clock.ahead.get()), Relaxed);
 }

@@ -1,6 +1,5 @@
 //! Start and halt, for one caller at a time. The rules on what may be started are in [`guprof::control`].
 
-use super::calibrate::calibrate;
 use super::cpu::{self, Masked};
 use super::patch::patch_sleds;
 use super::rendezvous::{gather, join, release, set_offline};
@@ -67,6 +66,9 @@ impl Seized {
 pub(crate) fn seize() -> Option<Seized> {
     let (kernel, _masked) = (kernel()?, Masked::begin());
     let (me, began) = (word::this_cpu(), kernel.milliseconds());
+    if state() != State::Off {
+        kernel.arena.note_seized();
+    }
     let mut held = CHANGING.try_lock();
     if held.is_none() {
         // Whoever starts or halts must not wait for this CPU, which runs no sled here. If that is this CPU, it is dead.
@@ -156,11 +158,8 @@ impl Control {
     /// Clears the memory for a first start, and measures the hooks. Interrupts are off.
     #[inline(never)]
     fn prepare(&self, options: &Options) {
-        let mut setup = self.rules().setup(options);
-        if let Some(cpu) = word::this_cpu() {
-            calibrate(&self.kernel.arena, cpu, mode(options), &mut setup);
-        }
-        self.kernel.arena.reset(&setup);
+        self.kernel.arena.reset(&self.rules().setup(options));
+        word::this_cpu().into_iter().for_each(word::prepare);
     }
 }
 

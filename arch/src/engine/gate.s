@@ -1,19 +1,5 @@
 // The way into the slow path. It keeps every register and flag, and times itself.
 
-// One 16-byte door for each event, for the sleds that no hook serves.
-.balign 16
-guprof_function guprof_doors
-.set .Levent, 0
-.rept {events}
-    .balign 16
-    .set .Lcount, 1
-    guprof_save 0
-    guprof_step mov eax, .Levent + ((.Lcount + 1) << 8)
-    guprof_step jmp guprof_gate
-    .set .Levent, .Levent + 1
-.endr
-.size guprof_doors, . - guprof_doors
-
 // Compiled code may use vector registers, if the target has them.
 .macro guprof_vectors save
     .if {vector_bytes}
@@ -34,83 +20,104 @@ guprof_function guprof_doors
     .endif
 .endm
 
-// On entry rax, rcx and rdx are pushed, and eax holds the event and 256 times the instructions spent so far.
-// `Saved` in slow.rs is the picture of the stack.
-.balign 16
-guprof_function guprof_gate
-    .set .Lcount, 0
+// A door is 16 bytes that take one event to the gate, for the sleds that no hook serves.
+//
+// At the gate rax, rcx, rdx and rdi are pushed. edi is the event, plus 256 times the instructions that came before
+// beyond a door's. `Saved` in slow.rs is the picture of the stack.
+.macro guprof_doors_and_gate doors, name, precise
+    .balign 16
+    guprof_function \doors
+    .set .Levent, 0
+    .rept {events}
+    .balign 16
+    // Nothing here needs repair, so the table can do without it.
+    push rax
+    push rcx
+    push rdx
+    push rdi
+    mov edi, .Levent
+    jmp \name
+    .set .Levent, .Levent + 1
+    .endr
+    .size \doors, . - \doors
+
+.L\name\()_off:
+    jmp .L\name\()_out
+    // The slow path may call code that has sleds. Only an NMI, or a start, may enter while it runs.
+.L\name\()_busy:
+    cmp dil, {enter}
+    je .L\name\()_open
+    cmp dil, {start}
+    je .L\name\()_open
+    jmp .L\name\()_out
+
+    .balign 16
+    guprof_function \name
+    .set .Lcount, .Ldoor_steps
     guprof_step pushfq
-.globl guprof_gate_cli
-.hidden guprof_gate_cli
-guprof_gate_cli:
+.globl \name\()_cli
+.hidden \name\()_cli
+\name\()_cli:
     guprof_step cli
-    guprof_step push rax
     guprof_step push rsi
     guprof_restart
     guprof_load_word
-    guprof_step test ecx, ecx
-    guprof_step jz .Lgate_out
-    guprof_step rdtsc
-    guprof_constant guprof_gate_lead, .Lcount
-    guprof_step mov esi, [rcx + {top}]
-    guprof_step cmp esi, {busy}
-    guprof_step jne .Lgate_open
-    // The slow path has sleds like any other code. Only an NMI, or a start, may enter while it runs.
-    guprof_step cmp byte ptr [rsp + 8], {enter}
-    guprof_step jb .Lgate_out
-    .set .Lcount, .Lcount - 2
-.Lgate_open:
+    guprof_step jecxz .L\name\()_off
+    guprof_read_tsc \precise
+    guprof_constant \name\()_length, .Lread
+    guprof_step mov rsi, [rcx + {top}]
+    guprof_step cmp rsi, {busy}
+    guprof_step je .L\name\()_busy
+.L\name\()_open:
     guprof_step mov qword ptr [rcx + {top}], {busy}
     .set .Lfix, {keep}
-    guprof_step push rdi
-    push r8
+    guprof_step push r8
     push r9
     push r10
     push r11
-    push rbx
     push rbp
-    mov rbx, rcx
     mov rbp, rsp
     and rsp, -16
     guprof_vectors 1
     cld
-    // slow(saved, top, now, block)
-    mov rdi, rbp
+    // slow(request, top, now, block, saved)
+    mov r8, rbp
     shl rdx, 32
     or rdx, rax
     call {slow}
     guprof_vectors 0
-    mov esi, eax
-    mov rcx, rbx
-    mov rsp, rbp
-    pop rbp
-    pop rbx
+    leave
     pop r11
     pop r10
     pop r9
     pop r8
-    pop rdi
-    cmp esi, {busy}
-    je .Lgate_out
+    mov rsi, rax
+    cmp rax, {busy}
+    je .L\name\()_out
 
     guprof_restart
-    guprof_step rdtsc
+    guprof_load_word
+    guprof_read_tsc \precise
     guprof_step shl rdx, 32
     guprof_step or rax, rdx
-    guprof_step add rax, [rcx + {bias}]
+    guprof_step add rax, [rcx + {ahead}]
     guprof_step mov [rcx + {last}], rax
     guprof_step mov [rcx + {resumed}], rax
     guprof_step mov [rcx + {top}], rsi
     .set .Lfix, {keep}
-.Lgate_out:
+.L\name\()_out:
     guprof_step pop rsi
-    pop rax
     popfq
+    pop rdi
     pop rdx
     pop rcx
     pop rax
     ret
-.size guprof_gate, . - guprof_gate
+    .size \name, . - \name
+.endm
+
+guprof_doors_and_gate guprof_doors, guprof_gate, 0
+guprof_doors_and_gate guprof_precise_doors, guprof_precise_gate, 1
 
 // If this CPU's word says "parked": answers the rendezvous, waits for its end, and serialises, as both vendors'
 // manuals ask of a CPU whose code another has changed. It has no sled and keeps every register and flag, since an
@@ -169,6 +176,6 @@ guprof_memory:
 .size guprof_memory, 32
 .popsection
 
-.irp name, row, step, store, restart, load_word, function, constant, save, restore, find_entry, read_clock, commit, to_gate, entry, return, vectors
+.irp name, row, step, store, restart, load_word, function, constant, save, restore, find_entry, read_clock, commit, to_gate, entry, return, vectors, read_tsc, doors_and_gate
 .purgem guprof_\name
 .endr

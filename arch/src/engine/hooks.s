@@ -8,10 +8,14 @@
 //     rdi, when tracing                 rdi, when tracing    <- Frame::sp, in both
 //     rsi
 //
+// `top` is a frame's offset in its low 16 bits. Above them it tallies what the hooks have cost, at no further cost.
+//
 // Adding the interval to `last` is the commit. An interrupt before it sends the hook back to its start, and one after
 // it has the remaining stores made for the hook. So no thread ever sleeps or migrates with a CPU's block in hand.
 
 .set .Lprobe_steps, 6
+// The instructions from a sled to the gate, by way of a door.
+.set .Ldoor_steps, 7
 
 .macro guprof_save trace
     guprof_step push rax
@@ -22,7 +26,7 @@
     .endif
 .endm
 
-.macro guprof_restore trace
+.macro guprof_restore trace, last=ret
     .set .Lfix, {keep}
     .if \trace
     guprof_step pop rdi
@@ -30,7 +34,7 @@
     guprof_step pop rdx
     guprof_step pop rcx
     guprof_step pop rax
-    guprof_step ret
+    guprof_step \last
 .endm
 
 // rdi = &ring[min(cursor, limit) & mask]
@@ -45,9 +49,8 @@
 .endm
 
 // rax = rdtsc() - last; unless it fits 32 bits, go to `slow`
-.macro guprof_read_clock trace, slow
-    guprof_step rdtsc
-    .set .Lread, .Lcount
+.macro guprof_read_clock trace, precise, slow
+    guprof_read_tsc \precise
     .if \trace
     guprof_step mov [rdi + {entry_at}], eax
     guprof_step mov [rdi + {entry_at} + 4], edx
@@ -58,11 +61,11 @@
     .set .Lat_slow, .Lcount
 .endm
 
-// last += rax; record.bucket += rax; record.count += 1
-.macro guprof_commit trace, record, record32, kind, bucket, count, exit
+// last += rax; node.bucket += rax; node.count += 1
+.macro guprof_commit trace, node, node32, kind, bucket, count, exit
     .if \trace
     guprof_step mov [rdi + {entry_ticks}], eax
-    guprof_step mov [rdi + {entry_what}], \record32
+    guprof_step mov [rdi + {entry_what}], \node32
     guprof_step or dword ptr [rdi + {entry_what}], \kind
     .endif
     guprof_step add [rcx + {last}], rax
@@ -70,20 +73,25 @@
     .if \trace
     guprof_store {do_trace}, add qword ptr [rcx + {cursor}], {entry_bytes}
     .endif
-    guprof_store {do_bucket}, add [rcx + \record + \bucket], eax
-    guprof_store {do_carry}, adc dword ptr [rcx + \record + \bucket + 4], 0
-    guprof_store {do_count}, inc qword ptr [rcx + \record + \count]
+    guprof_store {do_bucket}, add [rcx + \node + \bucket], eax
+    guprof_store {do_carry}, adc dword ptr [rcx + \node + \bucket + 4], 0
+    guprof_store {do_count}, inc qword ptr [rcx + \node + \count]
 .endm
 
 // Hands the event to the gate, with the number of instructions spent so far. In the slow path's own code, gives up.
-.macro guprof_to_gate name, trace, count, event
+.macro guprof_to_gate name, trace, precise, count, event
     .set .Lcount, \count
     .set .Ltarget, .Lstart
-    .set .Lfix, {rewind} + .Lentry
-    guprof_step cmp dword ptr [rcx + {top}], {busy}
+    .if .Lentry
+    .set .Lfix, {rewind_walk}
+    .else
+    .set .Lfix, {rewind}
+    .endif
+    guprof_step cmp word ptr [rcx + {top}], {busy}
     guprof_step je .L\name\()_out
     .if .Lentry
-    guprof_step imul eax, [rcx + rsi + {probes}], .Lprobe_steps << 8
+    guprof_step movzx eax, word ptr [rcx + rsi + {probes}]
+    guprof_step imul eax, eax, .Lprobe_steps << 8
     .else
     guprof_step xor eax, eax
     .endif
@@ -91,19 +99,23 @@
     .if .Lentry
     guprof_step pop rsi
     .endif
-    .if \trace
-    guprof_step pop rdi
+    .if !\trace
+    guprof_step push rdi
     .endif
-    guprof_step add eax, \event + ((.Lcount + 1) << 8)
+    guprof_step lea edi, [rax + \event + ((.Lcount + 1 - .Ldoor_steps) << 8)]
+    .if \precise
+    guprof_step jmp guprof_precise_gate
+    .else
     guprof_step jmp guprof_gate
+    .endif
 .endm
 
-// key = (site * SITE_FACTOR + callee) * top.record.salt; record = the table's entry for it
-// record.before += interval; record.calls += 1; top += record.step; *top = (record, sp)
+// key = (site * SITE_FACTOR + callee) * top.node.seed; node = the table's entry for it
+// node.before += interval; node.calls += 1; top += node.step; *top = (node, sp)
 //
 // Without `timed` it only counts the call, on an arc.
-.macro guprof_entry name, timed, trace
-    .set .Lentry, 1
+.macro guprof_entry name, timed, trace, precise
+    .set .Lentry, {in_entry_hook}
     .set .Lexit, .Lindex
     .set .Lfix, {keep}
 .L\name\()_out:
@@ -118,14 +130,14 @@
     .set .Lstart, .Ltarget
     guprof_load_word
     guprof_step jecxz .L\name\()_out
-    guprof_step mov esi, [rcx + {top}]
+    guprof_step movzx esi, word ptr [rcx + {top}]
     guprof_step imul rax, [rsp + 40 + 8 * \trace], {site_factor}
     guprof_step add rax, [rsp + 32 + 8 * \trace]
     .if \timed
-    guprof_step mov edx, [rcx + rsi + {frame_record}]
-    guprof_step imul rax, [rcx + rdx + {salt}]
+    guprof_step mov edx, [rcx + rsi + {frame_node}]
+    guprof_step imul rax, [rcx + rdx + {seed}]
     .else
-    guprof_step imul rax, [rcx + {arc_salt}]
+    guprof_step imul rax, [rcx + {arc_seed}]
     .endif
     // The product's high half is the slot and its low half the key. A frame with no room above it has zero slots.
     guprof_step mul qword ptr [rcx + rsi + {frame_slots}]
@@ -138,13 +150,13 @@
 
     .if \timed
     guprof_find_entry \trace
-    guprof_read_clock \trace, .L\name\()_slow
+    guprof_read_clock \trace, \precise, .L\name\()_slow
     guprof_commit \trace, rsi, esi, {traced_call}, {before}, {calls}, .Lexit
     guprof_store {do_nothing}, mov eax, [rcx + rsi + {step}]
-    guprof_store {do_nothing}, add eax, [rcx + {top}]
     // The top moves first, so that an interrupt that nobody announces cannot overwrite the new frame.
-    guprof_store {do_top}, mov [rcx + {top}], rax
-    guprof_store {do_record}, mov [rcx + rax + {frame_record}], esi
+    guprof_store {do_top}, add [rcx + {top}], rax
+    guprof_store {do_nothing}, movzx eax, word ptr [rcx + {top}]
+    guprof_store {do_node}, mov [rcx + rax + {frame_node}], esi
     guprof_store {still_runs}, pop rsi
     .set .Ltarget, .Lexit + 1
     guprof_store {do_sp}, mov [rcx + rax + {frame_sp}], rsp
@@ -167,24 +179,32 @@
     .if .Lcount + 1 - .Lat_probe - .Lprobe_steps
     .error "the walk's length is not .Lprobe_steps"
     .endif
-    // From here the next record's `probes` accounts for this step.
+    // From here the next node's `probes` accounts for this step.
     .set .Lcount, .Lat_probe - 1
     guprof_step jmp .L\name\()_probe
 .L\name\()_miss:
-    guprof_to_gate \name, \trace, (.Lat_probe+4), {call}
+    guprof_to_gate \name, \trace, \precise, (.Lat_probe+4), {call}
     .if \timed
 .L\name\()_slow:
-    guprof_to_gate \name, \trace, .Lat_slow, {call}
+    guprof_to_gate \name, \trace, \precise, .Lat_slow, {call}
     .endif
     .size \name, . - \name
 .endm
 
-// top.record.own += interval; top.record.returns += 1; top -= 1
-.macro guprof_return name, trace
+// top.node.own += interval; top.node.returns += 1; top -= 1
+//
+// With `jumps` it keeps the frame and goes on to the jump hook, so that a function has its own time even if it jumps
+// to code with no sleds. A nop stands for the `ret` and a jump for the sled's call, so it costs both hooks exactly.
+.macro guprof_return name, trace, precise, jumps=0
     .set .Lentry, 0
     .set .Lexit, .Lindex
 .L\name\()_out:
+    .if \jumps
+    guprof_restore \trace, nop
+    guprof_step jmp guprof_jump_hook
+    .else
     guprof_restore \trace
+    .endif
 
     .balign 16
     guprof_function \name
@@ -194,32 +214,46 @@
     guprof_load_word
     guprof_step jecxz .L\name\()_out
     guprof_find_entry \trace
-    guprof_read_clock \trace, .L\name\()_slow
-    guprof_constant \name\()_lead, .Lread
-    guprof_step mov edx, [rcx + {top}]
+    guprof_read_clock \trace, \precise, .L\name\()_slow
+    guprof_step movzx edx, word ptr [rcx + {top}]
     guprof_step cmp rsp, [rcx + rdx + {frame_sp}]
     guprof_step jne .L\name\()_stranger
     .set .Lat_stranger, .Lcount
-    guprof_step mov edx, [rcx + rdx + {frame_record}]
+    guprof_step mov edx, [rcx + rdx + {frame_node}]
     guprof_commit \trace, rdx, edx, {traced_return}, {own}, {returns}, .Lexit
-    guprof_store {do_top}, sub qword ptr [rcx + {top}], {frame_bytes}
+    .set .Llength, .Lcount + 5 + \trace
+    .set .Lstep, (.Llength << {tally_shift}) - {frame_bytes} * (1 - \jumps)
+    .if \jumps
+    guprof_store {do_tally}, add qword ptr [rcx + {top}], .Lstep
+    guprof_restore \trace, nop
+    .else
+    guprof_store {do_top}, add qword ptr [rcx + {top}], .Lstep
     guprof_restore \trace
+    .endif
     // An interval's share of the hook that opened it must not depend on which hook that was.
-    .if .Lcount + 1 - .Lread - .Lafter_entry
+    .if (.Lcount + 1 - .Lread - .Lafter_entry) | (.Lcount - .Llength)
     .error "the entry hook, and the return hook with the function's ret, differ in length after rdtsc"
+    .endif
+    .if \jumps
+    guprof_step jmp guprof_jump_hook
+    .set .Levent, {jump}
+    .else
+    guprof_constant \name\()_lengths, .Lread, .Llength
+    .set .Levent, {ret}
     .endif
 
 .L\name\()_slow:
-    guprof_to_gate \name, \trace, .Lat_slow, {ret}
+    guprof_to_gate \name, \trace, \precise, .Lat_slow, .Levent
 .L\name\()_stranger:
-    guprof_to_gate \name, \trace, .Lat_stranger, {ret}
+    guprof_to_gate \name, \trace, \precise, .Lat_stranger, .Levent
     .size \name, . - \name
 .endm
 
-guprof_entry guprof_entry_hook, 1, 0
-guprof_return guprof_return_hook, 0
+guprof_entry guprof_entry_hook, 1, 0, 0
+guprof_return guprof_return_hook, 0, 0
+guprof_return guprof_timed_jump_hook, 0, 0, 1
 
-// top.jumper = the sled's address; top.record += JUMPED. The clock is read at the target's entry.
+// top.jumper = the sled's address; top.node += JUMPED. The clock is read at the target's entry.
 .Ljump_out:
     guprof_step pop rcx
     guprof_step pop rax
@@ -231,10 +265,11 @@ guprof_function guprof_jump_hook
     guprof_restart
     guprof_load_word
     guprof_step jecxz .Ljump_out
-    guprof_step add rcx, [rcx + {top}]
+    guprof_step movzx eax, word ptr [rcx + {top}]
+    guprof_step add rcx, rax
     guprof_step mov rax, [rsp + 16]
     guprof_step mov [rcx + {frame_jumper}], rax
-    guprof_step or dword ptr [rcx + {frame_record}], {jumped}
+    guprof_step or dword ptr [rcx + {frame_node}], {jumped}
     .set .Lfix, {keep}
     guprof_step pop rcx
     guprof_step pop rax
@@ -243,6 +278,10 @@ guprof_function guprof_jump_hook
 guprof_constant guprof_jump_hook_length, .Lcount
 guprof_constant guprof_probe_length, .Lprobe_steps
 
-guprof_entry guprof_tracing_entry_hook, 1, 1
-guprof_return guprof_tracing_return_hook, 1
-guprof_entry guprof_counting_hook, 0, 0
+guprof_entry guprof_tracing_entry_hook, 1, 1, 0
+guprof_return guprof_tracing_return_hook, 1, 0
+guprof_entry guprof_precise_entry_hook, 1, 0, 1
+guprof_return guprof_precise_return_hook, 0, 1
+guprof_entry guprof_precise_tracing_entry_hook, 1, 1, 1
+guprof_return guprof_precise_tracing_return_hook, 1, 1
+guprof_entry guprof_counting_hook, 0, 0, 0

@@ -1,7 +1,9 @@
 //! Reads the few instructions around a sled that decide what it means.
 
 use super::Kernel;
+use super::hooks::Event;
 use super::sleds::read;
+use crate::code::is_indirect_thunk;
 
 /// Bytes of the kernel's text, or `None` near its ends.
 fn code<const N: usize>(kernel: &Kernel, at: u64) -> Option<[u8; N]> {
@@ -19,30 +21,22 @@ pub(super) fn callee_before(kernel: &Kernel, pc: u64) -> Option<u64> {
     code(kernel, pc - 5).filter(|opcode| *opcode == [0xe8]).and_then(|_| after(kernel, pc - 4))
 }
 
-/// Where the jump at `at` goes, unless a register decides. An epilogue may come first, as in gcc's code.
-fn target(kernel: &Kernel, mut at: u64) -> Option<u64> {
-    loop {
-        at += match code(kernel, at)? {
-            [0xe9, _] => return after(kernel, at + 1),
-            [0x0f, 0x80..=0x8f] => return after(kernel, at + 2),
-            [0xeb | 0x70..=0x7f, offset] => return Some((at + 2).wrapping_add_signed((offset as i8).into())),
-            // pop, leave
-            [0x58..=0x5f | 0xc9, _] => 1,
-            [0x41, 0x58..=0x5f] => 2,
-            // add rsp, n
-            [0x48, 0x83] if code(kernel, at + 2)? == [0xc4] => 4,
-            [0x48, 0x81] if code(kernel, at + 2)? == [0xc4] => 7,
-            _ => return None,
-        };
-    }
+/// Where the jump at `at` goes, unless a register decides.
+fn target(kernel: &Kernel, at: u64) -> Option<u64> {
+    let target = match code(kernel, at)? {
+        [0xe9, _] => after(kernel, at + 1)?,
+        [0x0f, 0x80..=0x8f] => after(kernel, at + 2)?,
+        [0xeb | 0x70..=0x7f, offset] => (at + 2).wrapping_add_signed((offset as i8).into()),
+        _ => return None,
+    };
+    code::<32>(kernel, target).is_none_or(|code| !is_indirect_thunk(&code)).then_some(target)
 }
 
-/// Whether the tail jump at `at` can be expected to reach an entry hook. If not, it must count as a return.
-pub(super) fn leads_to_hook(kernel: &Kernel, at: u64) -> bool {
-    match target(kernel, at) {
-        Some(target) => kernel.arena.places.hooked_function(target).is_some(),
-        None => !kernel.is_filtered(),
-    }
+/// What the tail jump at `at` is to the recorder: a jump if it reaches an entry hook, and otherwise a return.
+/// `None` if that is known only when it has happened.
+pub(super) fn meaning(kernel: &Kernel, at: u64) -> Option<Event> {
+    let is_hooked = kernel.arena.places.hooked_function(target(kernel, at)?).is_some();
+    Some(if is_hooked { Event::Jump } else { Event::Return })
 }
 
 /// The condition code of the jump at `at`, if it is a conditional one.
@@ -57,5 +51,5 @@ pub(super) fn condition(kernel: &Kernel, at: u64) -> Option<u8> {
 pub(super) fn is_taken(condition: u8, flags: u64) -> bool {
     let [overflow, carry, zero, sign, parity] = [11, 0, 6, 7, 2].map(|bit| flags >> bit & 1 != 0);
     let tests = [overflow, carry, zero, carry || zero, sign, parity, sign != overflow, zero || sign != overflow];
-    tests[usize::from(condition >> 1)] != (condition & 1 == 1)
+    tests[usize::from(condition >> 1 & 7)] != (condition & 1 == 1)
 }

@@ -7,7 +7,6 @@ mod cpu;
 mod forgotten;
 mod hooks;
 mod jumps;
-mod pace;
 mod park;
 mod patch;
 mod rendezvous;
@@ -20,6 +19,8 @@ mod word;
 pub(crate) use control::{control, forget_text, seize, state};
 pub(crate) use guprof::record::Thread;
 pub(crate) use rendezvous::rendezvous;
+#[allow(unused_imports)]
+pub(crate) use word::overhead;
 
 use crate::config::{Config, Cpus};
 use crate::cpuid;
@@ -83,8 +84,8 @@ impl Kernel {
     /// Without a lent word, a second CPU would write into the first one's block. Only `cpuid` tells them apart, and
     /// a hypervisor makes that slow. So it is asked at each new path, and at the first resyncs, and seldom after.
     #[cold]
-    fn look_for_intruder(&self, before: (u32, u64), (records, resyncs): (u32, u64)) {
-        let is_due = records != before.0 || resyncs < 256 || resyncs % 61 == 0;
+    fn look_for_intruder(&self, before: (u32, u64), (nodes, resyncs): (u32, u64)) {
+        let is_due = nodes != before.0 || resyncs < 256 || resyncs % 61 == 0;
         if is_due && cpu::id() != self.first_cpu {
             self.arena.note_intruder();
         }
@@ -150,7 +151,7 @@ pub(crate) unsafe fn attach_cpu(index: usize) {
     cpu.block.attached.set(1);
     rendezvous::set_offline(Some(cpu), false);
     // The 8254 stays with the CPU that has it.
-    if !pace::PACE.is_on_8254() {
+    if !cpu.arena.is_on_8254() {
         rendezvous::join(cpu);
     }
 }

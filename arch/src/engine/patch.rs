@@ -76,22 +76,21 @@ fn hook_for(kernel: &Kernel, sled: Sled, mode: Mode) -> Option<u64> {
         Event::Call => places.hooked_function(sled.function).map(|_| Event::Call)?,
         _ if mode == Mode::Counting => return None,
         Event::Jump if sled.shape == Shape::Jump && jumps::condition(kernel, sled.end()).is_some() => Event::Branch,
-        Event::Jump if jumps::leads_to_hook(kernel, sled.end()) => Event::Jump,
-        Event::Jump if sled.compiled && sled.shape == Shape::Nop => Event::EarlyReturn,
-        Event::Jump => Event::Return,
+        Event::Jump => jumps::meaning(kernel, sled.end()).unwrap_or(Event::Jump),
         other => other,
     };
-    let hook = match (event, mode) {
-        _ if !sled.compiled => return Some(event.door()),
-        (Event::Call, Mode::Counting) => guprof_counting_hook,
-        (Event::Call, Mode::Timing) => guprof_entry_hook,
-        (Event::Call, Mode::Tracing) => guprof_tracing_entry_hook,
-        (Event::Return, Mode::Timing) => guprof_return_hook,
-        (Event::Return, Mode::Tracing) => guprof_tracing_return_hook,
-        (Event::Jump, Mode::Timing | Mode::Tracing) => guprof_jump_hook,
-        _ => return Some(event.door()),
-    };
-    Some(address(hook))
+    let precise = kernel.arena.is_precise();
+    let [entry_hook, return_hook] = timing_hooks(mode == Mode::Tracing, precise);
+    Some(match (event, mode) {
+        _ if !sled.compiled || mode == Mode::Timer8254 => event.door(precise),
+        (Event::Call, Mode::Counting) => address(guprof_counting_hook),
+        (Event::Call, _) => entry_hook,
+        (Event::Return, _) => return_hook,
+        (Event::Jump, _) if jumps::meaning(kernel, sled.end()).is_some() => address(guprof_jump_hook),
+        // It may lead to code with no sleds, so it must read the clock.
+        (Event::Jump, Mode::Timing) if !precise => address(guprof_timed_jump_hook),
+        _ => event.door(precise),
+    })
 }
 
 /// The sled is idle.
@@ -150,6 +149,7 @@ pub(super) unsafe fn adapt_hooks(gs_offset: Option<i32>) {
         }
         if !cpu::is_privileged() {
             write(address(guprof_gate_cli), &[0x90]);
+            write(address(guprof_precise_gate_cli), &[0x90]);
         }
     }
 }

@@ -1,24 +1,21 @@
-//! The slow path: turns what the gate saved into an event for the recorder.
+//! The slow path: turns what the gate saved into an event for a shortcut or, failing that, for the recorder.
 //!
 //! It runs with interrupts off, in any context, and an NMI may enter it again.
 
-use super::hooks::{Event, address, guprof_return_hook, guprof_tracing_return_hook};
-use super::pace::PACE;
+use super::hooks::{self, Event};
 use super::repair::{InterruptFrame, repair};
-use super::{Kernel, clock, hooks, jumps, kernel};
-use guprof::record::layout::{BUSY, Block};
-use guprof::record::{Cpu, Interrupted, Recorder, Spot, Thread};
+use super::{Kernel, clock, jumps, kernel};
+use guprof::record::layout::BUSY;
+use guprof::record::{Call, Cpu, Interrupted, Part, Position, Recorder, Shortcut, Thread};
 
 /// The gate's stack, from its lowest address.
 #[repr(C)]
 pub(super) struct Saved {
-    /// rbp, rbx and r11 to r8.
-    _others: [u64; 6],
-    rdi: u64,
+    /// rbp, and r11 to r8.
+    _others: [u64; 5],
     pub(super) rsi: u64,
-    /// The event, plus 256 times the instructions spent before the gate.
-    request: u64,
     flags: u64,
+    rdi: u64,
     pub(super) rdx: u64,
     _rcx: u64,
     pub(super) rax: u64,
@@ -40,165 +37,290 @@ const SLED_BYTES: u64 = 5;
 const NMI: u16 = 2;
 const SYSCALL: u16 = 256;
 
-/// Returns the next value of the CPU's `top`.
+/// What a hook has pushed when it reads its stack pointer for a frame. A tracing hook has one word more.
+const HOOK_STACK_BYTES: u64 = 32;
+
+/// What the gate passes: the request, `top`, the TSC, the CPU's block and its own stack. It gets the next `top`.
 ///
+/// The request is an event, plus 256 times the instructions that came before the gate beyond a door's.
+type Handler = unsafe extern "sysv64" fn(i32, u64, u64, u64, *mut Saved) -> u64;
+
 /// # Safety
 ///
 /// Only the gate calls this.
-pub(super) unsafe extern "sysv64" fn slow(saved: *mut Saved, top: u32, tsc: u64, block: &Block) -> u32 {
-    let on_8254 = PACE.is_on_8254();
-    // An NMI in the slow path may have cut a reading of the 8254 in two.
-    let now = if on_8254 && (top != BUSY || block.recording.get() == 0) { clock::read_8254(block) } else { tsc };
-    // SAFETY: the gate passes its own stack.
-    let (stack, saved) = unsafe { (saved.add(1).cast::<u64>(), &*saved) };
-    let (Some(kernel), Some(event)) = (kernel(), Event::from_code(saved.request as u32 & 0xff)) else { return BUSY };
-    let Some(cpu) = kernel.arena.cpu(block.number.get() as usize) else { return BUSY };
-    let entry = Entry { kernel, cpu, saved, stack };
+pub(super) unsafe extern "sysv64" fn slow(request: i32, top: u64, now: u64, block: u64, saved: *mut Saved) -> u64 {
+    static HANDLERS: [Handler; Event::COUNT.next_power_of_two()] = {
+        let mut handlers = [record as Handler; Event::COUNT.next_power_of_two()];
+        handlers[Event::Call as usize] = shortcut::<{ Event::Call as u32 }>;
+        handlers[Event::Return as usize] = shortcut::<{ Event::Return as u32 }>;
+        handlers[Event::Mark as usize] = shortcut::<{ Event::Mark as u32 }>;
+        handlers[Event::Idle as usize] = shortcut::<{ Event::Idle as u32 }>;
+        handlers[Event::Wake as usize] = shortcut::<{ Event::Wake as u32 }>;
+        handlers[Event::Leave as usize] = shortcut::<{ Event::Leave as u32 }>;
+        handlers[Event::Enter as usize] = enter;
+        handlers
+    };
+    // SAFETY: the gate's arguments are passed on.
+    unsafe { HANDLERS[request as usize % HANDLERS.len()](request, top, now, block, saved) }
+}
 
-    let mut recorder = match event {
-        Event::Start => cpu.start(now),
-        _ if !cpu.is_recording() => return BUSY,
-        _ if top != BUSY => cpu.pause(top, now, PACE.lead(saved.request as u32 >> 8)),
-        _ => {
-            // SAFETY: only `Enter` comes here, and a system call cannot be made from the slow path.
-            unsafe { repair(entry.stub_frame(), saved, &cpu, None) };
-            if on_8254 {
-                cpu.drop_interrupt();
-                return BUSY;
+/// Tries the shortcut for one kind of event.
+unsafe extern "sysv64" fn shortcut<const EVENT: u32>(
+    request: i32,
+    top: u64,
+    now: u64,
+    block: u64,
+    saved: *mut Saved,
+) -> u64 {
+    // SAFETY: the gate took the block from the CPU's word.
+    let (part, sled) = (unsafe { Part::trusted(block) }, Sled { saved, tracing: false });
+    let (costs, event) = (&part.block().costs, Event::from_code(EVENT));
+    // Only hooks come by a longer way than a door.
+    let request = if matches!(event, Some(Event::Call | Event::Return)) { request } else { EVENT as i32 };
+    // SAFETY: the event is the one that the sled was patched for.
+    let taken = Shortcut::begin(part, top, now, costs.gate_in(request >> 8)).and_then(|shortcut| unsafe {
+        match event? {
+            Event::Call => {
+                let kernel = kernel().filter(|kernel| !kernel.handlers.contains(&sled.saved().pc))?;
+                shortcut.call(&sled.call(), &kernel.arena.places)
             }
-            let Some(recorder) = cpu.nest(now) else { return BUSY };
-            recorder
+            Event::Return => shortcut.ret(sled.unwound(), costs.ticks(1), &kernel()?.arena.places),
+            Event::Mark => shortcut.mark(sled.inside()),
+            Event::Idle => shortcut.idle(sled.inside().sp),
+            Event::Wake => shortcut.wake(),
+            Event::Leave => shortcut.interrupt_return(costs.ticks(sled.stub().instructions.into()), costs.ticks(1)),
+            _ => None,
+        }
+    });
+    // SAFETY: the gate's arguments are passed on.
+    taken.unwrap_or_else(|| unsafe { record(request, top, now, block, saved) })
+}
+
+/// Repairs the hook that an interrupt came in, if any, and then tries the shortcut.
+unsafe extern "sysv64" fn enter(_: i32, mut top: u64, now: u64, block: u64, saved: *mut Saved) -> u64 {
+    // SAFETY: the gate took the block from the CPU's word, and the sled is a stub's, so it tells where the frame is.
+    unsafe {
+        let (part, sled) = (Part::trusted(block), Sled { saved, tracing: false });
+        let (costs, stub) = (&part.block().costs, sled.stub());
+        let (mut more, mut from) = (0, Interrupted::User);
+        if let Some(frame) = sled.stub_frame().filter(|frame| !frame.read_unaligned().is_from_user()) {
+            let interrupted = frame.read_unaligned();
+            let mut at = Some(sled.position(interrupted.rip, interrupted.rsp));
+            if hooks::code().contains(&interrupted.rip) {
+                ((top, more), at) = (repair(frame, sled.saved(), part, top), None);
+            }
+            from = if interrupted.had_interrupts_on() { Interrupted::Kernel(at) } else { Interrupted::Masked(at) };
+        }
+        if stub.vector == NMI {
+            more += hooks::guprof_park_length;
+        }
+        Shortcut::begin(part, top, now, costs.gate_in(more))
+            .and_then(|shortcut| {
+                shortcut.interrupt(stub.vector.into(), from, costs.ticks(stub.instructions.into()), costs.ticks(1))
+            })
+            .unwrap_or_else(|| record(more << 8 | Event::Enter as i32, top, now, block, saved))
+    }
+}
+
+/// Records any event.
+#[inline(never)]
+unsafe extern "sysv64" fn record(request: i32, mut top: u64, tsc: u64, block: u64, saved: *mut Saved) -> u64 {
+    // SAFETY: the gate took the block from the CPU's word.
+    let part = unsafe { Part::trusted(block) };
+    let (block, mut more) = (part.block(), request >> 8);
+    let (Some(kernel), Some(event)) = (kernel(), Event::from_code(request as u32 & 0xff)) else { return BUSY };
+    let (cpu, sled) = (kernel.arena.cpu_of(part), Sled { saved, tracing: block.ring.is_on() });
+    let on_8254 = kernel.arena.is_on_8254();
+    // An NMI in the slow path may have cut a reading of the 8254 in two.
+    let now = if on_8254 && (top != BUSY || !cpu.is_recording()) { clock::read_8254(block) } else { tsc };
+    // SAFETY: here and below, the event is the one that the sled was patched for.
+    let handler_frame = if event == Event::Call { unsafe { sled.handler_frame(kernel) } } else { None };
+    // SAFETY: a handler returns through its frame.
+    if let Some(frame) = handler_frame.filter(|frame| !unsafe { frame.read_unaligned() }.is_from_user()) {
+        // SAFETY: likewise.
+        let (repaired, again) = unsafe { repair(frame, sled.saved(), part, top) };
+        (top, more) = (repaired, more + again);
+    }
+
+    let mut recorder = if cpu.is_recording() && top != BUSY {
+        cpu.pause(top, now, block.costs.gate_in(more))
+    } else {
+        match begin_unusually(cpu, event, top, now) {
+            Ok(recorder) => recorder,
+            Err(top) => return top,
         }
     };
-    if event == Event::Stop {
-        recorder.stop(entry.inside(), || if on_8254 { clock::read_8254(block) } else { clock::tsc() });
-        return BUSY;
-    }
     let surprises = cpu.surprises();
-    // SAFETY: the event is the one that the sled at `saved.pc` was patched for.
-    unsafe { entry.record(event, &mut recorder) };
+    let (at, costs) = (sled.inside(), &block.costs);
+    // SAFETY: each arm reads only what its kind of sled guarantees: a return address or an interrupt frame on the
+    // stack, the code that follows the sled, or the two threads that `switch!` was given.
+    unsafe {
+        match event {
+            Event::Call => match handler_frame {
+                Some(frame) => recorder.handler(sled.saved().pc, at.sp, &sled.interrupted(kernel, Some(frame))),
+                None => recorder.call(&sled.call()),
+            },
+            Event::Return => recorder.ret(sled.unwound(), costs.ticks(1)),
+            Event::Jump => recorder.jump(at, costs.ticks(1)),
+            Event::Branch => match sled.branch(kernel) {
+                Some(Event::Return) => recorder.ret(sled.unwound(), costs.ticks(1)),
+                Some(_) => recorder.jump(at, costs.ticks(1)),
+                None => _ = recorder.moment(guprof::dump::Cause::SlowCall, at),
+            },
+            Event::Mark => recorder.mark(at),
+            Event::Switch => {
+                let [from, to] = [sled.saved().rdi, sled.saved().rsi].map(|thread| &*(thread as *const Thread));
+                recorder.switch(at, from, to);
+            }
+            Event::Idle => recorder.idle(at),
+            Event::Wake => recorder.wake(),
+            Event::Enter => {
+                let (stub, from) = (sled.stub(), sled.interrupted(kernel, sled.stub_frame()));
+                recorder.interrupt(stub.vector.into(), &from, costs.ticks(stub.instructions.into()));
+            }
+            Event::Leave => recorder.interrupt_return(costs.ticks(sled.stub().instructions.into())),
+            Event::Control => recorder.control(at),
+            Event::ControlReturn => recorder.control_return(),
+            Event::Stop => {
+                recorder.stop(at, || if on_8254 { clock::read_8254(block) } else { clock::tsc() });
+                return BUSY;
+            }
+            Event::Start | Event::Probe => {}
+        }
+    }
     if kernel.cpus.is_none() && cpu.surprises() != surprises {
         kernel.look_for_intruder(surprises, cpu.surprises());
     }
     // A stub's sled ends in a second nop.
-    let top = recorder.resume(PACE.trail(matches!(event, Event::Enter | Event::Leave).into()));
-    if on_8254 {
-        clock::resume_8254(block);
+    let gate_out = costs.gate_out(matches!(event, Event::Enter | Event::Leave).into());
+    if !on_8254 {
+        return recorder.resume(gate_out);
     }
+    let top = recorder.resume(gate_out + costs.take_owed());
+    clock::resume_8254(block);
     top
 }
 
-struct Entry<'a> {
-    kernel: &'a Kernel,
-    cpu: Cpu<'a>,
-    saved: &'a Saved,
-    /// The kernel's stack pointer at the sled.
-    stack: *mut u64,
+/// Begins an event that finds the CPU not recording, or the slow path at work. Fails with the next `top`.
+#[cold]
+fn begin_unusually<'a>(cpu: Cpu<'a>, event: Event, top: u64, now: u64) -> Result<Recorder<'a>, u64> {
+    let on_8254 = cpu.arena.is_on_8254();
+    match event {
+        Event::Start => Ok(cpu.start(now)),
+        Event::Probe => {
+            cpu.probe(now);
+            if on_8254 {
+                clock::resume_8254(cpu.block);
+            }
+            Err(top)
+        }
+        _ if !cpu.is_recording() => Err(BUSY),
+        _ if on_8254 => {
+            cpu.drop_interrupt();
+            Err(BUSY)
+        }
+        _ => cpu.nest(now).ok_or(BUSY),
+    }
 }
 
-impl Entry<'_> {
+/// The sled that an event came from, as the gate's stack shows it.
+#[derive(Clone, Copy)]
+struct Sled {
+    saved: *mut Saved,
+    tracing: bool,
+}
+
+impl Sled {
     #[inline(always)]
-    unsafe fn record(&self, event: Event, recorder: &mut Recorder<'_>) {
-        let saved = self.saved;
-        // SAFETY: each arm reads only what its kind of sled guarantees: a return address or an interrupt frame on the
-        // stack, the code that follows the sled, or the two threads that `switch!` was given.
-        unsafe {
-            match event {
-                Event::Call => match self.handler_frame() {
-                    Some(frame) => {
-                        repair(frame, saved, &self.cpu, Some(recorder));
-                        recorder.handler(saved.pc, self.inside().sp, self.interrupted(frame));
-                    }
-                    None => recorder.call(saved.pc, self.stack.read_unaligned(), self.inside().sp),
-                },
-                Event::Return => recorder.ret(self.unwound(), PACE.ticks(1)),
-                Event::EarlyReturn => recorder.ret(self.inside(), 0),
-                Event::Jump => recorder.jump(self.inside()),
-                Event::Branch if !self.is_branch_taken() => recorder.charge_running(self.inside()),
-                Event::Branch if jumps::leads_to_hook(self.kernel, saved.pc) => recorder.jump(self.inside()),
-                Event::Branch => recorder.ret(self.unwound(), PACE.ticks(1)),
-                Event::Mark => recorder.mark(self.inside()),
-                Event::Switch => {
-                    let [from, to] = [saved.rdi, saved.rsi].map(|thread| &*(thread as *const Thread));
-                    recorder.switch(self.inside(), from, to);
-                }
-                Event::Idle => recorder.idle(self.inside()),
-                Event::Wake => recorder.wake(),
-                Event::Enter => {
-                    let (stub, frame) = (self.stub(), self.stub_frame());
-                    let from = match stub.vector {
-                        SYSCALL => Interrupted::User,
-                        _ => {
-                            repair(frame, saved, &self.cpu, Some(recorder));
-                            self.interrupted(frame)
-                        }
-                    };
-                    if stub.vector == NMI {
-                        recorder.discount(PACE.ticks(hooks::guprof_park_length));
-                    }
-                    recorder.interrupt(stub.vector.into(), from, PACE.ticks(stub.instructions.into()));
-                }
-                Event::Leave => recorder.interrupt_return(PACE.ticks(self.stub().instructions.into())),
-                Event::Probe => recorder.probe(),
-                Event::Start | Event::Stop => {}
-            }
-        }
+    fn saved(&self) -> &Saved {
+        // SAFETY: the gate passes its own stack.
+        unsafe { &*self.saved }
     }
 
-    #[inline]
-    fn inside(&self) -> Spot {
-        Spot { pc: self.saved.pc - SLED_BYTES, sp: PACE.frame_sp(self.stack as u64), unwound: false }
+    /// The kernel's stack pointer at the sled.
+    #[inline(always)]
+    fn stack(self) -> *mut u64 {
+        self.saved.wrapping_add(1).cast()
     }
 
-    fn unwound(&self) -> Spot {
-        Spot { unwound: true, ..self.inside() }
+    /// Puts a stack pointer on the scale of the hooks' frames.
+    #[inline(always)]
+    fn position(self, pc: u64, sp: u64) -> Position {
+        Position { pc, sp: sp.wrapping_sub(HOOK_STACK_BYTES + 8 * u64::from(self.tracing)), unwound: false }
     }
 
-    fn is_branch_taken(&self) -> bool {
-        jumps::condition(self.kernel, self.saved.pc).is_some_and(|code| jumps::is_taken(code, self.saved.flags))
+    #[inline(always)]
+    fn inside(self) -> Position {
+        self.position(self.saved().pc - SLED_BYTES, self.stack() as u64)
     }
 
-    unsafe fn stub(&self) -> Stub {
-        // SAFETY: the caller knows that the sled is a stub's.
-        unsafe { (self.saved.pc as *const Stub).read() }
+    #[inline(always)]
+    fn unwound(self) -> Position {
+        Position { unwound: true, ..self.inside() }
     }
 
-    unsafe fn stub_frame(&self) -> *mut InterruptFrame {
-        // SAFETY: the caller knows that the sled is a stub's.
-        self.stack.wrapping_add(unsafe { self.stub() }.words.into()).cast()
+    /// The sled is a function's entry.
+    #[inline(always)]
+    unsafe fn call(self) -> Call {
+        // SAFETY: the caller knows that a return address is on top.
+        let site = unsafe { self.stack().read_unaligned() };
+        // A call may be a function's last instruction, so its return address may be the next function.
+        let caller = self.position(site.wrapping_sub(1), self.stack().wrapping_add(1) as u64);
+        Call { pc: self.saved().pc, site, sp: self.inside().sp, caller }
+    }
+
+    /// What the conditional tail jump after the sled is, or `None` if it is not taken.
+    #[inline(never)]
+    fn branch(self, kernel: &Kernel) -> Option<Event> {
+        let Saved { pc, flags, .. } = *self.saved();
+        jumps::condition(kernel, pc).filter(|&code| jumps::is_taken(code, flags))?;
+        Some(jumps::meaning(kernel, pc).unwrap_or(Event::Jump))
+    }
+
+    /// The sled is a stub's.
+    #[inline(always)]
+    unsafe fn stub(self) -> Stub {
+        // SAFETY: the caller's promise.
+        unsafe { (self.saved().pc as *const Stub).read() }
+    }
+
+    /// Likewise. A system call has no frame.
+    #[inline(always)]
+    unsafe fn stub_frame(self) -> Option<*mut InterruptFrame> {
+        // SAFETY: the caller's promise.
+        let stub = unsafe { self.stub() };
+        (stub.vector != SYSCALL).then(|| self.stack().wrapping_add(stub.words.into()).cast())
     }
 
     /// The interrupt frame, if the function just entered is an `x86-interrupt` handler.
     #[inline(always)]
-    unsafe fn handler_frame(&self) -> Option<*mut InterruptFrame> {
-        let places = self.kernel.handlers.contains(&self.saved.pc).then_some(&self.kernel.arena.places)?;
-        places.function_at(self.saved.pc).filter(|&function| places.is_handler(function))?;
+    unsafe fn handler_frame(self, kernel: &Kernel) -> Option<*mut InterruptFrame> {
+        let places = kernel.handlers.contains(&self.saved().pc).then_some(&kernel.arena.places)?;
+        places.function_at(self.saved().pc).filter(|&function| places.is_handler(function))?;
         // There may be an error code.
-        let frames = [0, 1].map(|words| self.stack.wrapping_add(words).cast::<InterruptFrame>());
+        let mut frames = (0..2).map(|words| self.stack().wrapping_add(words).cast::<InterruptFrame>());
         // SAFETY: a function that holds an `iretq` has a frame's worth of stack above it.
-        frames.into_iter().find(|frame| unsafe { frame.read_unaligned() }.is_plausible())
+        frames.find(|frame| unsafe { frame.read_unaligned() }.is_plausible())
     }
 
-    unsafe fn interrupted(&self, frame: *mut InterruptFrame) -> Interrupted {
+    #[inline(never)]
+    unsafe fn interrupted(self, kernel: &Kernel, frame: Option<*mut InterruptFrame>) -> Interrupted {
         // SAFETY: the caller knows that this is an interrupt frame.
-        let frame = unsafe { frame.read_unaligned() };
-        if frame.is_from_user() {
-            return Interrupted::User;
-        }
-        let spot = Spot { pc: frame.rip, sp: PACE.frame_sp(frame.rsp), unwound: false };
-        let spot = self.has_frame_at(frame.rip).then_some(spot);
-        if frame.had_interrupts_on() { Interrupted::Kernel(spot) } else { Interrupted::Masked(spot) }
+        let frame = frame.map(|frame| unsafe { frame.read_unaligned() });
+        let Some(frame) = frame.filter(|frame| !frame.is_from_user()) else { return Interrupted::User };
+        let at = has_frame_at(kernel, frame.rip, self.tracing).then(|| self.position(frame.rip, frame.rsp));
+        if frame.had_interrupts_on() { Interrupted::Kernel(at) } else { Interrupted::Masked(at) }
     }
+}
 
-    /// False in a hook, before a function's entry sled and after its return sled.
-    fn has_frame_at(&self, pc: u64) -> bool {
-        let places = &self.kernel.arena.places;
-        let Some(start) = places.function_at(pc).map(|function| places.start(function)) else {
-            return !hooks::code().contains(&pc);
-        };
-        let returns = [address(guprof_return_hook), address(guprof_tracing_return_hook), Event::Return.door()];
-        !hooks::code().contains(&pc)
-            && pc >= start + SLED_BYTES
-            && jumps::callee_before(self.kernel, pc).is_none_or(|callee| !returns.contains(&callee))
-    }
+/// False in a hook, before a function's entry sled and after its return sled.
+fn has_frame_at(kernel: &Kernel, pc: u64, tracing: bool) -> bool {
+    let (places, precise) = (&kernel.arena.places, kernel.arena.is_precise());
+    let Some(start) = places.function_at(pc).map(|function| places.start(function)) else {
+        return !hooks::code().contains(&pc);
+    };
+    let returns = [hooks::timing_hooks(tracing, precise)[1], Event::Return.door(precise)];
+    !hooks::code().contains(&pc)
+        && pc >= start + SLED_BYTES
+        && jumps::callee_before(kernel, pc).is_none_or(|callee| !returns.contains(&callee))
 }

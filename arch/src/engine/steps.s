@@ -6,7 +6,7 @@
 //   .Lfix     see `Fix` in hooks.rs
 //   .Ltarget  the row at which the hook goes on after the interrupt
 //   .Lbase    .Lcount at that row
-//   .Lentry   1 in an entry hook
+//   .Lentry   the flag for an entry hook, or 0
 
 .pushsection .rodata.guprof_steps, "a"
 .balign 2
@@ -26,7 +26,7 @@ guprof_steps:
 77:
     .pushsection .rodata.guprof_steps, "a"
     .short 77b - guprof_anchor, .Ltarget
-    .byte .Lcount - .Lbase, .Lfix, .Lentry, 0
+    .byte .Lcount - .Lbase, .Lfix | .Lentry
     .popsection
     .set .Lindex, .Lindex + 1
     .set .Lcount, .Lcount + 1
@@ -60,6 +60,18 @@ guprof_steps:
     mov rcx, [rip + guprof_word]
 .endm
 
+// Reads the clock. With `precise`, all code before it ends first, and none after it starts.
+.macro guprof_read_tsc precise
+    .if \precise
+    guprof_step lfence
+    .endif
+    guprof_step rdtsc
+    .set .Lread, .Lcount
+    .if \precise
+    guprof_step lfence
+    .endif
+.endm
+
 .macro guprof_function name
     .globl \name
     .hidden \name
@@ -69,13 +81,13 @@ guprof_steps:
     .set .Lfix, {keep}
 .endm
 
-.macro guprof_constant name, value
+.macro guprof_constant name, values:vararg
     .pushsection .rodata.guprof_counts, "a"
     .balign 4
     .globl \name
     .hidden \name
 \name:
-    .long \value
+    .long \values
     .popsection
 .endm
 

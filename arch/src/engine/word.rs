@@ -9,7 +9,7 @@
 //! A hook looks at the low half only, so a thread that is still in one after a halt can do no harm.
 
 use super::hooks::{Event, guprof_word};
-use super::kernel;
+use super::{calibrate, kernel};
 use core::arch::asm;
 use core::sync::atomic::Ordering::Relaxed;
 use guprof::record::Cpu;
@@ -51,16 +51,39 @@ pub(super) fn rest(cpu: Cpu, parked: bool) {
     set((u64::from(cpu.block.number.get()) + 1) << 32 | if parked { PARKED } else { 0 });
 }
 
+/// Has the calling CPU measure its hooks now, so that its start will be quick. It does not record.
+pub(super) fn prepare(cpu: Cpu) {
+    set(cpu.address());
+    calibrate::once(&cpu);
+    rest(cpu, false);
+}
+
 /// Makes the calling CPU record.
 #[inline(always)]
 pub(super) fn start(cpu: Cpu) {
     set(cpu.address());
+    calibrate::once(&cpu);
     Event::Start.announce();
 }
 
 /// Makes the calling CPU stop, if it records.
 #[inline(always)]
 pub(super) fn stop(cpu: Cpu) {
+    // The slow path is still at work if an NMI or a fault in it came here, and then the CPU must be cut off.
+    let was_recording = cpu.is_recording();
     Event::Stop.announce();
+    if was_recording && !cpu.is_recording() {
+        calibrate::again(&cpu);
+    }
     rest(cpu, false);
+}
+
+/// Runs one of the profiler's own functions. All that it runs, interrupts aside, counts as overhead.
+#[inline(always)]
+#[allow(dead_code)]
+pub(crate) fn overhead<T>(work: impl FnOnce() -> T) -> T {
+    Event::Control.announce();
+    let result = work();
+    Event::ControlReturn.announce();
+    result
 }

@@ -2,7 +2,7 @@
 
 use super::{Clock, Error, Options};
 use crate::dump::Source;
-use crate::record::{Arena, Costs, Setup};
+use crate::record::{Arena, Setup};
 use core::ops::Range;
 
 /// What a kernel's build and its machine allow.
@@ -74,7 +74,8 @@ impl Rules<'_> {
         let trigger = options.trigger.and_then(|trigger| {
             Some((self.arena.places.hooked_function(trigger.function)?, ticks(trigger.nanoseconds, ticks_per_second)))
         });
-        Setup { source, ticks_per_second, costs: Costs::default(), trace: options.trace, trigger }
+        let Options { precise, spans, trace, .. } = *options;
+        Setup { source, ticks_per_second, precise, spans, trace, trigger }
     }
 
     /// Hooks or skips every function that starts in `addresses`, and returns how many more are now skipped.

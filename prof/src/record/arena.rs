@@ -1,18 +1,18 @@
 //! Divides the kernel's memory among the tables and the CPUs, and clears it for a new profile.
 
-use super::Costs;
 use super::layout::*;
 use super::memory::{Memory, exclusive};
-use super::places::{MAX_NAME_BYTES, Places};
+use super::places::{INDEX_BYTES, MAX_NAME_BYTES, Places};
+use super::{Cpu, Part};
 use crate::control::{Error, TraceMode};
-use crate::dump::{BUCKET_BYTES, BuildId, Machine, NodeKind, Source};
+use crate::dump::{BUCKET_BYTES, BuildId, Frozen, Machine, Source};
 use core::ops::Range;
 
 /// The fewest call paths for which a CPU is worth setting up.
-const MIN_RECORDS: usize = 128;
-/// Twice as many slots as records keep the average walk under a quarter of a step.
-const SLOTS_PER_RECORD: usize = 2;
-/// Records are named by 32-bit offsets.
+const MIN_NODES: usize = 128;
+/// Twice as many slots as nodes keep the average walk under a quarter of a step.
+const SLOTS_PER_NODE: usize = 2;
+/// Nodes are named by 32-bit offsets.
 const MAX_CPU_BYTES: usize = 1 << 30;
 /// Two cache lines, since CPUs fetch them in pairs.
 const CPU_ALIGN: usize = 128;
@@ -30,14 +30,16 @@ pub struct Inventory<F, M> {
 }
 
 /// How the next profile is recorded.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Setup {
     /// What a tick is.
     pub source: Source,
     /// How many make a second.
     pub ticks_per_second: u64,
-    /// What the hooks cost.
-    pub costs: Costs,
+    /// The clock's readings are fenced.
+    pub precise: bool,
+    /// Spans are recorded too.
+    pub spans: bool,
     /// Whether events go to the ring.
     pub trace: Option<TraceMode>,
     /// A function, and the ticks after which a call of it freezes the ring.
@@ -47,17 +49,19 @@ pub struct Setup {
 /// Where everything lies. It follows from the header, so that a core file's claims can be checked.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Shape {
+    index_at: usize,
     marks_at: usize,
+    flags_at: usize,
     names_at: usize,
     cpus_at: usize,
-    cpu_bytes: usize,
+    pub(super) cpu_bytes: usize,
     pub(super) slots: usize,
     pub(super) pool_at: usize,
-    pub(super) records: usize,
-    unplaced_at: usize,
-    places: usize,
-    buckets_at: usize,
-    buckets: usize,
+    pub(super) nodes: usize,
+    pub(super) unplaced_at: usize,
+    pub(super) doubts_at: usize,
+    pub(super) buckets_at: usize,
+    pub(super) buckets: usize,
 }
 
 impl Shape {
@@ -66,34 +70,38 @@ impl Shape {
         let [functions, marks, names, cpus, padding, text] =
             [&header.functions, &header.marks, &header.name_bytes, &header.cpus, &header.padding, &header.text_bytes]
                 .map(|count| count.get() as usize);
-        let marks_at = size_of::<Header>() + functions * size_of::<Short>();
-        let names_at = marks_at + marks * size_of::<Mark>();
+        let index_at = size_of::<Header>() + functions * size_of::<Short>();
+        let marks_at = index_at + text.div_ceil(INDEX_BYTES) * size_of::<Short>();
+        let flags_at = marks_at + marks * size_of::<Mark>();
+        let names_at = flags_at + functions;
         let cpus_at = (names_at + names).next_multiple_of(CPU_ALIGN) + padding;
 
         let (places, buckets) = (functions + marks, text / BUCKET_BYTES as usize);
-        let for_each_record = size_of::<Record>() + SLOTS_PER_RECORD * size_of::<Short>();
-        let fixed = TABLE + CPU_ALIGN + places * size_of::<Unplaced>() + buckets * size_of::<Short>();
-        let least = (fixed + MIN_RECORDS * for_each_record).next_multiple_of(CPU_ALIGN);
+        let for_each_node = size_of::<Node>() + SLOTS_PER_NODE * size_of::<Short>();
+        let fixed = TABLE + CPU_ALIGN + places * size_of::<Unplaced>() + (functions + buckets) * size_of::<Short>();
+        let least = (fixed + MIN_NODES * for_each_node).next_multiple_of(CPU_ALIGN);
         let cpu_bytes = (bytes.saturating_sub(cpus_at) / cpus.max(1)).min(MAX_CPU_BYTES) / CPU_ALIGN * CPU_ALIGN;
         if cpu_bytes < least {
             return Err(least.saturating_mul(cpus).saturating_add(cpus_at + CPU_ALIGN));
         }
-        let records = (cpu_bytes - fixed) / for_each_record;
-        // Multiplying by an odd number loses nothing, so the product's low half can serve as the key.
-        let slots = records * SLOTS_PER_RECORD + 1;
+        let nodes = (cpu_bytes - fixed) / for_each_node;
+        let slots = nodes * SLOTS_PER_NODE + 1;
         let pool_at = (TABLE + slots * size_of::<Short>()).next_multiple_of(64);
-        let unplaced_at = pool_at + records * size_of::<Record>();
-        let buckets_at = unplaced_at + places * size_of::<Unplaced>();
+        let unplaced_at = pool_at + nodes * size_of::<Node>();
+        let doubts_at = unplaced_at + places * size_of::<Unplaced>();
+        let buckets_at = doubts_at + functions * size_of::<Short>();
         Ok(Self {
+            index_at,
             marks_at,
+            flags_at,
             names_at,
             cpus_at,
             cpu_bytes,
             slots,
             pool_at,
-            records,
+            nodes,
             unplaced_at,
-            places,
+            doubts_at,
             buckets_at,
             buckets,
         })
@@ -123,7 +131,7 @@ impl<'a> Arena<'a> {
         let ring_share = size_of_val(ring) / size_of::<TraceEntry>() / kernel.cpus.max(1);
 
         let mut draft = [0; size_of::<Header>() / 8];
-        let header: &Header = Memory::new(&mut draft).get(0).expect("it has a header's size");
+        let header: &Header = Memory::new(&mut draft).get(0).ok_or(Error::TooLittleMemory(0))?;
         header.magic.set(u64::from_le_bytes(MAGIC));
         header.text_start.set(kernel.text.start);
         header.text_bytes.set(offset(kernel.text.end));
@@ -131,28 +139,32 @@ impl<'a> Arena<'a> {
         header.marks.set(mark_count as u32);
         header.name_bytes.set(marks.clone().map(|(_, name)| name.len() as u32).sum());
         header.cpus.set(kernel.cpus.max(1).try_into().unwrap_or(u32::MAX));
+        header.expected_cpus.set(header.cpus.get());
         // Half-way between multiples of `CPU_ALIGN`, a block's address never has a low half of zero, which means "off".
         header.padding.set(((CPU_ALIGN / 2).wrapping_sub(memory.as_ptr().addr()) % CPU_ALIGN) as u32);
         header.ring_entries.set(if ring_share < 16 { 0 } else { 1 << ring_share.ilog2() });
         let shape = Shape::new(header, size_of_val(memory)).map_err(Error::TooLittleMemory)?;
 
-        const FITS: &str = "the shape fits the memory";
         memory.fill(0);
-        memory[..draft.len()].copy_from_slice(&draft);
-        let table = exclusive::<Short>(memory, size_of::<Header>(), function_count).expect(FITS);
+        memory.iter_mut().zip(draft).for_each(|(word, drafted)| *word = drafted);
+        let table = exclusive::<Short>(memory, size_of::<Header>(), function_count);
         table.iter().zip(kernel.functions).for_each(|(entry, start)| entry.set(offset(start)));
         crate::sort::by_key(table, Short::get);
         let mut name_at = 0;
         for (index, (pc, name)) in marks.enumerate() {
-            let mark = &exclusive::<Mark>(memory, shape.marks_at, mark_count).expect(FITS)[index];
-            mark.pc.set(offset(pc));
-            mark.name.set(name_at as u32);
-            mark.name_len.set(name.len() as u32);
-            exclusive(memory, shape.names_at + name_at, name.len()).expect(FITS).copy_from_slice(name);
+            if let Some(mark) = exclusive::<Mark>(memory, shape.marks_at, mark_count).get(index) {
+                mark.pc.set(offset(pc));
+                mark.name.set(name_at as u32);
+                mark.name_len.set(name.len() as u32);
+            }
+            let bytes = exclusive::<u8>(memory, shape.names_at + name_at, name.len());
+            bytes.iter_mut().zip(name).for_each(|(byte, named)| *byte = *named);
             name_at += name.len();
         }
-        crate::sort::by_key(exclusive::<Mark>(memory, shape.marks_at, mark_count).expect(FITS), |mark| mark.pc.get());
-        Ok(Self::open(memory, ring).expect(FITS))
+        crate::sort::by_key(exclusive::<Mark>(memory, shape.marks_at, mark_count), |mark| mark.pc.get());
+        let arena = Self::open(memory, ring).ok_or(Error::TooLittleMemory(0))?;
+        arena.places.fill_index();
+        Ok(arena)
     }
 
     /// Takes memory that was laid out before. `None` if its header claims more than is there.
@@ -162,11 +174,13 @@ impl<'a> Arena<'a> {
         let shape = Shape::new(header, memory.bytes()).ok()?;
         let entries = usize::try_from(header.ring_entries.get()).ok()?;
         ring.slice::<TraceEntry>(0, entries.checked_mul(header.cpus.get() as usize)?)?;
-        memory.part(shape.cpus_at, shape.cpu_bytes)?;
+        memory.within(shape.cpus_at, shape.cpu_bytes)?;
         let places = Places {
             text_start: header.text_start.get(),
             text_bytes: header.text_bytes.get(),
             functions: memory.slice(size_of::<Header>(), header.functions.get() as usize)?,
+            index: memory.slice(shape.index_at, (shape.marks_at - shape.index_at) / size_of::<Short>())?,
+            flags: memory.slice(shape.flags_at, header.functions.get() as usize)?,
             marks: memory.slice(shape.marks_at, header.marks.get() as usize)?,
             names: memory.slice(shape.names_at, header.name_bytes.get() as usize)?,
         };
@@ -177,14 +191,14 @@ impl<'a> Arena<'a> {
     pub fn describe(&self, build: BuildId, anchor: u64, machine: Machine) {
         let (len, words) = match build {
             BuildId::Gnu { bytes, len } => {
-                (len, core::array::from_fn(|i| u64::from_le_bytes(core::array::from_fn(|j| bytes[8 * i + j]))))
+                (len, core::array::from_fn(|word| u64::from_le_bytes(core::array::from_fn(|at| bytes[8 * word + at]))))
             }
             BuildId::Text { start, len, crc } => (0, [start, len.into(), crc.into(), 0]),
         };
         self.header.build_len.set(len.into());
         self.header.build.iter().zip(words).for_each(|(cell, word)| cell.set(word));
         self.header.anchor.set(anchor);
-        self.header.machine.set(machine.code() as u32);
+        self.header.machine.set(machine.code() as u8);
     }
 
     /// Which build this is.
@@ -201,14 +215,32 @@ impl<'a> Arena<'a> {
         self.header.ring_entries.get() != 0
     }
 
+    /// Says how many CPUs the kernel will attach, if that is fewer than there is memory for.
+    pub fn expect_cpus(&self, count: usize) {
+        self.header.expected_cpus.set(count.try_into().unwrap_or(u32::MAX));
+    }
+
+    /// A CPU's share of the trace ring.
+    pub(super) fn ring_of(&self, number: usize) -> Memory<'a> {
+        let bytes = self.header.ring_entries.get() as usize * size_of::<TraceEntry>();
+        self.ring.within(number.wrapping_mul(bytes), bytes).unwrap_or(Memory::new(&mut []))
+    }
+
     /// One CPU's part.
-    #[inline]
+    #[inline(always)]
     pub fn cpu(&self, number: usize) -> Option<Cpu<'_>> {
         if number >= self.header.cpus.get() as usize {
             return None;
         }
-        let memory = self.memory.part(self.shape.cpus_at + number * self.shape.cpu_bytes, self.shape.cpu_bytes)?;
-        Some(Cpu { arena: self, memory, block: memory.get(0)?, number })
+        let part =
+            Part::new(self.memory.within(self.shape.cpus_at + number * self.shape.cpu_bytes, self.shape.cpu_bytes)?)?;
+        Some(Cpu { arena: self, part, block: part.block() })
+    }
+
+    /// The CPU whose part of this memory that is.
+    #[inline(always)]
+    pub fn cpu_of(&'a self, part: Part<'a>) -> Cpu<'a> {
+        Cpu { arena: self, part, block: part.block() }
     }
 
     /// Every CPU's part, attached or not.
@@ -219,87 +251,73 @@ impl<'a> Arena<'a> {
     /// Clears the profile, and prepares for one recorded this way. No CPU may be recording.
     pub fn reset(&self, setup: &Setup) {
         let header = self.header;
-        header.source.set(setup.source.code() as u32);
+        self.set_source(setup.source);
         header.ticks_per_second.set(setup.ticks_per_second);
-        header.tracing.set(setup.trace.is_some().into());
+        header.precise.set(setup.precise.into());
+        header.spans.set(setup.spans.into());
         header.watched.set(setup.trigger.map_or(0, |(function, _)| function + 1));
         header.longest_normal_call.set(setup.trigger.map_or(0, |(_, ticks)| ticks));
         header.starts.set(0);
         header.rescued.set(0);
+        header.seized.set(0);
         header.intruded.set(0);
-        self.set_costs(&setup.costs);
+        self.places.functions().for_each(|function| self.places.set_abandoned(function, false));
         self.places.marks.iter().for_each(|mark| mark.ran.set(0));
-        self.cpus().for_each(|cpu| cpu.clear(setup.trace));
+        self.cpus().enumerate().for_each(|(number, cpu)| cpu.clear(number, setup.trace));
     }
 
     /// Counts a start, before any CPU makes it. Paths that threads saved earlier are stale from here on.
     pub fn count_start(&self) {
+        self.header.seized.set(0);
         self.header.starts.add(1);
         self.header.generation.add(1);
     }
 
-    #[inline]
-    pub(super) fn is_sampling(&self) -> bool {
-        u64::from(self.header.source.get()) == Source::Samples.code()
-    }
-}
-
-/// One CPU's part of the memory.
-#[derive(Clone, Copy)]
-pub struct Cpu<'a> {
-    pub(super) arena: &'a Arena<'a>,
-    pub(super) memory: Memory<'a>,
-    pub(super) number: usize,
-    /// What the hooks work on.
-    pub block: &'a Block,
-}
-
-impl<'a> Cpu<'a> {
-    /// What the hooks must find in the CPU's word. Its low half is never zero.
-    pub fn address(&self) -> u64 {
-        self.memory.address()
+    /// What a tick is.
+    #[inline(always)]
+    pub fn source(&self) -> Source {
+        Source::from_code(self.header.source.get().into()).unwrap_or(Source::Tsc)
     }
 
-    #[inline]
-    pub(super) fn table(&self) -> &'a [Short] {
-        self.memory.slice(TABLE, self.arena.shape.slots).unwrap_or_default()
+    /// Corrects it, when calibration finds that the clock counts instructions.
+    pub fn set_source(&self, source: Source) {
+        self.header.source.set(source.code() as u8);
     }
 
-    pub(super) fn unplaced(&self) -> &'a [Unplaced] {
-        self.memory.slice(self.arena.shape.unplaced_at, self.arena.shape.places).unwrap_or_default()
+    /// Whether only calls are counted, and a timer takes samples.
+    #[inline(always)]
+    pub fn is_sampling(&self) -> bool {
+        self.header.source.get() == Source::Samples.code() as u8
     }
 
-    pub(super) fn buckets(&self) -> &'a [Short] {
-        self.memory.slice(self.arena.shape.buckets_at, self.arena.shape.buckets).unwrap_or_default()
+    /// Whether the clock is the 8254, so that every event takes the slow path.
+    #[inline(always)]
+    pub fn is_on_8254(&self) -> bool {
+        self.header.source.get() == Source::I8254.code() as u8
     }
 
-    pub(super) fn ring(&self) -> Memory<'a> {
-        let bytes = self.arena.header.ring_entries.get() as usize * size_of::<TraceEntry>();
-        self.arena.ring.part(self.number * bytes, bytes).expect("`open` checked the ring's size")
+    /// Whether the clock's readings are fenced.
+    pub fn is_precise(&self) -> bool {
+        self.header.precise.get() != 0
     }
 
-    fn clear(&self, trace: Option<TraceMode>) {
-        let block = self.block;
-        for id in self.records() {
-            let record = self.record(id);
-            self.table()[record.slot.get() as usize].set(NONE);
-            record.kind.set(0);
-            for word in [&record.salt, &record.jump_salt, &record.before, &record.own, &record.calls, &record.returns] {
-                word.set(0);
-            }
-        }
-        self.unplaced().iter().flat_map(|lost| [&lost.calls, &lost.ticks]).for_each(|word| word.set(0));
-        self.buckets().iter().for_each(|bucket| bucket.set(0));
-        let c = &block.counters;
-        let losses = [&c.resyncs, &c.too_deep, &c.clock_steps, &c.unwrapped_interrupts, &c.dropped_interrupts];
-        let others = [&c.dropped_samples, &c.elapsed, &c.overhead, &c.interrupts, &c.switches];
-        losses.into_iter().chain(others).for_each(|counter| counter.set(0));
-        block.number.set(self.number as u32);
-        block.records.set(0);
-        block.top.set(BUSY.into());
-        // A frame that sends calls to the slow path yields a key of zero, which must not match an empty slot.
-        self.record(NONE).key.set(1);
-        block.arc_salt.set(self.record(self.root(NodeKind::Top, 0)).salt.get());
-        self.clear_ring(trace);
+    /// What the kernel runs on.
+    pub fn machine(&self) -> Machine {
+        Machine::from_code(self.header.machine.get().into()).unwrap_or(Machine::VariantTsc)
+    }
+
+    /// Makes every trace ring keep what it holds. Any CPU may do this, in any context.
+    pub fn freeze(&self, why: Frozen) {
+        self.cpus().for_each(|cpu| cpu.block.ring.freeze(why));
+    }
+
+    /// Notes that the kernel is dying, so that the calls which were open at the halt are of interest.
+    pub fn note_seized(&self) {
+        self.header.seized.set(1);
+    }
+
+    /// Has the dump say that a CPU wrote into another's block.
+    pub fn note_intruder(&self) {
+        self.header.intruded.set(1);
     }
 }

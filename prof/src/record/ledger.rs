@@ -1,250 +1,207 @@
-//! The books: every tick between start and stop goes to one record or to the overhead.
+//! A CPU's account of its time: every tick between start and stop goes to one bucket or to the overhead.
 //!
 //! A hook moves `last` and a bucket by the same amount. Its own cost is constant, so it stays in the bucket until the
-//! profile is settled. The slow path books all that it sees as overhead, then gives the kernel's share back.
+//! profile is settled. In the slow path, whatever `last` moves by and no bucket gets is overhead. That is known only
+//! when the gate has read the clock on its way out, so each event books the one before it.
 
-use super::layout::{BUSY, Long, NESTED_FRAMES, NONE, Readings, Record, THREAD_FRAMES};
-use super::stack::Stack;
-use super::{Arena, Cpu, Spot};
-use crate::dump::{EventKind, NodeKind};
+use super::layout::Long;
+use crate::dump::Cause;
 
-/// What the hooks add to the interval that they close, in ticks.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Costs {
-    /// The entry hook.
-    pub entry: i64,
-    /// The return hook.
-    pub ret: i64,
-    /// The hook at a tail jump.
-    pub jump: i64,
-    /// One step along a slot's chain.
-    pub probe: i64,
-    /// A whole call, in 1/256 ticks, for the report.
-    pub call: u64,
-}
+const CAUSES: usize = 8;
+const _: () = assert!((Cause::Control as usize) < CAUSES);
 
-/// The slow path at work on one event. Hooks do nothing until it is [resumed](Self::resume).
-pub struct Recorder<'a> {
-    pub(super) cpu: Cpu<'a>,
-    pub(super) stack: Stack<'a>,
-    /// The clock at this event.
-    pub(super) now: u64,
-    /// The clock at the event before.
-    pub(super) before: u64,
-    /// Ticks that the kernel ran since then, and that are nobody's yet.
-    pub(super) pending: i64,
-    /// Ticks after this event that are charged already. Negative for ticks before it that are still to be.
-    pub(super) ahead: i64,
-}
+/// Bits of `obstacles`. Above them are the ticks that NMIs took from an event that is not yet booked.
+const UNUSUAL_MODE: u64 = 1;
+const NESTED: u64 = 2;
+const STOLEN_SHIFT: u32 = 2;
 
-impl Arena<'_> {
-    /// Has the dump say that a CPU wrote into another's block.
-    pub fn note_intruder(&self) {
-        self.header.intruded.set(1);
-    }
-
-    pub(super) fn set_costs(&self, costs: &Costs) {
-        self.header.entry_cost.set(costs.entry as u64);
-        self.header.return_cost.set(costs.ret as u64);
-        self.header.jump_cost.set(costs.jump as u64);
-        self.header.probe_cost.set(costs.probe as u64);
-        self.header.call_cost.set(costs.call);
-    }
+/// The clock's state, which an NMI in the slow path puts aside.
+#[repr(C)]
+pub struct Readings {
+    /// The reading up to which time has been charged.
+    pub last: Long,
+    /// What the gate adds to its closing reading.
+    pub ahead: Long,
+    /// Where the overhead of the slow path's latest event ended, which is what the gate left in `last`.
+    pub resumed: Long,
+    /// Where it began.
+    paused: Long,
+    /// Its cause.
+    cause: Long,
+    /// All that was not the kernel's own time, but for that event and the tally.
+    excluded: Long,
 }
 
 impl Readings {
     fn copy_from(&self, other: &Self) {
         self.last.set(other.last.get());
-        self.paused.set(other.paused.get());
+        self.ahead.set(other.ahead.get());
         self.resumed.set(other.resumed.get());
-        self.bias.set(other.bias.get());
+        self.paused.set(other.paused.get());
+        self.cause.set(other.cause.get());
+        self.excluded.set(other.excluded.get());
     }
 }
 
-impl<'a> Cpu<'a> {
+/// See the module.
+#[repr(C)]
+pub struct Ledger {
+    /// What the hooks and the gate work on.
+    pub clock: Readings,
+    /// Zero while a shortcut may be taken.
+    obstacles: Long,
+    /// The overhead and the number of events, by cause.
+    ticks: [Long; CAUSES],
+    counts: [Long; CAUSES],
+    outer: Readings,
+    /// When an NMI broke into the slow path, or zero.
+    nested_at: Long,
+    /// When the last one did.
+    stolen_at: Long,
+    started: Long,
+    /// Up to the last stop. When sampling, the number of samples.
+    pub(super) elapsed: Long,
+    pub(super) clock_steps: Long,
+}
+
+impl Ledger {
+    pub(super) fn clear(&self) {
+        let others = [&self.elapsed, &self.clock_steps, &self.clock.excluded];
+        self.ticks.iter().chain(&self.counts).chain(others).for_each(|word| word.set(0));
+        self.obstacles.set(UNUSUAL_MODE);
+    }
+
+    pub(super) fn start(&self, now: u64, has_shortcuts: bool) {
+        self.nested_at.set(0);
+        self.started.set(now);
+        self.restart(now);
+        self.obstacles.set(if has_shortcuts { 0 } else { UNUSUAL_MODE });
+    }
+
+    fn restart(&self, now: u64) {
+        [&self.clock.last, &self.clock.resumed, &self.clock.paused].iter().for_each(|word| word.set(now));
+        self.clock.ahead.set(0);
+    }
+
+    /// Another CPU may do this.
+    pub(super) fn bar_shortcuts(&self) {
+        self.obstacles.flag(UNUSUAL_MODE, true);
+    }
+
+    /// Ends a recording at `now`. Buckets have the time up to `charged`.
+    pub(super) fn stop(&self, charged: u64, now: u64) {
+        self.book(Cause::Control, now.wrapping_sub(charged) as i64);
+        self.take_stolen(Cause::Control as usize);
+        self.elapsed.add(now.wrapping_sub(self.started.get()));
+    }
+
     #[inline(always)]
-    fn recorder(self, stack: Stack<'a>, now: u64) -> Recorder<'a> {
-        self.block.clock.paused.set(now);
-        Recorder { cpu: self, stack, now, before: now, pending: 0, ahead: 0 }
+    pub(super) fn allows_shortcut(&self) -> bool {
+        self.obstacles.get() == 0
     }
 
-    /// Begins to record, with no call known to be open.
-    pub fn start(self, now: u64) -> Recorder<'a> {
-        self.open_frames();
-        self.block.nested_at.set(0);
-        self.block.started.set(now);
-        self.block.ring.thread.set(0);
-        let _ = self.block.ring.started_at.claim(now);
-        let recorder = self.recorder(Stack::empty(self, THREAD_FRAMES), now);
-        recorder.trace(EventKind::Start, 0);
-        self.block.recording.set(1);
-        recorder
-    }
-
-    /// Takes over from the hooks, whose innermost frame was `top`. Of the ticks since the last reading, `lead` were
-    /// the profiler's.
-    #[inline]
-    pub fn pause(self, top: u32, now: u64, lead: i64) -> Recorder<'a> {
-        let (clock, counters) = (&self.block.clock, &self.block.counters);
-        let before = clock.last.get();
-        let mut interval = now.wrapping_sub(before) as i64;
-        let mut pending = interval.wrapping_sub(lead);
-        // `last` may be ahead of the clock by the bias, which is an estimate on a real CPU.
-        if interval < -(clock.bias.get() as i64).max(0) && !self.arena.is_sampling() {
-            counters.clock_steps.add(1);
-            self.block.started.add(interval as u64);
-            (interval, pending) = (0, 0);
-        }
-        counters.overhead.add(clock.resumed.get().wrapping_sub(clock.paused.get()).wrapping_add(interval as u64));
-        Recorder { before, pending, ..self.recorder(Stack::at(self, top), now) }
-    }
-
-    /// Makes room for an NMI that came while the slow path ran. `None`, and a counted loss, if one is there already.
-    pub fn nest(self, now: u64) -> Option<Recorder<'a>> {
-        if self.block.nested_at.claim(now).is_err() {
-            self.drop_interrupt();
-            return None;
-        }
-        self.block.outer.copy_from(&self.block.clock);
-        Some(self.recorder(Stack::empty(self, NESTED_FRAMES), now))
-    }
-
-    /// Counts an interrupt that cannot be recorded.
-    pub fn drop_interrupt(&self) {
-        self.block.counters.dropped_interrupts.add(1);
-    }
-
-    /// The counts that grow when an event does not fit the ones before: records, and resyncs.
+    /// Books the event before this one.
     #[inline(always)]
-    pub fn surprises(&self) -> (u32, u64) {
-        (self.block.records.get(), self.block.counters.resyncs.get())
+    pub(super) fn book_last_event(&self) {
+        let clock = &self.clock;
+        let ticks = clock.resumed.get().wrapping_sub(clock.paused.get());
+        self.ticks[clock.cause.get() as usize % CAUSES].add(ticks);
+        clock.excluded.add(ticks);
     }
 
-    /// Whether this CPU is between a start and a stop.
+    /// Takes the NMIs that broke into the event before this one out of its overhead, since they kept their own books.
     #[inline]
-    pub fn is_recording(&self) -> bool {
-        self.block.recording.get() != 0
-    }
-
-    /// Stops a CPU that cannot stop itself. The time since its last event is lost.
-    pub fn cut_off(&self) {
-        self.block.recording.set(0);
-        self.close_frames();
-        self.arena.header.rescued.set(1);
-    }
-
-    /// What the hooks have left in a record's `before` for each call.
-    #[inline]
-    pub(super) fn call_cost(&self, id: u32) -> u64 {
-        let header = self.arena.header;
-        let walk = header.probe_cost.get().wrapping_mul(self.record(id).probes.get().into());
-        match self.kind(id) {
-            NodeKind::Call => walk.wrapping_add(header.entry_cost.get()),
-            NodeKind::TailCall => walk.wrapping_add(header.entry_cost.get()).wrapping_add(header.jump_cost.get()),
-            _ => 0,
-        }
-    }
-
-    /// The hooks' cost in a record's two buckets, `before` and `own`.
-    pub(super) fn costs_in(&self, id: u32) -> (u64, u64) {
-        let record = self.record(id);
-        let returns = self.arena.header.return_cost.get().wrapping_mul(record.returns.get());
-        (self.call_cost(id).wrapping_mul(record.calls.get()), returns)
-    }
-
-    /// Moves time to the records that it belongs to, and leaves only the hooks' cost elsewhere. Doing so again
-    /// changes nothing, and recording can go on afterwards.
-    pub fn settle(&self) {
-        for id in self.records() {
-            let (record, (entries, returns)) = (self.record(id), self.costs_in(id));
-            for (bucket, cost, owner) in
-                [(&record.before, entries, &record.parent), (&record.own, returns, &record.folded_into)]
-            {
-                if self.number_of(owner.get()).is_some() {
-                    self.record(owner.get()).own.add(bucket.get().wrapping_sub(cost));
-                    bucket.set(cost);
-                }
+    pub(super) fn book_nmis(&self) {
+        let obstacles = self.obstacles.get();
+        if obstacles > NESTED | UNUSUAL_MODE && obstacles & NESTED == 0 {
+            let ended = self.clock.resumed.get().wrapping_sub(self.clock.ahead.get());
+            if ended.wrapping_sub(self.stolen_at.get()) as i64 >= 0 {
+                self.take_stolen(self.clock.cause.get() as usize);
             }
         }
     }
 
-    /// The record that was made last. For calibration.
-    pub fn newest_record(&self) -> &'a Record {
-        self.record(self.records().last().unwrap_or(NONE))
+    #[cold]
+    fn take_stolen(&self, cause: usize) {
+        let stolen = self.obstacles.get() as i64 >> STOLEN_SHIFT;
+        self.ticks[cause % CAUSES].add(stolen.wrapping_neg() as u64);
+        self.obstacles.add((stolen << STOLEN_SHIFT).wrapping_neg() as u64);
     }
 
-    /// What [`Recorder::probe`] has summed.
-    pub fn probed(&self) -> u64 {
-        self.record(self.top_root()).own.get()
-    }
-
-    /// How many steps along a slot's chain lead to a record.
-    pub fn probes(&self, id: u32) -> u32 {
-        self.record(id).probes.get()
-    }
-}
-
-impl Recorder<'_> {
-    /// Ends the event, and returns what the caller must store in `top` to let the hooks work again.
-    ///
-    /// Unless that is [`BUSY`], the caller first reads the clock and stores the reading plus `bias` in `last` and
-    /// `resumed`. `trail` is how much longer it takes from that reading to the kernel's code than in a hook.
-    #[inline]
-    pub fn resume(self, trail: i64) -> u32 {
-        let block = self.cpu.block;
-        if self.stack.is_nested() && self.stack.depth() == 0 {
-            // The interrupted slow path will book the whole NMI as its own time.
-            block.counters.overhead.add(block.nested_at.get().wrapping_sub(self.now));
-            block.clock.copy_from(&block.outer);
-            block.nested_at.set(0);
-            return BUSY;
-        }
-        block.clock.bias.set(trail.wrapping_add(self.ahead) as u64);
-        self.stack.top_offset()
-    }
-
-    /// Stops recording at `at`. `clock` reads the time.
-    pub fn stop(mut self, at: Spot, clock: impl FnOnce() -> u64) {
-        self.charge_running(at);
-        self.release_carries();
-        let block = self.cpu.block;
-        block.recording.set(0);
-        self.trace(EventKind::Stop, 0);
-        if !self.cpu.arena.is_sampling() {
-            // Read only now, so that any NMI recorded since `pause` lies inside the elapsed time.
-            let end = clock();
-            block.counters.overhead.add(end.wrapping_sub(self.now));
-            block.counters.elapsed.add(end.wrapping_sub(block.started.get()));
-        }
-    }
-
-    /// Gives the time since the last event to the top root. For calibration.
-    pub fn probe(&mut self) {
-        let ticks = core::mem::take(&mut self.pending);
-        self.give(self.cpu.top_root(), ticks);
-    }
-
-    /// Moves ticks from the overhead to a record.
+    /// Ends an event. Buckets have the time up to `charged`, and the next interval starts `ahead` of the gate's reading.
     #[inline(always)]
-    pub(super) fn give(&self, id: u32, ticks: i64) {
-        self.pay(&self.cpu.record(id).own, self.cpu.unfolded(id), ticks);
+    pub(super) fn end_event(&self, cause: Cause, charged: u64, ahead: i64) {
+        self.clock.cause.set(cause as u64);
+        self.clock.paused.set(charged);
+        self.clock.ahead.set(ahead as u64);
     }
 
     #[inline(always)]
-    pub(super) fn pay(&self, bucket: &Long, id: u32, ticks: i64) {
-        if ticks != 0 && !self.cpu.arena.is_sampling() {
-            bucket.add(ticks as u64);
-            self.cpu.block.counters.overhead.add(ticks.wrapping_neg() as u64);
-            self.trace_charge(id, ticks);
-        }
+    pub(super) fn count(&self, cause: Cause) {
+        self.counts[cause as usize % CAUSES].add(1);
     }
 
-    /// Counts a call as the entry hook would have, cost and all.
-    #[inline]
-    pub(super) fn count_call(&self, id: u32) {
-        let (record, cost) = (self.cpu.record(id), self.cpu.call_cost(id));
-        record.calls.add(1);
-        record.before.add(cost);
-        self.cpu.block.counters.overhead.add(cost.wrapping_neg());
+    /// Adds to a cause's overhead.
+    #[inline(always)]
+    pub(super) fn book(&self, cause: Cause, ticks: i64) {
+        self.ticks[cause as usize % CAUSES].add(ticks as u64);
+    }
+
+    /// Leaves ticks out of the kernel's own time.
+    #[inline(always)]
+    pub(super) fn exclude(&self, ticks: u64) {
+        self.clock.excluded.add(ticks);
+    }
+
+    /// The kernel's own time at a reading, but for the tally.
+    #[inline(always)]
+    pub(super) fn own_time(&self, reading: u64) -> u64 {
+        reading.wrapping_sub(self.clock.excluded.get())
+    }
+
+    /// The clock went back by so much, which must not shorten the recording.
+    #[cold]
+    pub(super) fn step_back(&self, interval: i64) {
+        self.clock_steps.add(1);
+        self.started.add(interval as u64);
+        self.exclude(interval as u64);
+    }
+
+    /// Puts the interrupted slow path's readings aside for an NMI. False if one is there already.
+    pub(super) fn nest(&self, now: u64) -> bool {
+        if self.nested_at.claim(now).is_err() {
+            return false;
+        }
+        self.obstacles.flag(NESTED, true);
+        self.outer.copy_from(&self.clock);
+        self.restart(now);
+        true
+    }
+
+    pub(super) fn is_nested(&self) -> bool {
+        self.nested_at.get() != 0
+    }
+
+    /// Ends the NMI, whose time up to `charged` is accounted for.
+    pub(super) fn unnest(&self, charged: u64) {
+        let began = self.nested_at.get();
+        self.stolen_at.set(began);
+        self.obstacles.add((charged.wrapping_sub(began) << STOLEN_SHIFT).wrapping_sub(NESTED));
+        self.clock.copy_from(&self.outer);
+        self.nested_at.set(0);
+    }
+
+    /// The number of events and their ticks. A CPU that was cut off has not booked its last event.
+    pub(super) fn overhead(&self, cause: Cause, is_cut_off: bool) -> (u64, i64) {
+        let (clock, index) = (&self.clock, cause as usize % CAUSES);
+        let stolen = (self.obstacles.get() as i64 >> STOLEN_SHIFT) as u64;
+        let unbooked = clock.resumed.get().wrapping_sub(clock.paused.get()).wrapping_sub(stolen);
+        let is_due = is_cut_off && clock.cause.get() == index as u64;
+        (self.counts[index].get(), self.ticks[index].get().wrapping_add(if is_due { unbooked } else { 0 }) as i64)
+    }
+
+    /// The elapsed time of a CPU that was cut off between two events, up to the first of them.
+    pub(super) fn elapsed_until_last(&self) -> u64 {
+        self.elapsed.get().wrapping_add(self.clock.last.get()).wrapping_sub(self.started.get())
     }
 }

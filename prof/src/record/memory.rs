@@ -1,12 +1,14 @@
 //! Typed, bounds-checked views of a block of words. This is the recorder's only `unsafe` code.
 
-use super::layout::{Block, Header, Mark, Record, TraceEntry, Unplaced};
+use super::layout::{Block, Frame, Header, Mark, Node, TraceEntry, Unplaced};
+use core::marker::PhantomData;
+use core::ptr::NonNull;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Release};
-use core::sync::atomic::{AtomicU32, AtomicU64};
+use core::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 
-macro_rules! cell {
-    ($(#[$doc:meta])* $name:ident, $atomic:ty, $value:ty) => {
-        $(#[$doc])*
+macro_rules! cells {
+    ($($name:ident, $atomic:ty, $value:ty;)*) => {$(
+        /// A number that hooks, NMIs and other CPUs may look at.
         #[repr(transparent)]
         pub struct $name($atomic);
 
@@ -32,22 +34,26 @@ macro_rules! cell {
                 self.0.fetch_add(value, AcqRel)
             }
 
+            /// Sets or clears these bits.
+            #[inline(always)]
+            pub fn flag(&self, bits: $value, on: bool) {
+                _ = if on { self.0.fetch_or(bits, AcqRel) } else { self.0.fetch_and(!bits, AcqRel) };
+            }
+
             /// Stores `value` if this is zero, and otherwise returns what is here.
             #[inline(always)]
             pub fn claim(&self, value: $value) -> Result<(), $value> {
                 self.0.compare_exchange(0, value, AcqRel, Acquire).map(drop)
             }
         }
-    };
+    )*};
 }
 
-cell! {
-    /// 64 bits that hooks, NMIs and other CPUs may look at.
-    Long, AtomicU64, u64
-}
-cell! {
-    /// 32 bits that hooks, NMIs and other CPUs may look at.
-    Short, AtomicU32, u32
+cells! {
+    Long, AtomicU64, u64;
+    Short, AtomicU32, u32;
+    Half, AtomicU16, u16;
+    Byte, AtomicU8, u8;
 }
 
 /// A type that may be laid over words.
@@ -63,30 +69,43 @@ macro_rules! plain {
         unsafe impl Plain for $type {}
     )*};
 }
-plain!(u8, Short, Long, Header, Mark, Block, Record, Unplaced, TraceEntry);
+plain!(u8, Byte, Short, Long, Header, Mark, Block, Node, Frame, Unplaced, TraceEntry);
 
 /// Shared memory. The recorder views each byte as one type only, and never writes those that it views as `u8`.
 #[derive(Clone, Copy)]
-pub(super) struct Memory<'a>(&'a [Long]);
+pub(super) struct Memory<'a> {
+    start: NonNull<Long>,
+    bytes: usize,
+    words: PhantomData<&'a [Long]>,
+}
+
+// SAFETY: it is a `&[Long]` in all but name.
+unsafe impl Send for Memory<'_> {}
+// SAFETY: likewise.
+unsafe impl Sync for Memory<'_> {}
 
 impl<'a> Memory<'a> {
     pub(super) fn new(words: &'a mut [u64]) -> Self {
-        let count = words.len();
-        Self(exclusive(words, 0, count).unwrap_or_default())
+        Self { bytes: size_of_val(words), start: NonNull::from(words).cast(), words: PhantomData }
     }
 
     pub(super) fn bytes(self) -> usize {
-        size_of_val(self.0)
+        self.bytes
     }
 
     /// Where this lies in the address space, for the hooks.
     pub(super) fn address(self) -> u64 {
-        self.0.as_ptr().expose_provenance() as u64
+        self.start.as_ptr().expose_provenance() as u64
     }
 
     #[inline(always)]
-    pub(super) fn part(self, offset: usize, bytes: usize) -> Option<Self> {
-        self.slice(offset, bytes / 8).map(Self)
+    pub(super) fn within(self, offset: usize, bytes: usize) -> Option<Self> {
+        fits::<Long>(self.bytes, offset, bytes / 8).then(|| Self {
+            // SAFETY: the offset is inside the words.
+            start: unsafe { self.start.byte_add(offset) },
+            bytes: bytes / 8 * 8,
+            ..self
+        })
     }
 
     #[inline(always)]
@@ -96,24 +115,66 @@ impl<'a> Memory<'a> {
 
     #[inline(always)]
     pub(super) fn slice<T: Plain>(self, offset: usize, count: usize) -> Option<&'a [T]> {
-        if !fits::<T>(self.bytes(), offset, count) {
+        if !fits::<T>(self.bytes, offset, count) {
             return None;
         }
         // SAFETY: the range is inside the words and aligned, and `T` is plain.
-        Some(unsafe { core::slice::from_raw_parts(self.0.as_ptr().byte_add(offset).cast(), count) })
+        Some(unsafe { core::slice::from_raw_parts(self.start.as_ptr().byte_add(offset).cast(), count) })
     }
 }
 
-/// A view for filling a table in, before the memory is shared.
-pub(super) fn exclusive<T: Plain>(words: &mut [u64], offset: usize, count: usize) -> Option<&mut [T]> {
+/// One CPU's part of the memory, which starts with its block.
+#[derive(Clone, Copy)]
+pub struct Part<'a>(Memory<'a>);
+
+impl<'a> Part<'a> {
+    #[inline(always)]
+    pub(super) fn new(memory: Memory<'a>) -> Option<Self> {
+        memory.get::<Block>(0).map(|_| Self(memory))
+    }
+
+    /// The view that the hooks have: it trusts every offset in the part, and so checks none.
+    ///
+    /// # Safety
+    ///
+    /// `address` is a live arena's [`super::Cpu::address`], and only the recorder and the hooks have written there.
+    #[inline(always)]
+    pub unsafe fn trusted(address: u64) -> Self {
+        // SAFETY: the caller's promise.
+        let start = unsafe { NonNull::new_unchecked(core::ptr::with_exposed_provenance_mut(address as usize)) };
+        Self(Memory { start, bytes: isize::MAX as usize, words: PhantomData })
+    }
+
+    /// What the hooks work on.
+    #[inline(always)]
+    pub fn block(self) -> &'a Block {
+        // SAFETY: both constructors see to it that there is one.
+        unsafe { self.0.start.cast().as_ref() }
+    }
+
+    /// What lies at an offset that the recorder stored, which is a multiple of 8.
+    #[inline(always)]
+    pub(super) fn at<T: Plain>(self, offset: u32) -> Option<&'a T> {
+        self.0.get(offset as usize & !7)
+    }
+
+    #[inline(always)]
+    pub(super) fn memory(self) -> Memory<'a> {
+        self.0
+    }
+}
+
+/// A view for filling a table in, before the memory is shared. It is empty if it would not fit.
+pub(super) fn exclusive<T: Plain>(words: &mut [u64], offset: usize, count: usize) -> &mut [T] {
     if !fits::<T>(size_of_val(words), offset, count) {
-        return None;
+        return &mut [];
     }
     // SAFETY: the range is inside the words and aligned, `T` is plain, and the borrow is handed on.
-    Some(unsafe { core::slice::from_raw_parts_mut(words.as_mut_ptr().byte_add(offset).cast(), count) })
+    unsafe { core::slice::from_raw_parts_mut(words.as_mut_ptr().byte_add(offset).cast(), count) }
 }
 
 #[inline(always)]
 fn fits<T>(bytes: usize, offset: usize, count: usize) -> bool {
-    offset % align_of::<T>() == 0 && offset <= bytes && count <= (bytes - offset) / size_of::<T>()
+    let end = count.checked_mul(size_of::<T>()).and_then(|len| len.checked_add(offset));
+    offset % align_of::<T>() == 0 && end.is_some_and(|end| end <= bytes)
 }

@@ -1,37 +1,54 @@
 //! The recorder: a calling-context tree, a stack of open calls and a trace ring for each CPU.
 //!
 //! All of it lives in one block of the kernel's memory that holds offsets and no pointers, so a core file can be read
-//! like a live kernel. The assembly hooks do the usual case on the structures in [`layout`] themselves. Everything
-//! else (a new path, an interrupt, a context switch, a surprise) comes here, through a [`Recorder`].
+//! like a live kernel. An event is recorded by the first of these that can:
 //!
-//! A CPU writes only its own block, with interrupts off. An NMI may still come at any point, so whatever both can
-//! touch changes by one atomic operation.
+//! 1. A hook, in assembly, on the structures in [`layout`]: a call along a known path, or its return.
+//! 2. A [`Shortcut`]: the usual form of each other event.
+//! 3. A [`Recorder`]: anything.
 //!
-//! The slow path has sleds like any other code, so each call in it runs two hooks that give up. That is why the steps
-//! of a new call path are `inline(always)`.
+//! The last two are the slow path. A CPU writes only its own block, with interrupts off. An NMI may still come at any
+//! point, so whatever both can touch changes by one atomic operation, or is put aside and back by the NMI.
+
+/// Checks an invariant in the host's test builds. A kernel must not die of the profiler, so there the code goes on
+/// with a value that is safe.
+macro_rules! invariant {
+    ($condition:expr, $what:literal) => {
+        #[cfg(feature = "alloc")]
+        debug_assert!($condition, $what);
+    };
+}
 
 mod arena;
-mod events;
-mod interrupts;
+mod costs;
+mod cpu;
+#[cfg(feature = "alloc")]
+mod image;
+mod interval;
 pub mod layout;
 mod ledger;
-mod locate;
 #[allow(unsafe_code, reason = "typed views of the kernel's memory")]
 mod memory;
 mod output;
 mod places;
-mod sampling;
+mod recorder;
+mod shortcut;
 mod stack;
 mod thread;
 mod trace;
+mod tracker;
 mod tree;
 
-pub use arena::{Arena, Cpu, Inventory, Setup};
-pub use interrupts::{Effect, Interrupted, Unfinished};
-pub use layout::MAGIC;
-pub use ledger::{Costs, Recorder};
-pub use locate::Spot;
+pub use arena::{Arena, Inventory, Setup};
+pub use costs::{Calibration, PARTS};
+pub use cpu::Cpu;
 #[cfg(feature = "alloc")]
-pub use output::dump_image;
+pub use image::{dump_image, open_calls};
+pub use layout::MAGIC;
+pub use memory::Part;
 pub use places::Places;
+pub use recorder::{Call, Interrupted, Moment, Recorder};
+pub use shortcut::Shortcut;
 pub use thread::Thread;
+pub use tracker::Position;
+pub use tree::Tree;

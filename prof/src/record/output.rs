@@ -1,124 +1,161 @@
 //! Writes the profiler's memory out as a dump. The memory may come from a core file, so no value in it is trusted.
 
+use super::cpu::BETWEEN_EVENTS;
+use super::layout::{Long, Node};
 use super::{Arena, Cpu};
-use crate::dump::{self, BUCKET_BYTES, Encoder, Item, Losses, Machine, Node, NodeKind, Samples, Source, Totals};
+use crate::dump::{self, BUCKET_BYTES, Cause, Encoder, Item, Losses, NodeKind, Overhead, Samples, Totals, Unsure};
+
+const CAUSES: [Cause; 8] = {
+    use Cause::*;
+    [Call, SlowCall, Mark, Interrupt, Idle, Switch, Span, Control]
+};
 
 impl Arena<'_> {
     /// Writes the dump. No CPU may be recording, and each must be settled.
     pub fn dump(&self, out: &mut dyn FnMut(&[u8])) {
-        let (header, places, mut encoder) = (self.header, &self.places, Encoder::new(out));
-        encoder.put(Item::Header(dump::Header {
-            build: self.build(),
-            anchor: header.anchor.get(),
-            text_start: places.text().start,
-            text_end: places.text().end,
-            source: Source::from_code(header.source.get().into()).unwrap_or(Source::Tsc),
-            ticks_per_second: header.ticks_per_second.get(),
-            machine: Machine::from_code(header.machine.get().into()).unwrap_or(Machine::VariantTsc),
-            call_cost: header.call_cost.get(),
-            starts: header.starts.get(),
-            rescued: header.rescued.get() != 0,
-            intruded: header.intruded.get() != 0,
-            unattached: self.cpus().any(|cpu| cpu.block.attached.get() == 0),
-            ..dump::Header::default()
-        }));
-        places.skipped().for_each(|range| encoder.put(Item::Skipped { start: range.start, end: range.end }));
-        for mark in places.marks.iter().filter(|mark| mark.ran.get() != 0) {
-            encoder.put(Item::Mark { pc: places.address(mark.pc.get()), name: places.name(mark) });
+        let mut encoder = Encoder::new(out);
+        dump_header(self, &mut encoder);
+        for (cpu, number) in self.cpus().zip(0..).filter(|(cpu, _)| cpu.block.attached.get() != 0) {
+            dump_totals(&cpu, number, &mut encoder);
+            dump_profile(&cpu, &mut encoder);
+            if cpu.block.ring.is_on() {
+                dump_trace(&cpu, &mut encoder);
+            }
         }
-        self.cpus().filter(|cpu| cpu.block.attached.get() != 0).for_each(|cpu| cpu.dump(&mut encoder));
         encoder.put(Item::End);
     }
 }
 
-impl Cpu<'_> {
-    fn dump(&self, encoder: &mut Encoder<'_>) {
-        let places = &self.arena.places;
-        encoder.put(Item::Cpu(self.totals()));
-        self.records().for_each(|id| encoder.put(Item::Node(self.node(id))));
-        for (unplaced, place) in self.unplaced().iter().zip(0..) {
-            let (calls, ticks) = (unplaced.calls.get(), unplaced.ticks.get() as i64);
-            if calls != 0 || ticks != 0 {
-                encoder.put(Item::Unplaced(dump::Unplaced { function: places.start(place), calls, ticks }));
-            }
-        }
-        for (bucket, index) in self.buckets().iter().zip(0..).filter(|(bucket, _)| bucket.get() != 0) {
-            let pc = places.address(index * BUCKET_BYTES as u32);
-            encoder.put(Item::Samples(Samples { pc, count: bucket.get().into() }));
-        }
-        if self.is_tracing() {
-            let (window, events) = self.traced();
-            encoder.put(Item::Trace(window));
-            events.for_each(|event| encoder.put(Item::Event(event)));
-        }
-    }
+// The parts are not inlined, so that their items do not add up on a small stack.
 
-    fn node(&self, id: u32) -> Node {
-        let (record, kind, places) = (self.record(id), self.kind(id), &self.arena.places);
-        let has_site = matches!(kind, NodeKind::Call | NodeKind::Arc);
-        Node {
-            kind,
-            parent: self.number_of(record.parent.get()).filter(|_| !kind.is_root()),
-            folded_into: self.number_of(record.folded_into.get()).filter(|_| !kind.is_root()),
-            pc: if kind.is_root() { record.pc.get().into() } else { places.address(record.pc.get()) },
-            site: record.site.get().checked_sub(1).filter(|_| has_site).map_or(0, |site| places.address(site)),
-            calls: record.calls.get(),
-            ticks: record.own.get().wrapping_sub(self.costs_in(id).1) as i64,
-        }
-    }
-
-    fn totals(&self) -> Totals {
-        let counters = &self.block.counters;
-        let hooks = self.records().map(|id| self.costs_in(id)).map(|(entries, returns)| entries.wrapping_add(returns));
-        let (mut elapsed, mut overhead) = (counters.elapsed.get(), 0);
-        if !self.arena.is_sampling() {
-            overhead = hooks.fold(counters.overhead.get(), u64::wrapping_add);
-            if self.arena.header.rescued.get() != 0 {
-                // A CPU that was cut off never read the clock at the end, so what it charged is all that is known.
-                let nodes = self.records().map(|id| self.node(id).ticks as u64);
-                let unplaced = self.unplaced().iter().map(|unplaced| unplaced.ticks.get());
-                elapsed = nodes.chain(unplaced).fold(overhead, u64::wrapping_add);
-            }
-        }
-        Totals {
-            cpu: self.number as u32,
-            elapsed,
-            overhead: overhead as i64,
-            interrupts: counters.interrupts.get(),
-            switches: counters.switches.get(),
-            losses: Losses {
-                resyncs: counters.resyncs.get(),
-                too_deep: counters.too_deep.get(),
-                clock_steps: counters.clock_steps.get(),
-                unwrapped_interrupts: counters.unwrapped_interrupts.get(),
-                dropped_interrupts: counters.dropped_interrupts.get(),
-                dropped_samples: counters.dropped_samples.get(),
-                dropped_spans: 0,
-            },
-            call_cost: [0; 2],
-        }
+#[inline(never)]
+fn dump_header(arena: &Arena, encoder: &mut Encoder) {
+    let (header, places) = (arena.header, &arena.places);
+    encoder.put(Item::Header(dump::Header {
+        build: arena.build(),
+        anchor: header.anchor.get(),
+        text_start: places.text().start,
+        text_end: places.text().end,
+        source: arena.source(),
+        ticks_per_second: header.ticks_per_second.get(),
+        machine: arena.machine(),
+        call_cost: arena.cpus().map(|cpu| cpu.block.costs.call[0].get()).max().unwrap_or(0),
+        starts: header.starts.get(),
+        rescued: header.rescued.get() != 0,
+        intruded: header.intruded.get() != 0,
+        unattached: arena.cpus().take(header.expected_cpus.get() as usize).any(|cpu| cpu.block.attached.get() == 0),
+        precise: arena.is_precise(),
+        spans: header.spans.get() != 0,
+        ..dump::Header::default()
+    }));
+    places.skipped().for_each(|range| encoder.put(Item::Skipped { start: range.start, end: range.end }));
+    for mark in places.marks.iter().filter(|mark| mark.ran.get() != 0) {
+        encoder.put(Item::Mark { pc: places.address(mark.pc.get()), name: places.name(mark) });
     }
 }
 
-/// Makes a dump from copies of a kernel's profiler memory and trace ring, as a core file holds them.
-#[cfg(feature = "alloc")]
-pub fn dump_image(memory: &[u8], ring: &[u8]) -> Result<alloc::vec::Vec<u8>, dump::DecodeError> {
-    use alloc::vec::Vec;
-    use dump::DecodeError::Malformed;
-    if !memory.starts_with(&super::MAGIC) {
-        return Err(Malformed("profiler memory that is not set up, or is of another release"));
-    }
-    let words = |bytes: &[u8]| {
-        bytes.chunks(8).filter_map(<[u8]>::first_chunk).map(|word| u64::from_le_bytes(*word)).collect::<Vec<_>>()
-    };
-    let (mut memory, mut ring, mut bytes) = (words(memory), words(ring), Vec::new());
-    let arena = Arena::open(&mut memory, &mut ring).ok_or(Malformed("profiler memory smaller than it claims"))?;
-    for cpu in arena.cpus() {
-        if cpu.is_recording() {
-            cpu.cut_off();
+/// The calls and ticks of each place on paths that had no room.
+fn unplaced<'a>(cpu: &'a Cpu) -> impl Iterator<Item = dump::Unplaced> + 'a {
+    let places = &cpu.arena.places;
+    (0..(places.functions.len() + places.marks.len()) as u32).filter_map(move |place| {
+        let lost = cpu.tree().unplaced(place)?;
+        let (calls, ticks) = (lost.calls.get(), lost.ticks.get() as i64);
+        (calls != 0 || ticks != 0).then(|| dump::Unplaced { function: places.start(place), calls, ticks })
+    })
+}
+
+/// A node's own time.
+fn ticks(cpu: &Cpu, node: &Node) -> i64 {
+    node.own.get().wrapping_sub(cpu.tree().hook_costs(node)[1]) as i64
+}
+
+#[inline(never)]
+fn overhead(cpu: &Cpu, cause: Cause) -> Overhead {
+    let (mut count, mut ticks) = cpu.block.ledger.overhead(cause, cpu.block.is_cut_off.get() == BETWEEN_EVENTS);
+    for node in cpu.tree().nodes().iter().filter(|_| cause == Cause::Call) {
+        let [entries, returns] = cpu.tree().hook_costs(node);
+        ticks = ticks.wrapping_add(entries.wrapping_add(returns) as i64);
+        if node.is(NodeKind::Call) || node.is(NodeKind::TailCall) {
+            count = count.wrapping_add(node.calls.get());
         }
-        cpu.settle();
     }
-    arena.dump(&mut |part| bytes.extend_from_slice(part));
-    Ok(bytes)
+    Overhead { cause, count, ticks: if cpu.arena.is_sampling() { 0 } else { ticks } }
+}
+
+#[inline(never)]
+fn dump_totals(cpu: &Cpu, number: u32, encoder: &mut Encoder) {
+    let (ledger, lost) = (&cpu.block.ledger, &cpu.block.losses);
+    let all = CAUSES.iter().fold(0, |sum: i64, &cause| sum.wrapping_add(overhead(cpu, cause).ticks));
+    let elapsed = match cpu.block.is_cut_off.get() {
+        _ if cpu.arena.is_sampling() => ledger.elapsed.get(),
+        0 => ledger.elapsed.get(),
+        BETWEEN_EVENTS => ledger.elapsed_until_last(),
+        // The clock's state is half changed, so what was charged is all that is known.
+        _ => {
+            let nodes = cpu.tree().nodes().iter().map(|node| ticks(cpu, node));
+            nodes.chain(unplaced(cpu).map(|lost| lost.ticks)).fold(all, i64::wrapping_add) as u64
+        }
+    };
+    encoder.put(Item::Cpu(Totals {
+        cpu: number,
+        elapsed,
+        overhead: all,
+        interrupts: overhead(cpu, Cause::Interrupt).count,
+        switches: overhead(cpu, Cause::Switch).count,
+        losses: Losses {
+            resyncs: lost.resyncs.get(),
+            too_deep: lost.too_deep.get(),
+            clock_steps: ledger.clock_steps.get(),
+            unwrapped_interrupts: lost.unwrapped_interrupts.get(),
+            dropped_interrupts: lost.dropped_interrupts.get(),
+            dropped_samples: lost.dropped_samples.get(),
+            dropped_spans: 0,
+        },
+        call_cost: cpu.block.costs.call.each_ref().map(Long::get),
+    }));
+    for part in CAUSES.iter().map(|&cause| overhead(cpu, cause)) {
+        if !cpu.arena.is_sampling() && (part.count != 0 || part.ticks != 0) {
+            encoder.put(Item::Overhead(part));
+        }
+    }
+    for (doubt, function) in cpu.doubts().iter().zip(0..).filter(|(doubt, _)| doubt.get() != 0) {
+        let ticks = if doubt.get() == u32::MAX { elapsed } else { doubt.get().into() };
+        encoder.put(Item::Unsure(Unsure { function: cpu.arena.places.start(function), ticks }));
+    }
+}
+
+#[inline(never)]
+fn dump_profile(cpu: &Cpu, encoder: &mut Encoder) {
+    let (tree, places) = (cpu.tree(), &cpu.arena.places);
+    for node in tree.nodes() {
+        let (kind, pc) = (node.kind(), node.pc.get());
+        let link = |id: u32| tree.number_of(id).filter(|_| !kind.is_root());
+        let site = match (kind, node.site.get().checked_sub(1)) {
+            (NodeKind::Call | NodeKind::Arc, Some(site)) => places.address(site),
+            // The name of the threads that it befell.
+            _ if kind.is_root() => tree.get(node.parent.get()).map_or(0, |thread| thread.pc.get().into()),
+            _ => 0,
+        };
+        encoder.put(Item::Node(dump::Node {
+            kind,
+            parent: link(node.parent.get()),
+            folded_into: link(node.folded_into.get()),
+            pc: if kind.is_root() { pc.into() } else { places.address(pc) },
+            site,
+            calls: node.calls.get(),
+            ticks: ticks(cpu, node),
+        }));
+    }
+    unplaced(cpu).for_each(|lost| encoder.put(Item::Unplaced(lost)));
+    for (bucket, index) in cpu.buckets().iter().zip(0..).filter(|(bucket, _)| bucket.get() != 0) {
+        let pc = places.address(index * BUCKET_BYTES as u32);
+        encoder.put(Item::Samples(Samples { pc, count: bucket.get().into() }));
+    }
+}
+
+#[inline(never)]
+fn dump_trace(cpu: &Cpu, encoder: &mut Encoder) {
+    let (window, events) = cpu.trace().read();
+    encoder.put(Item::Trace(window));
+    events.for_each(|event| encoder.put(Item::Event(event)));
 }

@@ -1,14 +1,26 @@
 //! The kernel's functions and marks, by address. Each has a number, its place: functions first, then marks.
 
-use super::layout::{Mark, Short};
+use super::layout::{Byte, Short};
 use core::ops::Range;
 
-const SKIPPED: u32 = 1 << 31;
-const HANDLER: u32 = 1 << 30;
-const OFFSET: u32 = HANDLER - 1;
+const SKIPPED: u8 = 1;
+const HANDLER: u8 = 2;
+const ABANDONED: u8 = 4;
+
+/// The index has an entry for so many bytes of text, so that a search takes a step or two.
+pub(super) const INDEX_BYTES: usize = 128;
 
 /// A longer name is cut.
 pub(super) const MAX_NAME_BYTES: usize = 256;
+
+/// One mark.
+#[repr(C)]
+pub struct Mark {
+    pub(super) pc: Short,
+    pub(super) name: Short,
+    pub(super) name_len: Short,
+    pub(super) ran: Short,
+}
 
 /// The table of functions and marks.
 #[derive(Clone, Copy)]
@@ -16,6 +28,9 @@ pub struct Places<'a> {
     pub(super) text_start: u64,
     pub(super) text_bytes: u32,
     pub(super) functions: &'a [Short],
+    /// How many functions start before each piece of the text.
+    pub(super) index: &'a [Short],
+    pub(super) flags: &'a [Byte],
     pub(super) marks: &'a [Mark],
     pub(super) names: &'a [u8],
 }
@@ -30,7 +45,7 @@ impl Places<'_> {
         self.text_start.wrapping_add(offset.into())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn offset(&self, pc: u64) -> Option<u32> {
         let offset = pc.wrapping_sub(self.text_start);
         (offset < self.text_bytes.into()).then_some(offset as u32)
@@ -42,10 +57,36 @@ impl Places<'_> {
     }
 
     /// The last function that starts at or before `pc`. Ends are unknown, so `pc` may be in unhooked code after it.
-    #[inline]
+    #[inline(never)]
     pub fn function_at(&self, pc: u64) -> Option<u32> {
+        self.search(pc)
+    }
+
+    /// The same, for a caller that cannot afford a call.
+    #[inline(always)]
+    pub(super) fn search(&self, pc: u64) -> Option<u32> {
         let offset = self.offset(pc)?;
-        (self.functions.partition_point(|entry| entry.get() & OFFSET <= offset) as u32).checked_sub(1)
+        let mut next = self.index.get(offset as usize / INDEX_BYTES)?.get() as usize;
+        while self.functions.get(next).is_some_and(|start| start.get() <= offset) {
+            next += 1;
+        }
+        (next as u32).checked_sub(1)
+    }
+
+    pub(super) fn fill_index(&self) {
+        let mut next = 0;
+        for (piece, entry) in self.index.iter().enumerate() {
+            while self.functions.get(next).is_some_and(|start| (start.get() as usize) < piece * INDEX_BYTES) {
+                next += 1;
+            }
+            entry.set(next as u32);
+        }
+    }
+
+    /// A return address as a node keeps it.
+    #[inline]
+    pub(super) fn site(&self, address: u64) -> u32 {
+        self.offset(address).map_or(0, |offset| offset + 1)
     }
 
     /// The function that starts at `address`, if the filter lets it be hooked.
@@ -64,7 +105,7 @@ impl Places<'_> {
 
     pub(super) fn name(&self, mark: &Mark) -> &[u8] {
         let rest = self.names.get(mark.name.get() as usize..).unwrap_or_default();
-        &rest[..rest.len().min(MAX_NAME_BYTES).min(mark.name_len.get() as usize)]
+        rest.get(..MAX_NAME_BYTES.min(mark.name_len.get() as usize)).unwrap_or(rest)
     }
 
     /// The function that a place is, or is in.
@@ -77,10 +118,9 @@ impl Places<'_> {
     }
 
     /// The address of a function or mark, or the end of the text for the place after the last.
-    #[inline(always)]
     pub fn start(&self, place: u32) -> u64 {
         self.address(match (self.functions.get(place as usize), self.mark(place)) {
-            (Some(entry), _) => entry.get() & OFFSET,
+            (Some(entry), _) => entry.get(),
             (_, Some(mark)) => mark.pc.get(),
             _ => self.text_bytes,
         })
@@ -112,9 +152,18 @@ impl Places<'_> {
         self.set(function, HANDLER, handler);
     }
 
+    /// Whether a call of this function lost its frame while it may still have been running, on some other stack.
+    pub(super) fn was_abandoned(&self, function: u32) -> bool {
+        self.has(function, ABANDONED)
+    }
+
+    pub(super) fn set_abandoned(&self, function: u32, abandoned: bool) {
+        self.set(function, ABANDONED, abandoned);
+    }
+
     /// The functions that start in `addresses`.
     pub fn starting_in(&self, addresses: Range<u64>) -> Range<u32> {
-        let before = |end| self.functions.partition_point(|entry| self.address(entry.get() & OFFSET) < end) as u32;
+        let before = |end| self.functions.partition_point(|entry| self.address(entry.get()) < end) as u32;
         before(addresses.start)..before(addresses.end)
     }
 
@@ -129,13 +178,13 @@ impl Places<'_> {
     }
 
     #[inline]
-    fn has(&self, function: u32, flag: u32) -> bool {
-        self.functions.get(function as usize).is_some_and(|entry| entry.get() & flag != 0)
+    fn has(&self, function: u32, flag: u8) -> bool {
+        self.flags.get(function as usize).is_some_and(|flags| flags.get() & flag != 0)
     }
 
-    fn set(&self, function: u32, flag: u32, on: bool) {
-        if let Some(entry) = self.functions.get(function as usize) {
-            entry.set(entry.get() & !flag | if on { flag } else { 0 });
+    fn set(&self, function: u32, flag: u8, on: bool) {
+        if let Some(flags) = self.flags.get(function as usize) {
+            flags.flag(flag, on);
         }
     }
 }

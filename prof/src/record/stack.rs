@@ -1,11 +1,45 @@
 //! The stack of open calls, which has a fixed size however deep the kernel goes.
 
-use super::Cpu;
-use super::layout::*;
-use super::tree::NOWHERE;
+use super::layout::{Block, Long, Node};
+use super::tree::{CONTROL, ELIDED, LOST, NONE, NOWHERE, Tree, WATCH};
 use crate::dump::NodeKind;
 use core::mem::offset_of;
 use core::ops::Range;
+
+/// The place of one open call.
+#[repr(C)]
+pub struct Frame {
+    /// The low half is the node, plus [`JUMPED`]. The high half is [`OpenCall::detail`], which no hook writes.
+    pub node: Long,
+    /// The stack pointer in the entry hook. A return with another one goes to the slow path.
+    pub sp: Long,
+    /// An address in the function that set [`JUMPED`].
+    pub jumper: Long,
+    /// The size of the hash table, or zero where a call must go to the slow path.
+    pub slots: Long,
+}
+
+/// What a call moves `Block::top` by.
+pub const FRAME_BYTES: u32 = size_of::<Frame>() as u32;
+/// The bits of `Block::top` that are a frame's offset.
+pub const TALLY_SHIFT: u32 = 16;
+
+/// Added to a frame's node once the function has reached a tail jump. It makes the entry hook read `jump_seed` where
+/// it would read `seed`.
+pub const JUMPED: u32 = (offset_of!(Node, jump_seed) - offset_of!(Node, seed)) as u32;
+const _: () = assert!(JUMPED == 8 && size_of::<Node>() % 16 == 0);
+
+/// Frames that no call may use. A hook cut in two by an interrupt that nobody announced can overshoot into them.
+const SLACK: usize = 4;
+/// The frames of the running thread. The first stands for no call.
+pub(super) const THREAD_FRAMES: Range<usize> = SLACK..SLACK + 256;
+/// The frames of an NMI that came while the slow path was at work on the others.
+pub(super) const NESTED_FRAMES: Range<usize> = THREAD_FRAMES.end + SLACK..THREAD_FRAMES.end + SLACK + 32;
+/// All of a block's frames.
+pub const FRAMES: usize = NESTED_FRAMES.end + SLACK;
+
+/// `Block::top` while the slow path runs. It matches no call and no return, so hooks in the slow path do nothing.
+pub const BUSY: u64 = offset_of!(Block, frames) as u64 + FRAME_BYTES as u64;
 
 /// Flipped in a frame's `sp`, this makes it no address at all, so the return hook never matches it.
 const HIDDEN: u64 = 1 << 62;
@@ -15,53 +49,67 @@ const FRESH_FRAMES: usize = 8;
 
 /// A frame's contents.
 #[derive(Clone, Copy)]
-pub(super) struct Open {
-    pub(super) record: u32,
+pub(super) struct OpenCall {
+    pub(super) node: u32,
+    /// For [`LOST`], the place; for [`ELIDED`], the head of the recursion.
     pub(super) detail: u32,
     pub(super) raw_sp: u64,
     /// Set once the function has reached a tail jump.
     pub(super) jumper: Option<u64>,
 }
 
-impl Open {
+impl OpenCall {
     /// A call whose return the hook may record.
-    pub(super) fn plain(record: u32, sp: u64) -> Self {
-        Self { record, detail: NOWHERE, raw_sp: sp, jumper: None }
+    #[inline(always)]
+    pub(super) fn plain(node: u32, sp: u64) -> Self {
+        Self { node, detail: 0, raw_sp: sp, jumper: None }
     }
 
     /// A frame whose end must come to the slow path. `value` is a stack pointer, or a number of ticks.
-    pub(super) fn hidden(record: u32, detail: u32, value: u64) -> Self {
-        Self { record, detail, raw_sp: value ^ HIDDEN, jumper: None }
+    #[inline(always)]
+    pub(super) fn hidden(node: u32, detail: u32, value: u64) -> Self {
+        Self { node, detail, raw_sp: value ^ HIDDEN, jumper: None }
     }
 
+    #[inline(always)]
     pub(super) fn is_hidden(&self) -> bool {
         (self.raw_sp ^ self.raw_sp << 1) >> 63 != 0
     }
 
     /// The stack pointer at the function's entry. For one that was found running, it is at least this.
+    #[inline(always)]
     pub(super) fn sp(&self) -> u64 {
         if self.is_hidden() { self.value() } else { self.raw_sp }
     }
 
+    #[inline(always)]
     pub(super) fn value(&self) -> u64 {
         self.raw_sp ^ HIDDEN
     }
 }
 
 impl Frame {
-    #[inline]
-    pub(super) fn read(&self) -> Open {
-        let record = self.record.get();
-        let jumper = (record & JUMPED != 0).then(|| self.jumper.get());
-        Open { record: record & !JUMPED, detail: self.detail.get(), raw_sp: self.sp.get(), jumper }
+    #[inline(always)]
+    pub(super) fn read(&self) -> OpenCall {
+        let word = self.node.get();
+        let (node, detail) = (word as u32, (word >> 32) as u32);
+        let jumper = (node & JUMPED != 0).then(|| self.jumper.get());
+        OpenCall { node: node & !JUMPED, detail, raw_sp: self.sp.get(), jumper }
     }
 
-    #[inline]
-    pub(super) fn write(&self, open: Open) {
-        self.record.set(open.record | if open.jumper.is_some() { JUMPED } else { 0 });
-        self.detail.set(open.detail);
+    #[inline(always)]
+    pub(super) fn write(&self, open: OpenCall) {
+        self.node.set(u64::from(open.detail) << 32 | u64::from(open.node));
         self.sp.set(open.raw_sp);
-        self.jumper.set(open.jumper.unwrap_or(0));
+        if let Some(jumper) = open.jumper {
+            self.note_jump(jumper);
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn note_jump(&self, jumper: u64) {
+        self.jumper.set(jumper);
+        self.node.set(self.node.get() | u64::from(JUMPED));
     }
 }
 
@@ -70,182 +118,211 @@ impl Frame {
 pub(super) enum Role {
     /// No call is known to be open.
     Base,
-    /// An interrupt, or the idle wait. Its value is time that it carries for the frame under it.
+    /// An interrupt, or the idle wait. Its value is time that it defers: that of the frame under it, if no event
+    /// says otherwise.
     Root(NodeKind),
     /// A function or one of its marks, by place.
     Code(u32),
-    /// See [`GAP`].
-    Gap,
-    /// See [`GUARD`]. Its value is the clock at the call.
-    Guard,
+    /// See [`ELIDED`].
+    Elided,
+    /// See [`WATCH`]. Its value is the clock at the call.
+    Watch,
+    /// See [`CONTROL`].
+    Control,
     /// Left by a hook that an unannounced interrupt cut in two.
     Garbage,
 }
 
+/// The frames of a thread, or of an NMI in the slow path. They are named by depth, and the base is 0.
 pub(super) struct Stack<'a> {
-    cpu: Cpu<'a>,
-    room: Range<usize>,
-    top: usize,
+    tree: Tree<'a>,
+    frames: &'a [Frame],
+    depth: usize,
 }
 
-impl Cpu<'_> {
-    pub(super) fn open_frames(&self) {
-        for (index, frame) in self.block.frames.iter().enumerate() {
-            let has_room =
-                [THREAD_FRAMES, NESTED_FRAMES].iter().any(|room| (room.start..room.end - 1).contains(&index));
-            frame.write(Open::hidden(NONE, NOWHERE, 0));
-            frame.slots.set(if has_room { self.arena.shape.slots as u64 } else { 0 });
+impl<'a> Stack<'a> {
+    /// Readies every frame for the hooks.
+    pub(super) fn open_frames(block: &Block) {
+        for (index, frame) in block.frames.iter().enumerate() {
+            let has_room = |room: Range<usize>| (room.start..room.end - 1).contains(&index);
+            frame.write(OpenCall::hidden(NONE, NOWHERE, 0));
+            frame.slots.set(if has_room(THREAD_FRAMES) || has_room(NESTED_FRAMES) {
+                block.pool.slots.get()
+            } else {
+                0
+            });
         }
     }
 
     /// Sends every later event to the slow path. Another CPU may do this.
-    pub(super) fn close_frames(&self) {
-        for frame in &self.block.frames {
+    pub(super) fn close_frames(block: &Block) {
+        for frame in &block.frames {
             frame.slots.set(0);
             frame.sp.set(HIDDEN);
         }
     }
-}
 
-impl<'a> Stack<'a> {
-    pub(super) fn empty(cpu: Cpu<'a>, room: Range<usize>) -> Self {
-        let stack = Self { cpu, top: room.start, room };
-        stack.set(0, Open::hidden(cpu.top_root(), NOWHERE, 0));
+    #[inline(always)]
+    pub(super) fn empty(tree: Tree<'a>, room: Range<usize>) -> Self {
+        let block = tree.0.block();
+        let stack = Self { tree, frames: block.frames.get(room).unwrap_or_default(), depth: 0 };
+        stack.set(0, OpenCall::hidden(block.thread_root.get(), NOWHERE, 0));
         stack
     }
 
-    /// The stack whose innermost frame is at this offset in the block.
-    #[inline]
-    pub(super) fn at(cpu: Cpu<'a>, offset: u32) -> Self {
-        let index = (offset as usize).saturating_sub(offset_of!(Block, frames)) / size_of::<Frame>();
+    /// The stack that `Block::top` points into.
+    #[inline(always)]
+    pub(super) fn at(tree: Tree<'a>, top: u64) -> Self {
+        let index = usize::from(top as u16).saturating_sub(offset_of!(Block, frames)) / size_of::<Frame>();
         let room = if index >= NESTED_FRAMES.start { NESTED_FRAMES } else { THREAD_FRAMES };
-        Self { cpu, top: index.clamp(room.start, room.end - 1), room }
+        invariant!(room.contains(&index), "the top is a frame");
+        let depth = index.saturating_sub(room.start).min(room.len() - 1);
+        Self { tree, frames: tree.0.block().frames.get(room).unwrap_or_default(), depth }
     }
 
-    pub(super) fn top_offset(&self) -> u32 {
-        (offset_of!(Block, frames) + self.top * size_of::<Frame>()) as u32
+    /// The value for `Block::top`.
+    #[inline(always)]
+    pub(super) fn top_offset(&self) -> u64 {
+        (self.frames.as_ptr().addr() + self.depth * size_of::<Frame>()) as u64 - self.tree.0.memory().address()
     }
 
+    #[inline(always)]
     pub(super) fn is_nested(&self) -> bool {
-        self.room == NESTED_FRAMES
+        self.frames.len() == NESTED_FRAMES.len()
     }
 
     /// How many frames lie above the base.
-    #[inline]
+    #[inline(always)]
     pub(super) fn depth(&self) -> usize {
-        self.top - self.room.start
+        self.depth
     }
 
-    #[inline]
-    pub(super) fn get(&self, depth: usize) -> Open {
-        self.cpu.block.frames[self.room.start + depth].read()
+    /// The frames above the base, after making them so many. Their contents stay.
+    #[inline(always)]
+    pub(super) fn resize(&mut self, depth: usize) -> &'a [Frame] {
+        invariant!(depth < self.frames.len(), "the stack has room");
+        self.depth = depth;
+        self.frames.get(1..depth + 1).unwrap_or_default()
     }
 
-    #[inline]
-    pub(super) fn set(&self, depth: usize, open: Open) {
-        self.cpu.block.frames[self.room.start + depth].write(open);
+    #[inline(always)]
+    pub(super) fn frame(&self, depth: usize) -> &'a Frame {
+        invariant!(depth <= self.depth, "only open frames are used");
+        self.frames.get(depth).unwrap_or(&self.tree.0.block().frames[0])
     }
 
-    #[inline]
-    pub(super) fn top(&self) -> Open {
-        self.get(self.depth())
+    #[inline(always)]
+    pub(super) fn get(&self, depth: usize) -> OpenCall {
+        self.frame(depth).read()
     }
 
-    #[inline]
-    pub(super) fn set_top(&self, open: Open) {
-        self.set(self.depth(), open);
+    #[inline(always)]
+    pub(super) fn set(&self, depth: usize, open: OpenCall) {
+        self.frame(depth).write(open);
     }
 
-    #[inline]
+    #[inline(always)]
+    pub(super) fn top(&self) -> OpenCall {
+        self.get(self.depth)
+    }
+
+    #[inline(never)]
     pub(super) fn role(&self, depth: usize) -> Role {
-        let open = self.get(depth);
-        match open.record {
+        let word = self.frame(depth).node.get();
+        match word as u32 & !JUMPED {
             _ if depth == 0 => Role::Base,
-            LOST => Role::Code(open.detail),
-            GAP => Role::Gap,
-            GUARD => Role::Guard,
-            id if self.cpu.number_of(id).is_none() => Role::Garbage,
-            id => match self.cpu.kind(id) {
-                // `Top` serves for an interrupt when the pool has no room for its root.
-                NodeKind::Top => Role::Root(NodeKind::Interrupt),
-                kind if kind.is_root() => Role::Root(kind),
-                _ => Role::Code(self.cpu.record(id).place.get()),
-            },
+            id if id >= self.tree.top_root() => {
+                let node = self.tree.node(id);
+                match node.kind() {
+                    // `Top` serves for an interrupt when the pool has no room for its root.
+                    NodeKind::Top => Role::Root(NodeKind::Interrupt),
+                    kind if kind.is_root() => Role::Root(kind),
+                    _ => Role::Code(node.place.get()),
+                }
+            }
+            LOST => Role::Code((word >> 32) as u32),
+            ELIDED => Role::Elided,
+            WATCH => Role::Watch,
+            CONTROL => Role::Control,
+            _ => Role::Garbage,
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn top_role(&self) -> Role {
-        self.role(self.depth())
+        self.role(self.depth)
     }
 
     /// The role of the frame under the top one.
     #[inline(always)]
     pub(super) fn role_below(&self) -> Role {
-        self.role(self.depth().saturating_sub(1))
+        self.role(self.depth.saturating_sub(1))
     }
 
-    #[inline]
-    pub(super) fn push(&mut self, open: Open) {
-        if self.top + 1 == self.room.end {
-            self.squeeze(self.room.len() * 3 / 4);
+    #[inline(never)]
+    pub(super) fn push(&mut self, open: OpenCall) {
+        if self.depth + 1 >= self.frames.len() {
+            self.squeeze(self.frames.len() * 3 / 4);
         }
-        self.top += 1;
-        self.set_top(open);
+        self.depth += 1;
+        self.set(self.depth, open);
     }
 
-    /// Moves the top by one frame or none, as a hook does, and leaves the contents.
-    pub(super) fn step(&mut self, frames: isize) {
-        self.top = self.top.saturating_add_signed(frames).clamp(self.room.start, self.room.end - 1);
-    }
-
-    #[inline]
+    #[inline(always)]
     pub(super) fn pop(&mut self) {
-        self.step(-1);
+        invariant!(self.depth > 0, "the base is never popped");
+        self.depth = self.depth.saturating_sub(1);
     }
 
     /// Frames in one recursion differ only in their function, which any event tells, so they can be dropped.
-    fn recursion(&self, depth: usize) -> Option<u32> {
-        let open = self.get(depth);
-        match self.role(depth) {
-            Role::Gap => Some(open.detail),
-            Role::Code(_) if open.record == LOST => Some(LOST),
-            Role::Code(_) => Some(self.cpu.head(open.record)),
-            _ => None,
+    /// Returns the recursion's head, or `NONE` for a frame that is in none.
+    #[inline(always)]
+    fn recursion(&self, frame: &Frame) -> u32 {
+        let word = frame.node.get();
+        match word as u32 {
+            id if id & JUMPED != 0 => NONE,
+            id if id > CONTROL => match self.tree.node(id).place.get() {
+                NOWHERE => NONE,
+                _ => self.tree.head(id),
+            },
+            ELIDED => (word >> 32) as u32,
+            LOST => LOST,
+            _ => NONE,
         }
     }
 
     /// Leaves at most `most` frames: first by dropping recursive ones, and then the oldest, which is a loss.
+    #[cold]
     pub(super) fn squeeze(&mut self, most: usize) {
-        let (depth, mut kept, mut lossy) = (self.depth(), 0, false);
-        if depth <= most {
-            return;
-        }
-        for next in 1..=depth {
-            let may_go = next + FRESH_FRAMES <= depth && self.get(next).jumper.is_none();
-            let recursion = self.recursion(next).filter(|_| may_go);
-            match recursion.filter(|_| recursion == self.recursion(kept)) {
-                Some(head) => {
-                    lossy |=
-                        matches!(self.role(next), Role::Code(place) if self.cpu.arena.places.mark(place).is_some());
-                    if self.role(kept) != Role::Gap {
-                        kept += 1;
-                        self.set(kept, Open::hidden(GAP, head, 0));
-                    }
-                }
-                None => {
+        let functions = self.tree.0.block().pool.functions.get();
+        let (depth, mut kept, mut lossy) = (self.depth, 0, false);
+        // The recursion of the last frame that was kept, and the last two contents that were dropped from it.
+        let (mut head, mut dropped) = (NONE, [u64::MAX; 2]);
+        for (frame, next) in self.resize(depth).iter().zip(1..) {
+            let (word, may_go) = (frame.node.get(), next + FRESH_FRAMES <= depth);
+            if may_go && (word == dropped[0] || word == dropped[1]) {
+                continue;
+            }
+            let recursion = self.recursion(frame);
+            if may_go && recursion == head && head != NONE {
+                lossy |= matches!(self.role(next), Role::Code(place) if place >= functions);
+                dropped = [word, dropped[0]];
+                if self.get(kept).node != ELIDED {
                     kept += 1;
-                    self.set(kept, self.get(next));
+                    self.set(kept, OpenCall::hidden(ELIDED, head, 0));
                 }
+            } else {
+                (kept, head, dropped) = (kept + 1, recursion, [u64::MAX; 2]);
+                self.set(kept, frame.read());
             }
         }
         if kept > most {
             let oldest = kept - most + 1;
-            let oldest = oldest + usize::from(self.role(oldest) == Role::Gap);
-            (oldest..=kept).zip(1..).for_each(|(from, to)| self.set(to, self.get(from)));
+            let oldest = oldest + usize::from(self.role(oldest) == Role::Elided);
+            (oldest..kept + 1).zip(1..).for_each(|(from, to)| self.set(to, self.get(from)));
             (kept, lossy) = (kept + 1 - oldest, true);
         }
-        self.cpu.block.counters.too_deep.add(lossy.into());
-        self.top = self.room.start + kept;
+        self.tree.0.block().losses.too_deep.add(lossy.into());
+        self.depth = kept;
     }
 }

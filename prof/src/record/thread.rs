@@ -1,9 +1,9 @@
-//! Context switches. A thread takes its open calls along, so time off the CPU is nobody's.
+//! A thread takes its open calls along when it leaves a CPU, so time off the CPU is nobody's.
 
-use super::layout::{Frame, GAP, GUARD, LOST, Long, Short, THREAD_FRAMES};
-use super::stack::{Open, Stack};
-use super::{Cpu, Recorder, Spot};
-use crate::dump::EventKind;
+use super::layout::{Long, Short};
+use super::stack::{OpenCall, Stack, THREAD_FRAMES};
+use super::tree::{ELIDED, LOST};
+use super::{Arena, Cpu};
 
 /// How many open calls a thread keeps, recursion aside.
 const SAVED_FRAMES: usize = 96;
@@ -14,71 +14,82 @@ pub struct Thread {
     generation: Long,
     number: Short,
     cpu: Short,
-    depth: Long,
-    frames: [Frame; SAVED_FRAMES],
+    /// The root of its calls in that CPU's tree.
+    root: Short,
+    depth: Short,
+    /// Each frame's node, stack pointer and jumper.
+    frames: [[Long; 3]; SAVED_FRAMES],
 }
 
 impl Thread {
     /// One that has not run. All its bytes are zero.
     #[allow(clippy::new_without_default)]
     pub const fn new() -> Self {
-        const fn frame() -> Frame {
-            let (record, detail) = (Short::zero(), Short::zero());
-            Frame { record, detail, sp: Long::zero(), slots: Long::zero(), jumper: Long::zero() }
+        let [number, cpu, root, depth] = [const { Short::zero() }; 4];
+        let frames = [const { [const { Long::zero() }; 3] }; SAVED_FRAMES];
+        Self { generation: Long::zero(), number, cpu, root, depth, frames }
+    }
+
+    /// What a trace calls it.
+    pub(super) fn number(&self, arena: &Arena) -> u32 {
+        if self.number.get() == 0 {
+            self.number.set((arena.header.threads.add(1) + 1) as u32);
         }
-        let (number, cpu) = (Short::zero(), Short::zero());
-        Self { generation: Long::zero(), number, cpu, depth: Long::zero(), frames: [const { frame() }; SAVED_FRAMES] }
+        self.number.get()
+    }
+
+    #[inline(always)]
+    pub(super) fn save(&self, cpu: &Cpu, stack: &mut Stack) {
+        if stack.depth() > SAVED_FRAMES {
+            stack.squeeze(SAVED_FRAMES);
+        }
+        for ([node, sp, jumper], frame) in self.frames.iter().zip(stack.resize(stack.depth())) {
+            node.set(frame.node.get());
+            sp.set(frame.sp.get());
+            jumper.set(frame.jumper.get());
+        }
+        self.depth.set(stack.depth() as u32);
+        self.root.set(cpu.block.thread_root.get());
+        self.cpu.set(cpu.block.number.get());
+        self.generation.set(cpu.arena.header.generation.get());
+    }
+
+    /// Makes this the running thread. Its calls are unknown if it last ran before the latest start.
+    #[inline(always)]
+    pub(super) fn restore<'a>(&self, cpu: &Cpu<'a>, stack: &mut Stack<'a>) {
+        let is_known = self.generation.get() == cpu.arena.header.generation.get();
+        cpu.block.thread_root.set(if is_known { self.root.get() } else { cpu.tree().top_root() });
+        *stack = Stack::empty(cpu.tree(), THREAD_FRAMES);
+        if !is_known {
+            return;
+        }
+        let depth = SAVED_FRAMES.min(self.depth.get() as usize);
+        for ([node, sp, jumper], frame) in self.frames.iter().zip(stack.resize(depth)) {
+            frame.node.set(node.get());
+            frame.sp.set(sp.get());
+            frame.jumper.set(jumper.get());
+        }
+        if self.cpu.get() != cpu.block.number.get() {
+            migrate(cpu, self.cpu.get(), stack);
+        }
     }
 }
 
-impl Recorder<'_> {
-    /// The function at `at` is about to change from one thread's stack to another's.
-    pub fn switch(&mut self, at: Spot, from: &Thread, to: &Thread) {
-        self.charge_running(at);
-        if self.stack.is_nested() {
-            return;
-        }
-        self.cpu.block.counters.switches.add(1);
-        let generation = self.cpu.arena.header.generation.get();
-        self.release_carries();
-        self.stack.squeeze(SAVED_FRAMES);
-        from.frames.iter().zip(1..=self.stack.depth()).for_each(|(saved, depth)| saved.write(self.stack.get(depth)));
-        from.depth.set(self.stack.depth() as u64);
-        from.cpu.set(self.cpu.number as u32);
-        from.generation.set(generation);
-        self.trace(EventKind::SwitchOut(self.number(from)), 0);
-
-        self.stack = Stack::empty(self.cpu, THREAD_FRAMES);
-        self.cpu.block.ring.thread.set(self.number(to));
-        self.trace(EventKind::SwitchIn(self.number(to)), 0);
-        let home = self.cpu.arena.cpu(to.cpu.get() as usize).filter(|_| to.generation.get() == generation);
-        if let Some(home) = home {
-            for saved in to.frames.iter().take(to.depth.get() as usize) {
-                let open = saved.read();
-                self.stack.push(if home.number == self.cpu.number { open } else { self.adopt(&home, open) });
-                self.charge_jump(self.stack.depth(), 1);
-            }
-        }
+/// Restates the frames of a thread that last ran on another CPU in this one's nodes.
+#[cold]
+fn migrate(cpu: &Cpu, home: u32, stack: &mut Stack) {
+    let (tree, home) = (cpu.tree(), cpu.arena.cpu(home as usize).unwrap_or(*cpu).tree());
+    for depth in 0..stack.depth() + 1 {
+        let open = stack.get(depth);
+        let id = if open.node == ELIDED { open.detail } else { open.node };
+        let Some(node) = home.get(id) else { continue };
+        let adopted = match (tree.adopt(home, id), open.node) {
+            (head, ELIDED) => OpenCall { detail: head.unwrap_or(LOST), ..open },
+            (Some(node), _) => OpenCall { node, ..open },
+            (None, _) if node.kind().is_root() => OpenCall { node: tree.top_root(), ..open },
+            (None, _) => OpenCall { jumper: open.jumper, ..OpenCall::hidden(LOST, node.place.get(), open.sp()) },
+        };
+        stack.set(depth, adopted);
     }
-
-    fn number(&self, thread: &Thread) -> u32 {
-        if thread.number.get() == 0 {
-            thread.number.set((self.cpu.arena.header.threads.add(1) + 1) as u32);
-        }
-        thread.number.get()
-    }
-
-    /// Restates a frame in this CPU's records.
-    fn adopt(&self, home: &Cpu<'_>, open: Open) -> Open {
-        let adopted = |id| home.number_of(id).and_then(|_| self.cpu.adopt(home, id));
-        match open.record {
-            LOST | GUARD => open,
-            GAP => Open { detail: adopted(open.detail).unwrap_or(LOST), ..open },
-            id => match (adopted(id), home.kind(id)) {
-                (Some(record), _) => Open { record, ..open },
-                (None, kind) if kind.is_root() => Open { record: self.cpu.top_root(), ..open },
-                (None, _) => Open { jumper: open.jumper, ..Open::hidden(LOST, home.record(id).place.get(), open.sp()) },
-            },
-        }
-    }
+    cpu.block.thread_root.set(stack.get(0).node);
 }

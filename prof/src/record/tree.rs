@@ -1,28 +1,120 @@
-//! A CPU's calling-context tree: a pool of records, found through a hash of the whole path.
+//! A CPU's calling-context tree: a pool of nodes, found through a hash of the whole path.
 //!
 //! Recursion is folded. A path is the list of its distinct functions, whose last is the *head*, plus the function that
-//! runs. A call of a function already on the path is counted on a record of its own, but its time and children go to
+//! runs. A call of a function already on the path is counted on a node of its own, but its time and children go to
 //! the head, or to the head's `Repeat` child for that function. So every function on the stack is an ancestor exactly
 //! once, and inclusive times need no guess.
 
-use super::Cpu;
-use super::layout::{FRAME_BYTES, NONE, RECORD_BYTES, Record, SITE_FACTOR};
+use super::Part;
+use super::layout::{Byte, FRAME_BYTES, Half, Long, Short, TABLE};
 use crate::dump::NodeKind;
 
+/// One call path. The first cache line's worth is what the hooks touch.
+#[repr(C)]
+pub struct Node {
+    /// The hash of the whole path. Two paths share one with a chance of about 2^-60.
+    pub key: Long,
+    /// Multiplies (site, callee) into a child's hash. It is the same on every CPU.
+    pub seed: Long,
+    /// Likewise, for a child that is jumped to.
+    pub jump_seed: Long,
+    /// A 4-byte bucket and its high word: the caller's ticks up to each of these calls, hooks included.
+    pub before: Long,
+    /// Likewise, this function's ticks up to each return.
+    pub own: Long,
+    /// How often it was entered.
+    pub calls: Long,
+    /// How often the return hook's cost is in `own`.
+    pub returns: Long,
+    /// The next node in this slot of the hash table.
+    pub next: Short,
+    /// What a call adds to `Block::top`: its cost for the tally, and a frame unless it is a tail call.
+    pub step: Short,
+
+    /// Like `seed`, for a mark. A mark shares its function's, since the next one takes its place.
+    pub(super) mark_seed: Long,
+    /// For the root of an interrupt or of user mode, it is the thread's root.
+    pub(super) parent: Short,
+    /// For a recursive call: the node that stands for it.
+    pub(super) folded_into: Short,
+    pub(super) pc: Short,
+    /// Plus one; zero if it is outside the text.
+    pub(super) site: Short,
+    pub(super) place: Short,
+    /// How many nodes come before this one in its slot. That never changes, so the walk's cost is known.
+    pub probes: Half,
+    kind: Byte,
+}
+
+impl Node {
+    #[inline(always)]
+    pub(super) fn is(&self, kind: NodeKind) -> bool {
+        self.kind.get() == kind as u8
+    }
+
+    #[inline(always)]
+    pub(super) fn kind(&self) -> NodeKind {
+        NodeKind::from_code(self.kind.get().into()).unwrap_or(NodeKind::Top)
+    }
+
+    fn path(&self) -> Path {
+        let (parent, pc, site, place) = (self.parent.get(), self.pc.get(), self.site.get(), self.place.get());
+        Path { kind: self.kind(), parent, pc, site, place }
+    }
+}
+
+/// What a function or mark did on paths for which the pool had no room.
+#[repr(C)]
+pub struct Unplaced {
+    pub(super) calls: Long,
+    pub(super) ticks: Long,
+}
+
+/// Where a CPU's tree lies, and how full it is.
+#[repr(C)]
+pub struct Pool {
+    /// The size of the hash table. It is odd, so that multiplying by it loses nothing.
+    pub(super) slots: Long,
+    /// What undoes that multiplication.
+    inverse: Long,
+    /// The seed of every arc, when sampling.
+    pub arc_seed: Long,
+    first: Short,
+    capacity: Short,
+    used: Short,
+    unplaced_at: Short,
+    /// How many places are functions. The marks follow them.
+    pub(super) functions: Short,
+}
+
+const NODE_BYTES: u32 = size_of::<Node>() as u32;
+const _: () = assert!(NODE_BYTES == 96);
+
+/// No node: the end of a slot's chain, or a root's parent.
+pub(super) const NONE: u32 = 0;
+/// In a frame: a call for whose path the pool had no room.
+pub(super) const LOST: u32 = NODE_BYTES;
+/// In a frame: recursive calls whose frames were dropped.
+pub(super) const ELIDED: u32 = 2 * NODE_BYTES;
+/// In a frame: the start of a call that the trigger watches.
+pub(super) const WATCH: u32 = 3 * NODE_BYTES;
+/// In a frame: one of the profiler's own functions.
+pub(super) const CONTROL: u32 = 4 * NODE_BYTES;
+/// The caller and the callee of calibration's calls.
+pub(super) const SCRATCH: u32 = 5 * NODE_BYTES;
+/// How many of those there are.
+pub const SENTINELS: usize = 6;
+
+/// `site * SITE_FACTOR + callee` is distinct for every pair in 1 GiB of text.
+pub const SITE_FACTOR: u64 = 0x7fff_fffe;
+
 /// The end of the pool is kept for roots, so that interrupts stay apart when it is full.
-const ROOT_RESERVE: usize = 32;
+const ROOT_RESERVE: u32 = 32;
 
 /// Stands for no function or mark.
 pub(super) const NOWHERE: u32 = u32::MAX;
 
-/// Where a path lies in the hash table.
-#[derive(Clone, Copy)]
-pub(super) struct Key {
-    slot: u32,
-    value: u64,
-}
-
-/// What a record stands for.
+/// What a node stands for.
 #[derive(Clone, Copy)]
 pub(super) struct Path {
     pub(super) kind: NodeKind,
@@ -33,195 +125,300 @@ pub(super) struct Path {
 }
 
 /// SplitMix64's finaliser, made odd.
+#[inline(always)]
 fn scramble(seed: u64) -> u64 {
     let seed = (seed ^ seed >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
     let seed = (seed ^ seed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
     (seed ^ seed >> 31) | 1
 }
 
-impl<'a> Cpu<'a> {
+/// The hash that the entry hook computes, from the two return addresses on its stack.
+#[inline(always)]
+pub(super) fn call_hash(seed: u64, site: u64, pc: u64) -> u64 {
+    site.wrapping_mul(SITE_FACTOR).wrapping_add(pc).wrapping_mul(seed)
+}
+
+/// See the module.
+#[derive(Clone, Copy)]
+pub struct Tree<'a>(pub Part<'a>);
+
+impl<'a> Tree<'a> {
     #[inline(always)]
-    pub(super) fn record(&self, id: u32) -> &'a Record {
-        self.memory.get(id as usize).unwrap_or(&self.block.stand_ins[0])
+    fn pool(self) -> &'a Pool {
+        &self.0.block().pool
     }
 
+    /// Empties the tree, whose nodes start at the offset `first`, but for the root of threads that have no name.
+    pub(super) fn plant(self, slots: usize, first: usize, capacity: usize) {
+        let (pool, block, slots) = (self.pool(), self.0.block(), slots as u64);
+        pool.slots.set(slots);
+        // Each of Newton's steps doubles the bits that are right.
+        pool.inverse.set((0..5).fold(slots, |x, _| x.wrapping_mul(2u64.wrapping_sub(slots.wrapping_mul(x)))));
+        pool.first.set(first as u32);
+        pool.capacity.set(capacity as u32);
+        pool.used.set(0);
+        pool.unplaced_at.set((first + capacity * size_of::<Node>()) as u32);
+        // A frame that sends calls to the slow path yields a key of zero, which must not match an empty slot.
+        self.node(NONE).key.set(1);
+        let path = Path { kind: NodeKind::Top, parent: NONE, pc: 0, site: 0, place: NOWHERE };
+        let top = self.insert(scramble(1), path, NONE).unwrap_or(NONE);
+        pool.arc_seed.set(self.node(top).jump_seed.get());
+        block.thread_root.set(top);
+    }
+
+    /// The node with this id, which is its offset.
+    #[inline(always)]
+    pub fn node(self, id: u32) -> &'a Node {
+        invariant!(id < SENTINELS as u32 * NODE_BYTES || id >= self.top_root(), "an id is in the table or block");
+        self.0.at(id).unwrap_or(&self.0.block().sentinels[0])
+    }
+
+    #[inline(always)]
+    pub(super) fn slot(self, index: usize) -> Option<&'a Short> {
+        self.0.memory().get(TABLE + size_of::<Short>() * (index as u32 as usize))
+    }
+
+    /// A place's totals for paths that had no room.
+    #[inline(always)]
+    pub(super) fn unplaced(self, place: u32) -> Option<&'a Unplaced> {
+        let offset = self.pool().unplaced_at.get() as usize + place as usize * size_of::<Unplaced>();
+        self.0.memory().get(offset).filter(|_| place != NOWHERE)
+    }
+
+    /// How many nodes there are.
     #[inline]
-    fn used(&self) -> u32 {
-        self.block.records.get().min(self.arena.shape.records as u32)
+    pub fn used(self) -> u32 {
+        self.pool().used.get().min(self.pool().capacity.get())
     }
 
+    /// The root of the threads that have no name.
+    #[inline(always)]
+    pub(super) fn top_root(self) -> u32 {
+        self.pool().first.get()
+    }
+
+    /// Every node, parents first. This and [`Self::number_of`] are safe on a damaged tree.
+    pub fn nodes(self) -> &'a [Node] {
+        self.0.memory().slice(self.top_root() as usize, self.used() as usize).unwrap_or_default()
+    }
+
+    /// A node's number in the dump, or `None` if `id` is no node.
     #[inline]
-    fn id(&self, number: u32) -> u32 {
-        self.arena.shape.pool_at as u32 + number * RECORD_BYTES
-    }
-
-    /// The root of all threads.
-    pub(super) fn top_root(&self) -> u32 {
-        self.id(0)
-    }
-
-    /// Every record, parents first.
-    pub(super) fn records(&self) -> impl Iterator<Item = u32> {
-        (0..self.used()).map(|number| self.id(number))
-    }
-
-    /// A record's number in the dump, or `None` if `id` is no record.
-    #[inline]
-    pub(super) fn number_of(&self, id: u32) -> Option<u32> {
+    pub(super) fn number_of(self, id: u32) -> Option<u32> {
         let offset = id.checked_sub(self.top_root())?;
-        (offset % RECORD_BYTES == 0 && offset / RECORD_BYTES < self.used()).then_some(offset / RECORD_BYTES)
+        (offset % NODE_BYTES == 0 && offset / NODE_BYTES < self.used()).then_some(offset / NODE_BYTES)
     }
 
-    #[inline]
-    pub(super) fn kind(&self, id: u32) -> NodeKind {
-        NodeKind::from_code(self.record(id).kind.get().into()).unwrap_or(NodeKind::Top)
+    /// The node with an id that may be damaged.
+    pub(super) fn get(self, id: u32) -> Option<&'a Node> {
+        self.nodes().get(self.number_of(id)? as usize)
     }
 
-    /// The record that has this one's time and children.
-    #[inline]
-    pub(super) fn unfolded(&self, id: u32) -> u32 {
-        match self.record(id).folded_into.get() {
+    /// The node that has this one's time and children.
+    #[inline(always)]
+    pub(super) fn unfolded(self, id: u32) -> u32 {
+        match self.node(id).folded_into.get() {
             NONE => id,
             other => other,
         }
     }
 
-    /// The last distinct function on a record's path.
-    pub(super) fn head(&self, id: u32) -> u32 {
+    /// The last distinct function on a node's path.
+    #[inline(always)]
+    pub(super) fn head(self, id: u32) -> u32 {
         let id = self.unfolded(id);
-        if self.kind(id) == NodeKind::Repeat { self.record(id).parent.get() } else { id }
+        let node = self.node(id);
+        if node.is(NodeKind::Repeat) { node.parent.get() } else { id }
     }
 
-    /// The key that the entry hook computes, from the two return addresses on its stack.
-    #[inline]
-    pub(super) fn call_key(&self, salt: u64, site: u64, pc: u64) -> Key {
-        let hash = site.wrapping_mul(SITE_FACTOR).wrapping_add(pc).wrapping_mul(salt);
-        let product = u128::from(hash) * self.arena.shape.slots as u128;
-        Key { slot: (product >> 64) as u32, value: product as u64 }
+    /// The hash of a child that no hook looks for.
+    #[inline(always)]
+    pub(super) fn private_hash(self, parent: u32, kind: NodeKind, detail: u32) -> u64 {
+        ((kind as u64) << 32 | u64::from(detail)).wrapping_mul(self.node(parent).seed.get())
     }
 
-    /// The key of a child that only the slow path looks for.
-    pub(super) fn private_key(&self, parent: u32, kind: NodeKind, detail: u32) -> Key {
-        self.call_key(self.record(parent).salt.get() | 1, 0, scramble(kind.code() << 32 | u64::from(detail)))
+    /// The product's high half is the slot, and its low half the key.
+    #[inline(always)]
+    fn locate(self, hash: u64) -> (Option<&'a Short>, u64) {
+        let product = u128::from(hash) * u128::from(self.pool().slots.get());
+        (self.slot((product >> 64) as usize), product as u64)
     }
 
-    #[inline]
-    pub(super) fn find(&self, key: Key) -> Option<u32> {
-        let mut id = self.table().get(key.slot as usize)?.get();
+    #[inline(always)]
+    pub(super) fn find(self, hash: u64) -> Option<u32> {
+        let (slot, key) = self.locate(hash);
+        let mut id = slot?.get();
         while id != NONE {
-            let record = self.record(id);
-            if record.key.get() == key.value {
+            let node = self.node(id);
+            if node.key.get() == key {
                 return Some(id);
             }
-            id = record.next.get();
+            id = node.next.get();
         }
         None
     }
 
-    /// Finds or makes a root. If even the reserve is used up, that is counted and `Top` serves.
-    pub(super) fn root(&self, kind: NodeKind, vector: u32) -> u32 {
-        let path = Path { kind, parent: NONE, pc: vector, site: 0, place: NOWHERE };
-        self.child(self.private_key(NONE, kind, vector), path).unwrap_or_else(|| {
-            self.block.counters.dropped_interrupts.add(1);
+    /// The thread's root under which roots of this kind are kept. An idle CPU runs no thread.
+    #[inline(always)]
+    fn owner(self, kind: NodeKind) -> u32 {
+        if kind == NodeKind::Idle { self.top_root() } else { self.0.block().thread_root.get() }
+    }
+
+    /// The running thread's root for an interrupt, user mode or the idle wait, if it has been made.
+    #[inline(always)]
+    pub(super) fn find_root(self, kind: NodeKind, vector: u32) -> Option<u32> {
+        self.find(self.private_hash(self.owner(kind), kind, vector))
+    }
+
+    /// Finds or makes it. If even the reserve is used up, that is counted and `Top` serves.
+    #[inline(never)]
+    pub(super) fn root(self, kind: NodeKind, vector: u32) -> u32 {
+        let path = Path { kind, parent: self.owner(kind), pc: vector, site: 0, place: NOWHERE };
+        self.child(self.private_hash(path.parent, kind, vector), path).unwrap_or_else(|| {
+            self.0.block().losses.dropped_interrupts.add(1);
             self.top_root()
         })
     }
 
-    /// Finds or makes a record. `None` if the pool is full.
-    #[inline(always)]
-    pub(super) fn child(&self, key: Key, path: Path) -> Option<u32> {
-        if let Some(id) = self.find(key) {
+    /// Finds or makes a node. `None` if the pool is full.
+    #[inline(never)]
+    pub(super) fn child(self, hash: u64, path: Path) -> Option<u32> {
+        if let Some(id) = self.find(hash) {
             return Some(id);
         }
         if !self.has_room(path.kind) {
             return None;
         }
         let entered = matches!(path.kind, NodeKind::Call | NodeKind::TailCall | NodeKind::Mark);
-        let recursive = entered && self.is_on_path(path.parent, path.place);
-        self.insert(key, path, if recursive { self.repeat(self.head(path.parent), path.place)? } else { NONE })
+        let recursive = entered && self.on_path(path.parent, path.place).is_some();
+        self.insert(hash, path, if recursive { self.repeat(self.head(path.parent), path.place)? } else { NONE })
     }
 
-    /// Whether a function or mark was entered on the way to this record.
-    #[inline(always)]
-    pub(super) fn is_on_path(&self, mut id: u32, place: u32) -> bool {
+    /// Where a function or mark was entered on the way to this node, if it was.
+    #[inline]
+    pub(super) fn on_path(self, mut id: u32, place: u32) -> Option<&'a Node> {
         while id != NONE {
-            let record = self.record(id);
+            let node = self.node(id);
             // The place of code that was found running is a guess, which may not swallow another function's time.
-            if record.place.get() == place && self.kind(id) != NodeKind::Found {
-                return true;
+            if node.place.get() == place && !node.is(NodeKind::Found) {
+                return Some(node);
             }
-            id = record.parent.get();
+            id = node.parent.get();
         }
-        false
+        None
     }
 
-    /// The record for a place that runs again while `head` is the last distinct function.
-    pub(super) fn repeat(&self, head: u32, place: u32) -> Option<u32> {
-        if self.record(head).place.get() == place {
+    /// The node for a place that runs again while `head` is the last distinct function, if it has been made.
+    #[inline(always)]
+    pub(super) fn find_repeat(self, head: u32, place: u32) -> Option<u32> {
+        if self.node(head).place.get() == place {
             return Some(head);
         }
-        let pc = self.arena.places.offset(self.arena.places.start(place))?;
-        let key = self.private_key(head, NodeKind::Repeat, place);
-        self.find(key)
-            .or_else(|| self.insert(key, Path { kind: NodeKind::Repeat, parent: head, pc, site: 0, place }, NONE))
+        self.find(self.private_hash(head, NodeKind::Repeat, place))
+    }
+
+    /// Finds or makes it.
+    #[inline(never)]
+    pub(super) fn repeat(self, head: u32, place: u32) -> Option<u32> {
+        self.find_repeat(head, place).or_else(|| {
+            let (kind, pc) = (NodeKind::Repeat, self.on_path(head, place)?.pc.get());
+            self.insert(self.private_hash(head, kind, place), Path { kind, parent: head, pc, site: 0, place }, NONE)
+        })
     }
 
     #[inline(always)]
-    fn has_room(&self, kind: NodeKind) -> bool {
-        self.used() as usize + if kind.is_root() { 0 } else { ROOT_RESERVE } < self.arena.shape.records
+    pub(super) fn has_room(self, kind: NodeKind) -> bool {
+        self.pool().used.get() + if kind.is_root() { 0 } else { ROOT_RESERVE } < self.pool().capacity.get()
     }
 
-    #[inline(always)]
-    fn insert(&self, key: Key, path: Path, folded_into: u32) -> Option<u32> {
-        if !self.has_room(path.kind) {
-            return None;
-        }
-        let number = self.block.records.add(1);
-        if number as usize >= self.arena.shape.records {
-            return None;
-        }
-        let (id, record) = (self.id(number), self.record(self.id(number)));
-        let salt = if folded_into == NONE { scramble(key.value) } else { self.record(folded_into).salt.get() };
-        record.key.set(key.value);
-        record.salt.set(salt);
-        record.jump_salt.set(scramble(salt));
-        record.next.set(NONE);
-        record.step.set(if path.kind == NodeKind::TailCall { 0 } else { FRAME_BYTES });
-        record.parent.set(path.parent);
-        record.folded_into.set(folded_into);
-        record.pc.set(path.pc);
-        record.site.set(path.site);
-        record.probes.set(0);
-        record.slot.set(key.slot);
-        record.place.set(path.place);
-        record.kind.set(path.kind.code() as u32);
-        let mut link = self.table().get(key.slot as usize)?;
+    #[inline(never)]
+    fn insert(self, hash: u64, path: Path, folded_into: u32) -> Option<u32> {
+        invariant!(self.find(hash).is_none(), "a path has one node");
+        invariant!(path.parent == NONE || self.get(path.parent).is_some(), "a parent comes before its child");
+        invariant!(folded_into == NONE || self.unfolded(folded_into) == folded_into, "folds do not chain");
+        let (pool, costs) = (self.pool(), &self.0.block().costs);
+        // An NMI may take the last node between the two checks.
+        let number = self.has_room(path.kind).then(|| pool.used.add(1)).filter(|&at| at < pool.capacity.get())?;
+        let (id, (slot, key)) = (self.top_root() + number * NODE_BYTES, self.locate(hash));
+        let node = self.node(id);
+        let seed = if folded_into == NONE { scramble(key) } else { self.node(folded_into).seed.get() };
+        let jump_seed = scramble(seed);
+        node.key.set(key);
+        node.seed.set(seed);
+        node.jump_seed.set(jump_seed);
+        let is_mark = path.kind == NodeKind::Mark;
+        node.mark_seed.set(if is_mark { self.node(path.parent).mark_seed.get() } else { scramble(jump_seed) });
+        node.parent.set(path.parent);
+        node.folded_into.set(folded_into);
+        node.pc.set(path.pc);
+        node.site.set(path.site);
+        node.place.set(path.place);
+        node.kind.set(path.kind as u8);
+        let mut link = slot?;
         while let Err(other) = link.claim(id) {
-            record.probes.set(record.probes.get() + 1);
-            link = &self.record(other).next;
+            node.probes.add(1);
+            link = &self.node(other).next;
         }
+        node.step
+            .set(costs.tally(self.entry_cost(node)) | if path.kind == NodeKind::TailCall { 0 } else { FRAME_BYTES });
         Some(id)
     }
 
-    /// This CPU's record for a path in another's tree, made if need be.
-    pub(super) fn adopt(&self, from: &Cpu<'_>, id: u32) -> Option<u32> {
-        let key = |id| Key { slot: from.record(id).slot.get(), value: from.record(id).key.get() };
-        let here = |id| if id == NONE { Some(NONE) } else { self.find(key(id)) };
+    /// This CPU's node for a path in another's tree, made if need be.
+    pub(super) fn adopt(self, from: Tree<'_>, id: u32) -> Option<u32> {
+        let hash = |id| from.node(id).key.get().wrapping_mul(self.pool().inverse.get());
+        let here = |id| if id == NONE { Some(NONE) } else { self.find(hash(id)) };
         let mut next = id;
         loop {
             if let Some(found) = here(id) {
                 return Some(found);
             }
-            let record = from.record(next);
-            next = match (here(record.parent.get()), here(record.folded_into.get())) {
-                (None, _) => record.parent.get(),
-                (_, None) => record.folded_into.get(),
+            let node = from.node(next);
+            next = match (here(node.parent.get()), here(node.folded_into.get())) {
+                (None, _) => node.parent.get(),
+                (_, None) => node.folded_into.get(),
                 (Some(parent), Some(folded_into)) => {
-                    let (pc, site, place) = (record.pc.get(), record.site.get(), record.place.get());
-                    self.insert(key(next), Path { kind: from.kind(next), parent, pc, site, place }, folded_into)?;
+                    self.insert(hash(next), Path { parent, ..node.path() }, folded_into)?;
                     id
                 }
             };
+        }
+    }
+
+    /// What the hooks leave in a node's `before` for each call.
+    #[inline]
+    pub(super) fn entry_cost(self, node: &Node) -> u64 {
+        let jumped = node.is(NodeKind::TailCall);
+        if jumped || node.is(NodeKind::Call) { self.0.block().costs.entry(node.probes.get(), jumped) } else { 0 }
+    }
+
+    /// Counts a call as the entry hook would have, and returns the cost that this put in its bucket.
+    #[inline(always)]
+    pub(super) fn count_call(self, node: &Node) -> u64 {
+        let cost = self.entry_cost(node);
+        node.calls.add(1);
+        node.before.add(cost);
+        self.0.block().ledger.exclude(cost);
+        cost
+    }
+
+    /// The hooks' cost in a node's two buckets, `before` and `own`.
+    pub(super) fn hook_costs(self, node: &Node) -> [u64; 2] {
+        let returns = self.0.block().costs.ret().wrapping_mul(node.returns.get());
+        [self.entry_cost(node).wrapping_mul(node.calls.get()), returns]
+    }
+
+    /// Moves time to the nodes that it belongs to, and leaves only the hooks' cost elsewhere. Doing so again
+    /// changes nothing, and recording can go on afterwards.
+    pub(super) fn settle(self) {
+        for node in self.nodes() {
+            let buckets = [(&node.before, &node.parent), (&node.own, &node.folded_into)];
+            for ((bucket, owner), cost) in buckets.into_iter().zip(self.hook_costs(node)) {
+                if let Some(owner) = self.get(owner.get()) {
+                    owner.own.add(bucket.get().wrapping_sub(cost));
+                    bucket.set(cost);
+                }
+            }
         }
     }
 }

@@ -3,7 +3,7 @@
 mod machine;
 mod naive;
 
-use guprof::dump::{EventKind, Losses, Node, NodeKind};
+use guprof::dump::{EventKind, Losses, Node, NodeKind, Unsure};
 use guprof::profile::{Cpu, Profile};
 use machine::{FUNCTIONS, Machine, Step, function};
 use naive::{Books, Row};
@@ -14,7 +14,7 @@ use std::fmt::Debug;
 
 const ROOMY: usize = 1 << 18;
 /// Words for about 200 paths on each CPU.
-const CRAMPED: usize = 20_500;
+const CRAMPED: usize = 21_500;
 
 fn row(node: &Node) -> Row {
     match node.kind {
@@ -34,7 +34,7 @@ fn place(pc: u64) -> Row {
 /// What a dump says, once it has been seen to add up.
 fn read(profile: &Profile) -> Books {
     let mut books = Books::default();
-    for Cpu { nodes, unplaced, totals, .. } in &profile.cpus {
+    for Cpu { nodes, unplaced, totals, overheads, .. } in &profile.cpus {
         let mut stacks: Vec<Vec<Row>> = Vec::new();
         for node in nodes {
             let mut stack = node.parent.map_or(Vec::new(), |parent| stacks[parent as usize].clone());
@@ -49,6 +49,8 @@ fn read(profile: &Profile) -> Books {
         }
         let charged: i64 = nodes.iter().map(|node| node.ticks).chain(unplaced.iter().map(|lost| lost.ticks)).sum();
         assert_eq!(charged + totals.overhead, totals.elapsed as i64);
+        assert_eq!(overheads.iter().map(|part| part.ticks).sum::<i64>(), totals.overhead);
+        assert!(overheads.iter().all(|part| part.ticks >= 0), "{overheads:?}");
     }
     books.without_zeros()
 }
@@ -57,14 +59,27 @@ fn losses(profile: &Profile, count: fn(&Losses) -> u64) -> u64 {
     profile.cpus.iter().map(|cpu| count(&cpu.totals.losses)).sum()
 }
 
-/// Takes the steps in `before` unrecorded, and then records those in `steps`.
-fn record(words: usize, before: &[(u64, Step)], steps: &[(u64, Step)]) -> (Profile, Books) {
-    let (mut memory, mut ring) = (vec![0; words], vec![0; 1 << 16]);
+/// Takes the steps in `before` unrecorded, records those in `steps`, and ends the recording.
+fn run(
+    (words, ring_words): (usize, usize),
+    before: &[(u64, Step)],
+    steps: &[(u64, Step)],
+    end: fn(Machine) -> (Profile, Books),
+) -> (Profile, Books) {
+    let (mut memory, mut ring) = (vec![0; words], vec![0; ring_words]);
     let mut machine = Machine::new(&mut memory, &mut ring);
     before.iter().for_each(|&(ticks, step)| machine.run(ticks, step));
     machine.start();
     steps.iter().for_each(|&(ticks, step)| machine.run(ticks, step));
-    machine.finish()
+    end(machine)
+}
+
+/// Records with a trace, and so with no shortcuts, and checks that shortcuts give the very same profile.
+fn record(words: usize, before: &[(u64, Step)], steps: &[(u64, Step)]) -> (Profile, Books) {
+    let [quick, traced] = [0, 1 << 16].map(|ring| run((words, ring), before, steps, |machine| machine.finish()));
+    assert_eq!(read(&quick.0), read(&traced.0));
+    assert!(quick.0.cpus.iter().zip(&traced.0.cpus).all(|(quick, traced)| quick.totals == traced.totals));
+    traced
 }
 
 #[track_caller]
@@ -110,6 +125,8 @@ fn anything(functions: u64) -> impl Strategy<Value = Step> {
         3 => (32..35u32, any::<bool>()).prop_map(|(vector, masked)| Step::Interrupt(vector, masked)),
         1 => Just(Step::User),
         1 => Just(Step::Idle),
+        3 => Just(Step::Moment),
+        1 => Just(Step::Serve),
         3 => (0..2usize).prop_map(Step::Switch),
         2 => Just(Step::OtherCpu),
     ]
@@ -177,7 +194,7 @@ proptest! {
     }
 
     #[test]
-    fn so_does_a_start_deep_in_a_call(before in run_of(calls(8), 40), steps in run_of(unmasked(8), 200)) {
+    fn a_start_deep_in_a_call_keeps_calls_and_self_times(before in run_of(calls(8), 40), steps in run_of(unmasked(8), 200)) {
         // A mark that was passed unrecorded cannot be known, and nor can half a jump.
         let before = before.into_iter().filter(|(_, step)| matches!(step, Step::Call(..)));
         let recorded = record(ROOMY, &Vec::from_iter(before), &steps);
@@ -186,9 +203,57 @@ proptest! {
     }
 
     #[test]
-    fn so_does_longjmp(steps in run_of(prop_oneof![20 => unmasked(8), 1 => (1..4usize).prop_map(Step::Escape)], 300)) {
+    fn a_call_or_return_after_longjmp_keeps_calls_and_self_times(steps in run_of(prop_oneof![
+        20 => unmasked(8),
+        1 => (1..4usize, any::<bool>()).prop_map(|(calls, then_calls)| Step::Escape(calls, then_calls)),
+    ], 300)) {
         assert_flat_profile_exact(&record(ROOMY, &[], &steps));
     }
+
+    #[test]
+    fn a_large_frame_with_no_sleds_does_not_cut_the_path(steps in run_of(prop_oneof![
+        8 => anything(8),
+        1 => (0..8u64, 0..8u64).prop_map(|(callee, after)| Step::CallThrough(callee, after)),
+    ], 300)) {
+        assert_exact(&record(ROOMY, &[], &steps));
+    }
+
+    #[test]
+    fn a_rescued_profile_adds_up_to_the_time_on_the_clock(steps in run_of(anything(8), 300)) {
+        // `read` compares the rows and the overhead with the elapsed time, which is taken from the clock.
+        read(&run((ROOMY, 0), &[], &steps, |machine| machine.rescue()).0);
+    }
+}
+
+#[test]
+fn a_tick_that_is_in_no_bucket_shows_in_a_rescued_profile() {
+    let (profile, _) = run((ROOMY, 0), &[], &[(10, Step::Call(0, 0))], |machine| {
+        machine.arena.cpu(0).unwrap().block.ledger.clock.last.add(7);
+        machine.rescue()
+    });
+    let Cpu { nodes, totals, .. } = &profile.cpus[0];
+    assert_eq!(nodes.iter().map(|node| node.ticks).sum::<i64>() + totals.overhead + 7, totals.elapsed as i64);
+}
+
+#[test]
+fn the_time_before_a_longjmp_is_seen_is_unsure_in_both_functions() {
+    let steps = [(1, Step::Call(5, 0)), (2, Step::Call(6, 0)), (3, Step::Call(7, 0)), (400, Step::Escape(2, true))];
+    let unsure = record(ROOMY, &[], &steps).0.cpus.remove(0).unsure;
+    assert_eq!(unsure, [5, 7].map(|number| Unsure { function: function(number), ticks: 400 }));
+}
+
+#[test]
+fn the_second_of_each_usual_event_takes_a_shortcut() {
+    let mut memory = vec![0; ROOMY];
+    let mut machine = Machine::new(&mut memory, &mut []);
+    machine.start();
+    machine.run(1, Step::Call(0, 0));
+    let ends = [Step::Interrupt(32, false), Step::Interrupt(2, true), Step::Idle].map(|step| [step, Step::Return]);
+    let steps = [ends.as_flattened(), &[Step::Mark(false), Step::Mark(true), Step::Moment]].concat();
+    steps.iter().for_each(|&step| machine.run(1, step));
+    machine.shortcuts = 0;
+    steps.iter().for_each(|&step| machine.run(1, step));
+    assert_eq!(machine.shortcuts, steps.len());
 }
 
 #[test]
@@ -221,11 +286,11 @@ fn more_than_four_billion_calls_are_counted() {
     machine.start();
     machine.run(10, Step::Call(0, 0));
     // As if the entry hook had run so often.
-    let record = machine.arena.cpu(0).unwrap().newest_record();
-    record.calls.add(u32::MAX.into());
-    record.before.add(u64::from(u32::MAX) * 34);
+    let node = machine.arena.cpu(0).unwrap().tree().nodes().last().unwrap();
+    node.calls.add(u32::MAX.into());
+    node.before.add(u64::from(u32::MAX) * 34);
     machine.clocks[0] += u64::from(u32::MAX) * 34;
-    let last = &machine.arena.cpu(0).unwrap().block.clock.last;
+    let last = &machine.arena.cpu(0).unwrap().block.ledger.clock.last;
     last.add(u64::from(u32::MAX) * 34);
     machine.run(20, Step::Return);
     machine.run(0, Step::Call(0, 0));

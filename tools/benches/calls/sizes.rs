@@ -8,7 +8,7 @@ use crate::at_most;
 use crate::subject::decode;
 use crate::support::{Booted, Level, Scratch, succeed};
 use guprof::Error;
-use guprof::record::layout::{Record, TraceEntry};
+use guprof::record::layout::{Node, TraceEntry};
 use guprof::record::{Arena, Inventory};
 use guprof_qemu::Com;
 use guprof_tools::symbols::Executable;
@@ -39,7 +39,7 @@ pub fn print() {
     println!("\nSizes in the reference kernel, whose text is {text:.0} KiB\n");
     println!("Memory for each CPU: {given} KiB, {}", at_most(given, 1024.0));
     println!("The least that `init` accepts: {least:.0} KiB, {}", at_most(least, (64.0 + text / 2.0).floor()));
-    println!("The demo's call paths: {paths}, at {} bytes each", size_of::<Record>());
+    println!("The demo's call paths: {paths}, at {} bytes each", size_of::<Node>());
     let seconds = wire / BYTES_A_SECOND;
     println!("The demo's dump on the wire: {:.1} KiB or {seconds:.1} s, {}", wire / KIB, at_most(wire / KIB, 64.0));
     println!("A traced event: {event} bytes, {}", at_most(event, 16.0));

@@ -1,0 +1,225 @@
+//! One CPU's part of the memory: its life from reset to halt, and the way to each of its parts.
+
+use super::interval::Interval;
+use super::layout::{BUSY, Block, FRAME_BYTES, Long, Node, Short, TABLE};
+use super::stack::{NESTED_FRAMES, OpenCall, Role, Stack, THREAD_FRAMES};
+use super::trace::Trace;
+use super::tree::{NONE, NOWHERE, Path, SCRATCH, call_hash};
+use super::{Arena, Calibration, Part, Recorder, Tree};
+use crate::control::TraceMode;
+use crate::dump::{BUCKET_BYTES, EventKind, NodeKind};
+
+/// The values of `Block::is_cut_off`.
+pub(super) const BETWEEN_EVENTS: u8 = 1;
+const IN_AN_EVENT: u8 = 2;
+
+/// One CPU's part of the memory.
+#[derive(Clone, Copy)]
+pub struct Cpu<'a> {
+    /// The whole.
+    pub arena: &'a Arena<'a>,
+    pub(super) part: Part<'a>,
+    /// What the hooks work on.
+    pub block: &'a Block,
+}
+
+impl<'a> Cpu<'a> {
+    /// What the hooks must find in the CPU's word. Its low half is never zero.
+    pub fn address(&self) -> u64 {
+        self.part.memory().address()
+    }
+
+    /// Its call paths.
+    #[inline(always)]
+    pub fn tree(&self) -> Tree<'a> {
+        Tree(self.part)
+    }
+
+    /// Its flight recorder.
+    pub fn trace(&self) -> Trace<'a> {
+        Trace { tree: self.tree(), entries: self.arena.ring_of(self.block.number.get() as usize) }
+    }
+
+    /// For each function, the ticks that may be another's, up to `u32::MAX`, which stands for any more.
+    pub(super) fn doubts(&self) -> &'a [Short] {
+        self.part.memory().slice(self.arena.shape.doubts_at, self.arena.places.functions.len()).unwrap_or_default()
+    }
+
+    pub(super) fn buckets(&self) -> &'a [Short] {
+        self.part.memory().slice(self.arena.shape.buckets_at, self.arena.shape.buckets).unwrap_or_default()
+    }
+
+    pub(super) fn doubt(&self, function: u32, ticks: i64) {
+        if let Some(doubt) = self.doubts().get(function as usize) {
+            doubt.set((i64::from(doubt.get()).saturating_add(ticks.max(0))).min(u32::MAX.into()) as u32);
+        }
+    }
+
+    pub(super) fn count_unplaced(&self, place: u32) {
+        if let Some(unplaced) = self.tree().unplaced(place) {
+            unplaced.calls.add(1);
+        }
+    }
+
+    pub(super) fn clear(&self, number: usize, trace: Option<TraceMode>) {
+        let (block, shape) = (self.block, &self.arena.shape);
+        // Of the pool, only what was used needs clearing.
+        let used = shape.pool_at + size_of_val(self.tree().nodes());
+        for range in [TABLE..used, shape.unplaced_at..shape.cpu_bytes] {
+            let words = self.part.memory().slice::<Long>(range.start, range.len() / 8).unwrap_or_default();
+            words.iter().for_each(|word| word.set(0));
+        }
+        let lost = &block.losses;
+        let losses = [&lost.resyncs, &lost.too_deep, &lost.unwrapped_interrupts, &lost.dropped_interrupts];
+        losses.iter().for_each(|count| count.set(0));
+        lost.dropped_samples.set(0);
+        block.number.set(number as u32);
+        block.is_cut_off.set(0);
+        block.final_top.set(0);
+        block.top.set(BUSY);
+        block.ledger.clear();
+        block.costs.set(&Calibration::default(), false);
+        block.costs.call.iter().for_each(|cost| cost.set(0));
+        block.pool.functions.set(self.arena.places.functions().end);
+        self.tree().plant(shape.slots, shape.pool_at, shape.nodes);
+        self.trace().clear(trace);
+    }
+
+    /// Lets `work` run the hooks while this CPU does not record, and keeps the profile as it is.
+    ///
+    /// Its calls all go to the node that it is given, once it has stored their `site * SITE_FACTOR + callee` as the key.
+    #[inline(always)]
+    pub fn rehearse<T>(&self, now: u64, work: impl FnOnce(&Node) -> T) -> T {
+        let (block, tree) = (self.block, self.tree());
+        let (node, slot) = (tree.node(SCRATCH), tree.slot(0).unwrap_or(&block.thread_root));
+        let (base, first) = (&block.frames[NESTED_FRAMES.start], slot.get());
+        node.seed.set(1);
+        node.step.set(FRAME_BYTES);
+        base.write(OpenCall::hidden(SCRATCH, NOWHERE, 0));
+        base.slots.set(1);
+        block.frames[NESTED_FRAMES.start + 1].slots.set(0);
+        // A frame that sends calls to the slow path yields a key of zero.
+        node.key.set(1);
+        slot.set(SCRATCH);
+        block.ledger.clock.last.set(now);
+        block.top.set((core::ptr::from_ref(base).addr() as u64).wrapping_sub(self.address()));
+        let result = block.ring.diverted(|| work(node));
+        block.top.set(BUSY);
+        slot.set(first);
+        result
+    }
+
+    /// An event of such a rehearsal that comes through the gate. The node gets the time since the last.
+    pub fn probe(&self, now: u64) {
+        let (clock, costs) = (&self.block.ledger.clock, &self.block.costs);
+        self.tree().node(SCRATCH).own.add(now.wrapping_sub(clock.last.get()).wrapping_sub(costs.gate_in(0) as u64));
+        clock.ahead.set(0);
+    }
+
+    /// Begins to record, with no call known to be open.
+    pub fn start(self, now: u64) -> Recorder<'a> {
+        let block = self.block;
+        Stack::open_frames(block);
+        block.thread_root.set(self.tree().top_root());
+        let is_timed_by_hooks = !self.arena.is_sampling() && !self.arena.is_on_8254();
+        block.ledger.start(now, is_timed_by_hooks && !block.ring.is_on());
+        let interval = Interval::new(self, now, now, 0);
+        interval.trace(EventKind::Start);
+        block.recording.set(1);
+        Recorder::new(Stack::empty(self.tree(), THREAD_FRAMES), interval)
+    }
+
+    /// Takes over from the hooks, which left `top`. Of the ticks since the last reading, `gate_in` were the profiler's.
+    #[inline(always)]
+    pub fn pause(self, top: u64, now: u64, gate_in: i64) -> Recorder<'a> {
+        let ledger = &self.block.ledger;
+        ledger.book_last_event();
+        ledger.book_nmis();
+        ledger.exclude(self.block.costs.tallied(top));
+        let mut before = ledger.clock.last.get();
+        let interval = now.wrapping_sub(before) as i64;
+        let mut pending = interval.wrapping_sub(gate_in);
+        // `last` may lead the clock by `ahead`, which is an estimate on a real CPU.
+        if interval < 0 && interval < -(ledger.clock.ahead.get() as i64) && !self.arena.is_sampling() {
+            ledger.step_back(interval);
+            (before, pending) = (now, 0);
+        }
+        Recorder::new(Stack::at(self.tree(), top), Interval::new(self, before, now, pending))
+    }
+
+    /// Makes room for an NMI that came while the slow path ran. `None`, and a counted loss, if one is there already.
+    pub fn nest(self, now: u64) -> Option<Recorder<'a>> {
+        if !self.block.ledger.nest(now) {
+            self.drop_interrupt();
+            return None;
+        }
+        Some(Recorder::new(Stack::empty(self.tree(), NESTED_FRAMES), Interval::new(self, now, now, 0)))
+    }
+
+    /// Counts an interrupt that cannot be recorded.
+    pub fn drop_interrupt(&self) {
+        self.block.losses.dropped_interrupts.add(1);
+    }
+
+    /// The counts that grow when an event does not fit the ones before: nodes, and resyncs.
+    #[inline(always)]
+    pub fn surprises(&self) -> (u32, u64) {
+        (self.tree().used(), self.block.losses.resyncs.get())
+    }
+
+    /// Whether this CPU is between a start and a stop.
+    #[inline(always)]
+    pub fn is_recording(&self) -> bool {
+        self.block.recording.get() != 0
+    }
+
+    /// Stops a CPU that cannot stop itself. The time since its last event is lost.
+    pub fn cut_off(&self) {
+        let block = self.block;
+        let is_busy = block.top.get() == BUSY || block.ledger.is_nested();
+        block.is_cut_off.set(if is_busy { IN_AN_EVENT } else { BETWEEN_EVENTS });
+        block.final_top.set(if is_busy { 0 } else { block.top.get() as u16 });
+        block.ledger.bar_shortcuts();
+        block.recording.set(0);
+        Stack::close_frames(block);
+        self.arena.header.rescued.set(1);
+    }
+
+    /// Readies the profile for the dump. Recording can go on afterwards.
+    pub fn settle(&self) {
+        self.tree().settle();
+    }
+
+    /// When sampling, counts a call that the hook did not find.
+    pub(super) fn count_arc(&self, pc: u64, site: u64) {
+        let (tree, places) = (self.tree(), &self.arena.places);
+        let place = places.function_at(pc).unwrap_or(NOWHERE);
+        let start = places.offset(places.start(place)).unwrap_or(0);
+        let path = Path { kind: NodeKind::Arc, parent: NONE, pc: start, site: places.site(site), place };
+        match tree.child(call_hash(self.block.pool.arc_seed.get(), site, pc), path) {
+            Some(id) => _ = tree.node(id).calls.add(1),
+            None => self.count_unplaced(place),
+        }
+    }
+
+    /// Takes a sample of the kernel at `pc`, or of user mode. The timer's handler calls this, with interrupts off.
+    pub fn sample(&self, pc: Option<u64>) {
+        if !self.is_recording() || !self.arena.is_sampling() {
+            return;
+        }
+        self.block.ledger.elapsed.add(1);
+        // Only roots have frames in this mode, and the timer's own is on top if its stub announced it.
+        let (tree, stack) = (self.tree(), Stack::at(self.tree(), self.block.top.get()));
+        let idle = [stack.top_role(), stack.role_below()].contains(&Role::Root(NodeKind::Idle));
+        let Some(pc) = pc.filter(|_| !idle) else {
+            let row = if pc.is_none() { NodeKind::User } else { NodeKind::Idle };
+            tree.node(tree.root(row, 0)).own.add(1);
+            return;
+        };
+        let index = self.arena.places.offset(pc).map(|offset| offset as usize / BUCKET_BYTES as usize);
+        match index.and_then(|index| self.buckets().get(index)).filter(|bucket| bucket.get() < u32::MAX) {
+            Some(bucket) => _ = bucket.add(1),
+            None => _ = self.block.losses.dropped_samples.add(1),
+        }
+    }
+}
