@@ -6,7 +6,7 @@ TARGET := $(or $(CARGO_TARGET_DIR),target)
 BIN := $(TARGET)/release
 WEB := tools/web/node_modules
 
-.PHONY: help demo build capi install tools test test-long lint bench soak clean
+.PHONY: help demo build capi install tools test test-long test-linux test-qemus lint bench soak clean
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile
@@ -22,7 +22,7 @@ capi: tools ## Build the library and headers for C kernels in target/capi
 	capi/build.sh $(BIN)/cargo-guprof $(TARGET)/capi
 
 install: tools ## Copy the tools and their manuals to PREFIX, by default ~/.local
-	install -D -t "$(DESTDIR)$(PREFIX)/bin" $(BIN)/cargo-guprof $(BIN)/kgmon $(BIN)/gprof4
+	install -D -t "$(DESTDIR)$(PREFIX)/bin" $(BIN)/guprof $(BIN)/cargo-guprof $(BIN)/kgmon $(BIN)/gprof4
 	$(BIN)/cargo-guprof manuals "$(DESTDIR)$(PREFIX)/share"
 
 tools:
@@ -37,15 +37,24 @@ test-long: $(WEB) ## Run the other tests: matrices, storms, and other compilers 
 	@scripts/setup.sh run test
 	$(CARGO) test --locked --no-fail-fast --tests -- long::
 
+test-linux: ## Observe Debian's own Linux, on x86-64 and arm64, which is a download of 600 MB
+	@scripts/setup.sh run linux
+	$(CARGO) test --locked --release --test linux -- --nocapture
+
+test-qemus: ## Test the observer on two later QEMUs, which are unpacked in target/qemu
+	@scripts/setup.sh run test
+	scripts/newer-qemus.sh $(TARGET)/qemu $(CARGO) test --locked --no-fail-fast --test observe --test observer
+
 lint: $(WEB) ## Check the format and lints of all code
 	@scripts/setup.sh lint
 	@scripts/lint.sh
 
 bench: tools $(WEB) ## Measure every published figure, beside its peers
-	@scripts/setup.sh run bench
+	@scripts/setup.sh run bench linux
 	$(CARGO) bench --locked --package guprof-tools --bench calls
 	$(CARGO) bench --locked --package guprof-tools --bench html
 	$(CARGO) bench --locked --package guprof-tools --bench gprof4
+	$(CARGO) bench --locked --package guprof-tools --bench observe
 
 soak: ## Profile all workloads on 4 CPUs for ten minutes, or SOAK_SECONDS
 	@scripts/setup.sh run

@@ -14,7 +14,7 @@ git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck
 npm run --prefix tools/web lint
 
 cargo clippy --locked --all-targets -- -D warnings
-cargo clippy --locked --test soak -- -D warnings
+cargo clippy --locked --test soak --test linux -- -D warnings
 cargo clippy --locked --package guprof-hosted -- -D warnings
 cargo clippy --locked --package guprof-fuzz --no-default-features -- -D warnings
 "$guprof" clippy --locked -- -D warnings

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs the missing system packages of each group that is named: run, test, lint, web or bench.
+# Installs the missing system packages of each group that is named: run, test, lint, web, bench or linux.
 # It adds rust-src to the toolchain too, unless `cargo guprof build` can fetch that into its own cache.
 set -euo pipefail
 
@@ -8,6 +8,8 @@ needs() {
     cat <<TABLE
 run         gcc                  cc
 run         qemu-system-x86      ${GUPROF_QEMU:-qemu-system-x86_64}
+test,linux  qemu-system-arm      qemu-system-aarch64
+test        qemu-system-misc     qemu-system-riscv64
 test        git                  git
 test,bench  binutils             gprof
 test        gcc-multilib         /usr/lib32/gcrt1.o
@@ -20,8 +22,9 @@ test        grub-pc-bin          /usr/lib/grub/i386-pc/multiboot2.mod
 test        xorriso              xorriso
 test        mtools               mformat
 web         npm                  npm
-test,bench  clang-14             clang-14
-test,bench  lld-14               ld.lld-14
+linux       cpio                 cpio
+test,bench,linux clang-14        clang-14
+test,bench,linux lld-14          ld.lld-14
 lint        shellcheck           shellcheck
 bench       time                 /usr/bin/time
 bench       uftrace              uftrace

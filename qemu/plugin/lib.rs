@@ -8,6 +8,7 @@
 
 mod api;
 mod clock;
+#[allow(dead_code, reason = "the host uses the rest")]
 #[path = "../src/tap/link.rs"]
 mod link;
 mod mask;

@@ -60,6 +60,12 @@ impl Ring {
         let chunk = self.chunk;
         let used = chunk[0].load(Ordering::Relaxed) as usize;
         chunk[used % CHUNK_WORDS].store(word, Ordering::Relaxed);
+        // The host's core has read these cache lines since, and waiting for each would hold up the guest.
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: it is only a hint, at whatever address.
+        unsafe {
+            std::arch::asm!("prefetchw [{} + 1024]", in(reg) &chunk[used % CHUNK_WORDS], options(nostack, readonly));
+        }
         chunk[0].store(used as u64 + 1, Ordering::Release);
         if used == CHUNK_WORDS - 1 {
             self.advance();

@@ -11,7 +11,12 @@ pub(crate) mod signals;
 
 use std::io::{Write, stderr};
 
+/// Whether this program was run as `guprof`, and not as cargo's subcommand.
+pub(crate) fn is_plain() -> bool {
+    std::env::args_os().next().is_some_and(|program| std::path::Path::new(&program).ends_with("guprof"))
+}
+
 /// Tells the user. A closed terminal must not stop the clean-up.
 pub(crate) fn tell(message: impl std::fmt::Display) {
-    _ = writeln!(stderr(), "cargo guprof: {message}");
+    _ = writeln!(stderr(), "{}: {message}", if is_plain() { "guprof" } else { "cargo guprof" });
 }

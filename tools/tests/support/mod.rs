@@ -2,10 +2,12 @@
 
 #![allow(dead_code, unused_imports, reason = "each test binary uses a part")]
 
+mod agreement;
 mod booted;
 mod instructions;
 mod report;
 
+pub use agreement::disagreements;
 pub use booted::Booted;
 pub use instructions::{Truth, executed};
 pub use report::{Report, Row};
@@ -52,6 +54,13 @@ pub fn c_library(folder: &Path) {
     let mut script = Command::new(root().join("capi/build.sh"));
     script.env("CARGO_TARGET_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("capi-build"));
     succeed(script.arg(env!("CARGO_BIN_EXE_cargo-guprof")).arg(folder));
+}
+
+/// The folder with `vmlinux` and `boot` for one of Debian's architectures. It is downloaded once.
+pub fn debian_linux(architecture: &str) -> PathBuf {
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("linux");
+    succeed(Command::new(root().join("scripts/debian-linux.sh")).arg(&folder).arg(architecture));
+    folder.join(architecture)
 }
 
 /// Runs a `cargo guprof build`, and returns the path that it printed last.

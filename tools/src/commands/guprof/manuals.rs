@@ -22,8 +22,12 @@ pub struct Manuals {
 
 impl Manuals {
     pub fn run(self) -> Result<()> {
-        for tool in [super::command(), crate::commands::kgmon::Arguments::command(), crate::commands::gprof4::command()]
-        {
+        for tool in [
+            super::command(),
+            super::plain_command(),
+            crate::commands::kgmon::Arguments::command(),
+            crate::commands::gprof4::command(),
+        ] {
             write(tool, &self.folder).with_context(|| format!("cannot write under {}", self.folder.display()))?;
         }
         Ok(writeln!(stdout(), "Man pages and completions for bash, fish and zsh are under {}", self.folder.display())?)

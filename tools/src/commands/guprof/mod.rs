@@ -9,14 +9,15 @@ mod observe;
 mod record;
 mod repeat;
 
-use crate::sources::{build::wrapper, signals, tell};
+use crate::sources::{build::wrapper, is_plain, signals, tell};
 use anyhow::{Context, Result};
-use clap::{CommandFactory, Parser};
+use clap::{CommandFactory, FromArgMatches, Parser};
 use std::ffi::{OsStr, OsString};
 use std::process::ExitCode;
 
 const EXAMPLES: &str = "\
 Examples:
+  cargo guprof observe kernel.elf -- make qemu       Profile any kernel, with no change to it
   kernel=$(cargo guprof build --release)             Build, and keep the path
   cargo guprof doctor $kernel                        Check the tools and the kernel
   cargo guprof record $kernel --run 'run_test all'   Boot, profile one line, power off
@@ -24,7 +25,7 @@ Examples:
 
 Exit status: 0; 20 for a kernel with no profiler; 2 for a wrong command line; otherwise 1.";
 
-/// Builds a kernel for profiling, boots it under QEMU, and records a profile
+/// Observes any kernel under QEMU, or builds one for profiling, boots it and records a profile
 #[derive(Debug, Parser)]
 #[command(name = "cargo-guprof", bin_name = "cargo guprof", version, after_help = EXAMPLES)]
 #[command(max_term_width = 120)]
@@ -50,7 +51,7 @@ enum Cli {
     /// Run clippy on the kernel as `build` would compile it
     #[command(after_help = build::CLIPPY_EXAMPLES)]
     Clippy(build::Build),
-    /// Write the man pages and shell completions of cargo guprof, kgmon and gprof4
+    /// Write the man pages and shell completions of guprof, kgmon and gprof4
     #[command(after_help = manuals::EXAMPLES)]
     Manuals(manuals::Manuals),
 }
@@ -58,6 +59,16 @@ enum Cli {
 /// The command line, for the man page and completions.
 pub fn command() -> clap::Command {
     Cli::command()
+}
+
+/// The same, as the program `guprof` has it.
+fn plain_command() -> clap::Command {
+    let reword = |command: clap::Command| {
+        let examples = command.get_after_help().map(|text| text.to_string().replace("cargo guprof", "guprof"));
+        // The comments stand in a column, which a line that names no guprof would leave.
+        command.after_help(examples.unwrap_or_default().replace("\n  gprof4 $kernel      ", "\n  gprof4 $kernel"))
+    };
+    reword(command()).name("guprof").bin_name("guprof").mut_subcommands(reword)
 }
 
 /// Runs the command.
@@ -87,7 +98,8 @@ fn run(mut arguments: Vec<OsString>) -> Result<()> {
     if arguments.get(1).is_some_and(|word| word == "build" || word == "clippy") && (has("--help") || has("-h")) {
         arguments.splice(2.., ["--help".into()]);
     }
-    match Cli::parse_from(arguments) {
+    let command = if is_plain() { plain_command() } else { command() };
+    match Cli::from_arg_matches(&command.get_matches_from(arguments))? {
         Cli::Observe(observe) => observe.run(),
         Cli::Build(build) => build.run(),
         Cli::Exec(exec) => exec.run(),

@@ -1,12 +1,14 @@
 //! `guprof observe`: profiles any kernel under QEMU, with no change to it.
 
+use super::repeat::Repeat;
 use crate::files::store;
-use crate::sources::kgmon::Recording;
 use crate::sources::kgmon::recording::threshold;
-use crate::sources::observe::{Observed, Outcome, Plan};
+use crate::sources::kgmon::{Recording, is_same_file};
+use crate::sources::observe::{Outcome, Plan};
 use crate::sources::{signals, tell};
 use anyhow::{Result, ensure};
 use clap::{Args, ValueHint};
+use guprof::profile::Profile;
 use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
@@ -15,10 +17,11 @@ use std::time::Duration;
 
 pub const EXAMPLES: &str = "\
 Examples:
-  guprof observe kernel.elf -- make qemu                         From the first instruction until QEMU ends
-  guprof observe kernel.elf --exact --until halt -- make qemu    Counts that repeat
-  guprof observe kernel.elf --halted -- cargo run                Then `kgmon -B` and `kgmon -hp`, from elsewhere
-  guprof observe kernel.elf -- qemu-system-riscv64 -machine virt -bios none -kernel kernel.elf -nographic
+  cargo guprof observe kernel.elf -- make qemu                  From the first instruction until QEMU ends
+  cargo guprof observe kernel.elf --exact -- make qemu          Counts that repeat
+  cargo guprof observe kernel.elf --until shell -- cargo run    The boot alone
+  cargo guprof observe kernel.elf --halted -- ./run.sh          Then `kgmon -B` and `kgmon -hp`, from elsewhere
+  cargo guprof observe kernel.elf -- qemu-system-riscv64 -machine virt -bios none -kernel kernel.elf -nographic
 
 Exit status: 0 if a profile was saved, and the command succeeded or was ended by observe; otherwise the command's, or 1.";
 
@@ -43,11 +46,10 @@ pub struct Observe {
     #[arg(long, value_name = "SECONDS", value_parser = crate::commands::kgmon::seconds)]
     seconds: Option<Duration>,
     /// Record nothing until `kgmon -B`
-    #[arg(long, conflicts_with_all = ["trace", "stop_when_full", "freeze_on", "repeat"])]
+    #[arg(long, conflicts_with_all = ["trace", "stop_when_full", "freeze_on"])]
     halted: bool,
-    /// Run the command N times, and keep how far the runs differed
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=100))]
-    repeat: Option<u32>,
+    #[command(flatten)]
+    repeat: Repeat,
     /// Also keep a trace of the latest events
     #[arg(long)]
     trace: bool,
@@ -69,30 +71,42 @@ impl Observe {
         let recording = Recording { trace, stop_when_full, freeze_on, ..Recording::default() };
         recording.check(false)?;
         store::check_writable(&output)?;
-        let is_kernel = output.canonicalize().is_ok_and(|output| kernel.canonicalize().ok() == Some(output));
-        ensure!(!is_kernel && output != kernel, "-o names the kernel; choose another file");
+        ensure!(!is_same_file(&output, &kernel) && output != kernel, "-o names the kernel; choose another file");
         let (is_exact, is_halted, limit) = (self.exact, self.halted, self.seconds);
         let plan = Plan { kernel, command, is_exact, is_halted, from, until, limit, recording };
 
         signals::put_off()?;
-        let Outcome { observed, status } = plan.repeat(self.repeat.unwrap_or(1))?;
-        let saved = observed.and_then(|observed| save(observed, &plan.kernel, &output));
+        let (mut failure, mut doubt) = (None, None);
+        let recorded = self.repeat.record(|| {
+            // A run that was cut short is no repeat of the others.
+            let check = || if self.repeat.runs > 1 { signals::check() } else { Ok(()) };
+            let Outcome { observed, status } = check().and_then(|()| plan.run())?;
+            failure = failure.or(status.filter(|status| !status.success()));
+            let observed = check().and(observed)?;
+            doubt = doubt.take().or(observed.doubt);
+            Ok(observed.profile)
+        });
+        let saved = recorded.and_then(|profile| {
+            let path = if doubt.is_some() { output.with_added_extension("doubtful") } else { output };
+            save(profile, &plan.kernel, &path)?;
+            doubt.map_or_else(|| self.repeat.tell_spread(&plan.kernel, &path), Err)
+        });
         if let Err(error) = &saved {
             tell(format_args!("{error:#}"));
             signals::obey();
         }
-        std::process::exit(status.filter(|status| !status.success()).map_or(i32::from(saved.is_err()), code))
+        std::process::exit(failure.map_or(i32::from(saved.is_err()), code))
     }
 }
 
-fn save(Observed { profile, doubt }: Observed, kernel: &Path, output: &Path) -> Result<()> {
-    let path = if doubt.is_some() { output.with_added_extension("doubtful") } else { output.into() };
+fn save(profile: Profile, kernel: &Path, path: &Path) -> Result<()> {
     let dump = profile.encode();
+    // Saving decodes another.
     drop(profile);
-    store::save(&path, &dump, 0)?;
+    store::save(path, &dump, 0)?;
     let (kernel, path) = (kernel.display(), path.display());
     tell(format_args!("saved {path}; read it with `gprof4 {kernel} {path}`"));
-    doubt.map_or(Ok(()), Err)
+    Ok(())
 }
 
 /// As a shell gives it.

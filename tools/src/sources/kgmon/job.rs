@@ -77,6 +77,13 @@ impl Job<'_> {
             }
             status => status?.0,
         };
+        // Only the observer has no anchor.
+        let has_other_clock = self.state.low || recording.clock.is_some_and(|clock| clock != guprof::Clock::Tsc);
+        ensure!(
+            identity.anchor != 0 || !(has_other_clock || recording.has_filter() || self.line.is_some()),
+            "`guprof observe` counts every instruction of every function, and has no shell; use -B with no --clock, \
+             --only, --skip or --run, and narrow the report with gprof4's -F or -E"
+        );
         if kernel.is_none() && self.dumps {
             // The file may have been rebuilt since the boot, which is no reason to refuse the dump.
             kernel =

@@ -9,6 +9,7 @@ use anyhow::{Error, Result, anyhow, bail, ensure};
 use guprof::dump::{BuildId, InstructionSet};
 use guprof::kgmon::flags::Flags;
 use guprof::profile::Profile;
+use guprof_qemu::has_host_timed_device;
 use guprof_qemu::observer::{Observer, Sighting};
 use guprof_qemu::stream::MAX_CPUS;
 use guprof_qemu::tap::{Hello, Launch, Ring, Tap, VERSIONS};
@@ -134,7 +135,7 @@ impl Guest {
     }
 }
 
-fn follower(plan: &Plan, hello: &Hello, _launch: Option<&Launch>) -> Result<Follower> {
+fn follower(plan: &Plan, hello: &Hello, launch: Option<&Launch>) -> Result<Follower> {
     ensure!(
         VERSIONS.contains(&hello.version),
         "this QEMU has version {} of the plugin interface, and guprof knows versions {} to {}; use a QEMU from 7.2 to \
@@ -172,5 +173,8 @@ fn follower(plan: &Plan, hello: &Hello, _launch: Option<&Launch>) -> Result<Foll
     if let Some(until) = &plan.until {
         observer.halt_at(names.address_of(until)?)?;
     }
-    Ok(Follower { observer, build, is_unrepeatable: false })
+    // Nothing is known of the devices of a QEMU that was not started by name.
+    let devices = launch.map(|launch| launch.arguments.iter().map(Into::into).collect::<Vec<_>>());
+    let is_unrepeatable = !plan.is_exact || devices.is_none_or(|devices| has_host_timed_device(&devices));
+    Ok(Follower { observer, build, is_unrepeatable })
 }

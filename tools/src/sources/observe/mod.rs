@@ -3,7 +3,6 @@
 mod absent;
 mod guest;
 mod kgmon;
-mod repeat;
 mod terminal;
 
 use super::build::toolchain;

@@ -1,0 +1,33 @@
+#!/usr/bin/env bash
+# Usage: unpack-debian.sh FOLDER SUITE ARCHITECTURE alone|whole PACKAGE...
+# Unpacks packages of any Debian suite into FOLDER, alone or with all that they depend on. A package may be one of
+# apt's patterns. Nothing is installed: apt runs with its own sources and lists, and needs no root.
+set -euo pipefail
+
+folder=$(realpath -m "$1") suite=$2 architecture=$3 extent=$4
+shift 4
+
+# shellcheck disable=SC2016 # The variable is apt's.
+mirror=${DEBIAN_MIRROR:-$(apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Label: Debian' | sed -n 1p)}
+[[ $mirror ]] || { echo "unpack-debian: apt knows no Debian mirror; set DEBIAN_MIRROR to one" >&2 && exit 1; }
+
+state=$(mktemp -d)
+trap 'rm -rf "$state"' EXIT
+mkdir -p "$state"/{lists,archives}/partial "$folder"
+touch "$state/status"
+echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $suite main" >"$state/sources.list"
+apt=(apt-get --yes -qq -o "APT::Architecture=$architecture" -o "APT::Architectures=$architecture"
+    -o "APT::Sandbox::User=$(id -un)" -o Acquire::Languages=none -o Acquire::IndexTargets::deb::DEP-11::DefaultEnabled=false
+    -o "Dir::Etc::SourceList=$state/sources.list" -o Dir::Etc::SourceParts=/dev/null -o Dir::Etc::Parts=/dev/null
+    -o "Dir::State=$state" -o "Dir::State::status=$state/status" -o "Dir::Cache=$state" -o Debug::NoLocking=true)
+
+"${apt[@]}" update --error-on=any
+cd "$state/archives"
+if [[ $extent == whole ]]; then
+    "${apt[@]}" install --download-only --no-install-recommends "$@"
+else
+    "${apt[@]}" download "$@"
+fi
+for package in *.deb; do
+    dpkg-deb --extract "$package" "$folder"
+done
