@@ -184,6 +184,18 @@ fn a_tty_is_set_raw_and_serves_one_kgmon_at_a_time() {
 }
 
 #[test]
+fn a_script_is_told_the_size_and_time_of_a_dump_on_a_real_line() {
+    let mock = Mock::new(&profile(2000, 9));
+    let (master, _slave, path) = pty();
+    bridge(master.try_clone().unwrap(), master, &mock.socket());
+    let said = text(&mock.kgmon_at(&path, "--baud 9600 -p").output().unwrap().stderr);
+    // Each 50 bytes take 80 characters, of which 960 go in a second.
+    let bytes = saved(&mock.scratch).encode().len();
+    let (kilobytes, seconds) = (bytes as f64 / 1000.0, (bytes.div_ceil(50) * 80).div_ceil(960));
+    assert_has(&said, &format!("the dump has {kilobytes:.2} kB, which takes about {seconds} seconds at 9600 baud"));
+}
+
+#[test]
 fn the_progress_bar_is_for_terminals_only() {
     let mock = Mock::new(&profile(500, 10));
     assert_eq!(text(&mock.kgmon("-p").output().unwrap().stderr), "");

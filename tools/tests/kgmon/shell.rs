@@ -24,6 +24,11 @@ fn a_shell_with_no_prompt_and_no_echo_is_waited_for() {
 }
 
 #[test]
+fn a_line_is_not_typed_before_a_late_prompt() {
+    assert_eq!(succeed(Mock::with(Shell::Slow, &profile(2, 1)).kgmon("--run").arg("echo one")), "one\n");
+}
+
+#[test]
 fn the_line_runs_after_a_start_and_before_a_halt_or_dump() {
     let cases: [(&str, &[&str]); 3] = [
         ("-rB", &["halt", "reset", "start", "command"]),

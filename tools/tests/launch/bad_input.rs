@@ -31,6 +31,10 @@ fn wrong_flags_are_refused_before_qemu_is_needed() {
         (&["--run", "x", "--rate", "500"], "--rate needs sampling"),
         (&["--run", "x", "--low", "--rate", "5"], "from 100 to 10000"),
         (&["--run", "x", "--low", "--trace"], "need high resolution"),
+        (&["--run", "x", "--low", "--spans"], "need high resolution"),
+        (&["--run", "x", "--clock", "8254", "--precise"], "does not go with --clock 8254"),
+        (&["--run", "x", "--repeat", "0"], "--repeat"),
+        (&["--precise"], "--run"),
         (&["--low"], "--run"),
         (&["--run", " "], "empty"),
         (&["--run", "a\nb"], "control character"),
@@ -51,7 +55,11 @@ fn what_is_no_kernel_is_named() {
     fs::write(lab.path("cut"), &fs::read(lab.tiny_kernel(SPIN)).unwrap()[..100]).unwrap();
     succeed(Command::new("cc").current_dir(lab.folder()).args(["-c", "tiny.s"]));
     lab.assemble(&TINY_KERNEL.replace("FATE", SPIN).replace("Xen", "Zen"));
+    lab.write(&[("i386.s", ".globl _start; _start: hlt")]);
+    succeed(Command::new("cc").current_dir(lab.folder()).args(["-m32", "-nostdlib", "-static", "-o", "i386", "i386.s"]));
     let cases = [
+        ("i386", "is a 32-bit kernel"),
+        ("i386", "`guprof observe i386 -- COMMAND`"),
         ("missing", "cannot read missing"),
         ("tmp", "cannot read tmp"),
         ("/dev/zero", "a device"),
@@ -122,4 +130,9 @@ fn a_kernel_built_for_less_gives_the_remedy() {
     let output = lab.recorder(kernel(Level::None)).args(line).output().unwrap();
     assert_has(&text(&output.stderr), &["not configured", "--profiling high"]);
     assert_eq!(output.status.code(), Some(20));
+
+    let in_c = lab.assemble(&TINY_KERNEL.replace("FATE", SPIN).replace("ANCHOR", "other"));
+    let output = lab.recorder(&in_c).args(line).output().unwrap();
+    assert_has(&text(&output.stderr), &["not configured", "libguprof.a", "`guprof_init`"]);
+    assert!(output.status.code() == Some(20) && !text(&output.stderr).contains("cargo guprof build"));
 }

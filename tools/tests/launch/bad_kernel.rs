@@ -20,18 +20,19 @@ fn rescued_after(death: &str, cause: &str) -> String {
 #[test]
 fn a_panic_leaves_the_dump_that_it_printed() {
     let message = rescued_after("crash panic", "the kernel panicked");
-    assert_has(&message, &["the shell was told to panic"]);
+    assert_has(&message, &["the shell was told to panic", "The open calls of CPU 0", "\n  guprof_kernel::shell::shell\n"]);
     assert!(!message.contains("@D"), "the dump crowds out the last lines:\n{message}");
 }
 
 #[test]
 fn a_hang_leaves_its_memory_and_its_place() {
-    assert_has(&rescued_after("crash hang", "the kernel hangs"), &["CPU 0 was at 0x", ", in guprof_kernel::"]);
+    assert_has(&rescued_after("crash hang", "the kernel hangs"), &["CPU 0 was at 0x", ", in guprof_kernel::", "Its open calls", "\n  guprof_kernel::shell::shell\n"]);
 }
 
 #[test]
-fn a_triple_fault_leaves_its_memory() {
-    rescued_after("crash triple-fault", "the kernel triple-faulted");
+fn a_triple_fault_leaves_its_memory_and_its_first_exception() {
+    let message = rescued_after("crash triple-fault", "the kernel triple-faulted");
+    assert_has(&message, &["first exception on CPU 0 was an invalid opcode (vector 6) at 0x", "power::triple_fault."]);
 }
 
 #[test]
@@ -63,7 +64,9 @@ fn a_kernel_that_never_prompts_is_given_up() {
 fn a_death_at_boot_is_told_without_waiting_for_the_timeout() {
     let fates = [
         ("cli; hlt", "every CPU halted and interrupts off"),
-        ("lidt [0x9000]; ud2", "triple-faulted"),
+        ("lidt [0x9000]; ud2", "triple-faulted\nThe first exception on CPU 0 was an invalid opcode (vector 6)"),
+        ("lidt [0x9000]; xor ecx, ecx; div ecx", "was a divide error (vector 0) at 0x1010"),
+        ("lidt [0x9000]; int 0x80", "was interrupt 128, whose handler could not be entered"),
         ("mov al, 0xfe; out 0x64, al", "rebooted"),
         ("xor eax, eax; out 0xf4, al", "powered off"),
     ];
@@ -81,7 +84,7 @@ fn a_kernel_that_finishes_without_recording_gives_no_profile() {
     for (fate, cause) in [("cli; hlt", "interrupts off"), ("xor eax, eax; out 0xf4, al", "powered off")] {
         let lab = Lab::new();
         let message = fail(&mut lab.guprof("record", lab.tiny_kernel(fate)));
-        assert_has(&message, &[&format!("{cause}, and left no profile"), "give --run or --seconds"]);
+        assert_has(&message, &[&format!("{cause}, and left no profile"), "give --run or --seconds", "call `guprof_start` and `guprof_dump`"]);
         assert!(!lab.path("gmon.out").exists());
     }
 }

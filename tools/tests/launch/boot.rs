@@ -25,6 +25,26 @@ fn kgmon_finds_a_booted_kernel_whose_input_has_ended() {
 }
 
 #[test]
+fn a_dump_through_memory_equals_the_one_on_the_line() {
+    let lab = Lab::new();
+    // With the control port on COM1, all that it sends is shown.
+    let flags = ["--com", "1", "--cpus", "2", "--", "-nic", "hubport,hubid=0,model=e1000"];
+    let mut boot = lab.start(lab.guprof("boot", kernel(Level::High)).args(flags));
+    boot.wait_for_output("guprof> ");
+    let kgmon = |flags: &[&str]| succeed(lab.tool("kgmon").args(["--timeout", "300"]).args(flags));
+    kgmon(&["-rB", "--trace", "--only", "fib", "--run", "run_test fib 8; kgmon -h"]);
+    kgmon(&["-p", "-o", "memory.out"]);
+    assert!(!boot.output().contains("@D"), "the dump came over the line");
+
+    let machine = fs::read_dir(lab.path("guprof")).unwrap().next().unwrap().unwrap().path();
+    fs::remove_file(machine.join("memory")).unwrap();
+    kgmon(&["-p", "-o", "line.out"]);
+    boot.wait_for_output("@D");
+    assert!(fs::read(lab.path("memory.out.guprof")).unwrap() == fs::read(lab.path("line.out.guprof")).unwrap());
+    assert!(crate::record::profile(&lab, "memory.out").header.unrepeatable);
+}
+
+#[test]
 fn the_console_is_on_the_standard_streams_until_poweroff() {
     let lab = Lab::new();
     let mut boot = lab.start(lab.guprof("boot", kernel(Level::High)).stdin(Stdio::piped()));
@@ -40,6 +60,12 @@ fn a_kernel_that_dies_fails_the_boot() {
     let lab = Lab::new();
     assert_has(&fail(&mut lab.guprof("boot", lab.tiny_kernel("lidt [0x9000]; ud2"))), &["triple-faulted"]);
     lab.assert_tidy();
+}
+
+#[test]
+fn bootimages_code_for_success_is_no_failure() {
+    let lab = Lab::new();
+    succeed(&mut lab.guprof("boot", lab.tiny_kernel("mov eax, 0x10; out 0xf4, eax")));
 }
 
 #[test]

@@ -41,32 +41,38 @@ rustflags = ["--cfg=from_rustflags", "--check-cfg=cfg(from_rustflags)", "-Clink-
 /// It runs on the host, so it would not link if it got sleds.
 const BUILD_SCRIPT: &str = "fn main() { assert!(!cfg!(guprof = \"high\")); }";
 
-fn write(folder: &Path, files: &[(&str, &str)]) {
-    for (name, contents) in files {
-        let path = folder.join(name);
-        fs::create_dir_all(path.parent().unwrap()).unwrap();
-        fs::write(path, contents).unwrap();
-    }
-}
-
 fn hobby_crate(lab: &Lab) {
     let manifest = "[package]\nname = 'hobby'\nedition = '2024'\n[profile.dev]\ndebug = false\n[workspace]\n";
-    write(lab.folder(), &[("Cargo.toml", manifest), ("src/main.rs", SOURCE), ("build.rs", BUILD_SCRIPT)]);
+    lab.write(&[("Cargo.toml", manifest), ("src/main.rs", SOURCE), ("build.rs", BUILD_SCRIPT)]);
 }
 
 fn builder(lab: &Lab) -> Command {
-    let mut command = lab.tool("cargo-guprof");
+    let mut command = lab.rust(env!("CARGO_BIN_EXE_cargo-guprof"));
     // The folder outlasts the test, so that `core` is compiled once.
     command.env("CARGO_TARGET_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("hobby"));
-    command.env_remove("RUSTFLAGS").env_remove("CARGO_ENCODED_RUSTFLAGS").arg("build");
+    command.arg("build");
     command
 }
+
+
+#[test]
+fn what_cannot_be_built_is_refused_with_the_remedy() {
+    let lab = Lab::new();
+    assert_has(&fail(&mut builder(&lab)), &["run this in the folder of a kernel's crate"]);
+    hobby_crate(&lab);
+    assert_has(&fail(&mut builder(&lab)), &["names no target", "--target x86_64-unknown-none", "cargo guprof exec"]);
+    assert_has(&fail(builder(&lab).args(["--release", "--profiling=max"])), &["none, low or high"]);
+    assert_has(&fail(builder(&lab).args(["--target", "aarch64-unknown-none"])), &["does not make x86-64 ELF files", "guprof observe"]);
+}
+
+mod long {
+use super::*;
 
 #[test]
 fn a_json_target_rustflags_and_a_linker_script_are_kept() {
     let lab = Lab::new();
     hobby_crate(&lab);
-    let mut rustc = Command::new("rustc");
+    let mut rustc = lab.rust("rustc");
     rustc.env("RUSTC_BOOTSTRAP", "1").args([
         "-Zunstable-options",
         "--print=target-spec-json",
@@ -76,7 +82,7 @@ fn a_json_target_rustflags_and_a_linker_script_are_kept() {
     target["vendor"] = "hobby".into();
     let script = "SECTIONS { .text 0xffffffff80200000 : { *(.text*) } from_the_script = .; }";
     let target = target.to_string();
-    write(lab.folder(), &[("hobby.json", &target), (".cargo/config.toml", CONFIG), ("link.ld", script)]);
+    lab.write(&[("hobby.json", &target), (".cargo/config.toml", CONFIG), ("link.ld", script)]);
 
     let elf = fs::read(build(&mut builder(&lab))).unwrap();
     let elf = object::File::parse(&*elf).unwrap();
@@ -89,20 +95,17 @@ fn a_json_target_rustflags_and_a_linker_script_are_kept() {
     assert_has(&again, &["has no profiler; add guprof-x86"]);
     assert!(!again.contains("Compiling"), "{again}");
 
+    // As bootimage runs its `build-command`, and reads the answer.
+    let printed = succeed(builder(&lab).args(["--message-format", "json"]));
+    let messages = printed.lines().map(|line| serde_json::from_str::<serde_json::Value>(line).expect(line));
+    assert_eq!(messages.filter(|message| message["executable"].is_string()).count(), 1);
+    assert!(build(builder(&lab).arg("--message-format=short")).is_file());
+
     let discarding = script.replace("from_the_script = .;", "/DISCARD/ : { *(xray_instr_map xray_fn_idx) }");
-    write(lab.folder(), &[("link.ld", &discarding), ("src/main.rs", SOURCE)]);
+    lab.write(&[("link.ld", &discarding), ("src/main.rs", SOURCE)]);
     assert_has(&fail(&mut builder(&lab)), &["has no sleds", "linker script"]);
 
-    write(lab.folder(), &[("src/main.rs", &SOURCE.replace("loop {}", "oops"))]);
+    lab.write(&[("src/main.rs", &SOURCE.replace("loop {}", "oops"))]);
     assert_has(&fail(&mut builder(&lab)), &["cannot find value `oops`", "the build failed"]);
 }
-
-#[test]
-fn what_cannot_be_built_is_refused_with_the_remedy() {
-    let lab = Lab::new();
-    assert_has(&fail(&mut builder(&lab)), &["run this in the folder of a kernel's crate"]);
-    hobby_crate(&lab);
-    assert_has(&fail(&mut builder(&lab)), &["names no target", "--target x86_64-unknown-none"]);
-    assert_has(&fail(builder(&lab).args(["--release", "--profiling=max"])), &["none, low or high"]);
-    assert_has(&fail(builder(&lab).args(["--target", "aarch64-unknown-none"])), &["does not make x86-64 ELF files"]);
 }

@@ -2,8 +2,6 @@
 
 use crate::lab::{Lab, SPIN, TINY_KERNEL, assert_has};
 use crate::support::{Level, kernel, succeed, text};
-use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
 /// The one line that says `FAIL`.
@@ -59,14 +57,8 @@ fn each_lack_of_the_host_is_found() {
     assert_has(&with("GUPROF_QEMU", "missing"), &["apt-get install qemu-system-x86"]);
     assert_has(&with("RUSTC", "missing"), &["is Rust installed"]);
 
-    // Written by another process, a script is never held open by one of this one's forks.
-    let script = |name: &str, says: &str| {
-        let write = format!("printf '#!/bin/sh\\necho {says}\\n' >{name}");
-        succeed(Command::new("sh").current_dir(lab.folder()).args(["-c", &write]));
-        fs::set_permissions(lab.path(name), Permissions::from_mode(0o755)).unwrap();
-    };
-    script("old-qemu", "QEMU emulator version 6.2.0");
+    lab.script("old-qemu", "echo QEMU emulator version 6.2.0");
     assert_has(&with("GUPROF_QEMU", "old-qemu"), &["install 7.2 or later"]);
-    script("old-rustc", "rustc 1.60.0");
+    lab.script("old-rustc", "echo rustc 1.60.0");
     assert_has(&with("RUSTC", "old-rustc"), &["Rust 1.60.0 has no flag", "use 1.85 or later"]);
 }

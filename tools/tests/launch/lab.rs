@@ -78,6 +78,29 @@ impl Lab {
         command
     }
 
+    /// A program that runs in this folder, with the Rust under test: that in `GUPROF_TEST_RUST`, or the checkout's.
+    pub fn rust(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        command.current_dir(self.folder()).env_remove("RUSTFLAGS").env_remove("CARGO_ENCODED_RUSTFLAGS");
+        if let Ok(prefix) = std::env::var("GUPROF_TEST_RUST") {
+            command.env("PATH", format!("{prefix}/bin:/usr/bin:/bin")).env_remove("CARGO").env_remove("LD_LIBRARY_PATH");
+        }
+        command
+    }
+
+    pub fn write(&self, files: &[(&str, &str)]) {
+        for (name, contents) in files {
+            fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+            fs::write(self.path(name), contents).unwrap();
+        }
+    }
+
+    /// Written by another process, a script is never held open by one of this one's forks.
+    pub fn script(&self, name: &str, body: &str) {
+        let write = r#"printf '#!/bin/sh\n%s\n' "$2" >"$1" && chmod +x "$1""#;
+        succeed(Command::new("sh").current_dir(self.folder()).args(["-c", write, "sh", name, body]));
+    }
+
     /// [`TINY_KERNEL`], with this assembly as its fate.
     pub fn tiny_kernel(&self, fate: &str) -> PathBuf {
         self.assemble(&TINY_KERNEL.replace("FATE", fate))

@@ -1,13 +1,13 @@
 //! `record` on a kernel that is well: each flag reaches the profile.
 
 use crate::lab::{Lab, assert_has};
-use crate::support::{Level, kernel, succeed};
+use crate::support::{Level, kernel, succeed, text};
 use guprof::dump::Source;
 use guprof::profile::Profile;
 use guprof_tools::files::store::{Companion, load_companion};
 use std::fs;
 
-fn profile(lab: &Lab, name: &str) -> Profile {
+pub fn profile(lab: &Lab, name: &str) -> Profile {
     match load_companion(&lab.path(name), &fs::read(lab.path(name)).unwrap()).unwrap() {
         Companion::Found(profile) => *profile,
         other => panic!("the companion is {other:?}"),
@@ -67,4 +67,31 @@ fn a_span_of_time_needs_no_line() {
     assert_has(&succeed(lab.recorder(kernel(Level::High)).args(["--seconds", "0.5"])), &["reference kernel"]);
     let report = lab.report(Level::High, &[]);
     assert!(report.elapsed as f64 > 0.4 * report.json["ticks_per_second"].as_f64().unwrap());
+}
+
+#[test]
+fn precise_and_spans_reach_the_profile() {
+    let lab = Lab::new();
+    for (flags, expected) in [(&["--precise"][..], (true, false)), (&["--spans", "--in-steps"], (false, true))] {
+        succeed(lab.record_line("run_test fib 5").args(flags));
+        let header = profile(&lab, "gmon.out").header;
+        assert_eq!((header.precise, header.spans, header.unrepeatable), (expected.0, expected.1, false));
+    }
+}
+
+#[test]
+fn repeats_are_kept_and_the_rows_that_differ_are_named() {
+    let lab = Lab::new();
+    let said = |flags: &[&str]| text(&lab.record_line("run_test fib 15").args(flags).output().unwrap().stderr);
+    assert_has(&said(&["--exact", "--trace", "--repeat", "2"]), &["all 2 runs have the same calls and self times"]);
+    let exact = profile(&lab, "gmon.out");
+    assert_eq!(exact.repeats[0].cpus[0].nodes, exact.cpus[0].nodes);
+    assert!(exact.cpus[0].trace.is_some() && exact.repeats[0].cpus[0].trace.is_none());
+
+    // The emulator's own times never repeat.
+    let with_a_network = ["--repeat", "3", "--only", "fib", "--", "-nic", "hubport,hubid=0,model=e1000"];
+    assert_has(&said(&with_a_network), &["the 3 runs did", "These rows differ", "::fib: "]);
+    let emulated = profile(&lab, "gmon.out");
+    assert!(emulated.repeats.len() == 2 && emulated.header.unrepeatable);
+    lab.assert_tidy();
 }

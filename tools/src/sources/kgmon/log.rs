@@ -139,6 +139,9 @@ impl Log {
             bail!("the kernel's profiler did not start: {failure}");
         }
         ensure!(count > 0, "it holds no dump; type `kgmon -p` at the kernel's prompt while the terminal is saving");
+        if let Some(failure) = self.failure {
+            note(format_args!("warning: the kernel's profiler once failed to start: {failure}"));
+        }
         let number = number.map_or(count, |number| number as usize);
         let dump = number.checked_sub(1).and_then(|index| self.dumps.get(index));
         let dump = dump.with_context(|| format!("it has no dump {number}; --dump takes 1 to {count}"))?;

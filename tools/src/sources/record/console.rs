@@ -7,8 +7,10 @@ use guprof_qemu::{Com, Vm};
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Write, stdout};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
+/// How long a kernel may pause in its last words.
+pub const LAST_WORDS: Duration = Duration::from_secs(2);
 const LAST_LINES: usize = 12;
 const SHOWN_COLUMNS: usize = 240;
 /// A longer line is cut into several.
@@ -32,13 +34,15 @@ struct Port {
     partial: Vec<u8>,
     last: VecDeque<String>,
     has_dumped: bool,
+    /// The kernel printed why its profiler did not start.
+    has_failed: bool,
 }
 
 impl Console {
     pub fn open(vm: &Vm, is_shown: bool) -> Result<Self> {
         let port = |com| -> Result<Port> {
             let log = File::open(vm.log(com)).context("cannot read QEMU's log of a serial port")?;
-            Ok(Port { com, log: BufReader::new(log), partial: Vec::new(), last: VecDeque::new(), has_dumped: false })
+            Ok(Port { com, log: BufReader::new(log), partial: Vec::new(), last: VecDeque::new(), has_dumped: false, has_failed: false })
         };
         Ok(Self {
             ports: [port(Com::One)?, port(Com::Two)?],
@@ -61,6 +65,7 @@ impl Console {
                 if wire::frames(&line).any(|frame| frame.kind() == Kind::End) {
                     (port.has_dumped, self.dumped_after_panic) = (true, self.panic.is_some());
                 }
+                port.has_failed |= wire::frames(&line).any(|frame| frame.kind() == Kind::Failure);
                 let Some(text) = worth_showing(&line) else { continue };
                 if self.is_shown && port.com == Com::One {
                     _ = writeln!(stdout(), "{text}");
@@ -77,9 +82,11 @@ impl Console {
         }
     }
 
-    /// The ports on which a printed dump has come to its end.
+    /// The ports on which a printed dump has come to its end, or the kernel has said why there is none.
     pub fn dumped_on(&self) -> impl Iterator<Item = Com> {
-        self.ports.iter().filter(|port| port.has_dumped).map(|port| port.com)
+        // A dump of what was recorded before may follow a failure.
+        let is_silent = self.heard.elapsed() > LAST_WORDS;
+        self.ports.iter().filter(move |port| port.has_dumped || (port.has_failed && is_silent)).map(|port| port.com)
     }
 
     /// A paragraph for each port that has said anything, each starting with a line end.

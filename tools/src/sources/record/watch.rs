@@ -1,6 +1,6 @@
 //! Watches a kernel while it is recorded, and tells as early as it can that the kernel is lost.
 
-use super::console::Console;
+use super::console::{Console, LAST_WORDS};
 use super::function_in;
 use crate::sources::kgmon::{self, Log, Regions};
 use crate::sources::signals;
@@ -18,8 +18,6 @@ pub const TICK: Duration = Duration::from_millis(50);
 /// Longer than any limit that a flag takes.
 pub const FOR_EVER: Duration = Duration::from_secs(1 << 32);
 
-/// How long a kernel that has panicked may pause in its last words.
-const LAST_WORDS: Duration = Duration::from_secs(2);
 /// How often a silent kernel's registers are read.
 const EXAMINATION: Duration = Duration::from_millis(500);
 

@@ -33,6 +33,8 @@ pub enum Shell {
     Absent,
     /// Like `Full`, on a line that all clients share at once.
     PartyLine,
+    /// Like `Full`, but it goes on echoing for a while before it prompts, as a tty's interrupt handler does.
+    Slow,
 }
 
 pub struct Mock {
@@ -176,9 +178,20 @@ impl Kernel {
                 (b'\r' | b'\n', _) => {
                     self.show(b"\r\n");
                     text(&std::mem::take(&mut typed)).split(';').for_each(|command| self.execute(command.trim()));
+                    // The prompt then comes after the first of whatever is typed early.
+                    if self.shell == Shell::Slow
+                        && let Ok(early) = self.line.input.recv_timeout(Duration::from_millis(100))
+                    {
+                        if early.is_ascii_graphic() {
+                            typed.push(early);
+                            self.show(&[early]);
+                        } else {
+                            self.line.next = Some(early);
+                        }
+                    }
                     self.show(b"mock> ");
                 }
-                (wire::ERASE_LINE, Shell::Full | Shell::PartyLine) => {
+                (wire::ERASE_LINE, Shell::Full | Shell::PartyLine | Shell::Slow) => {
                     self.show(&b"\x08 \x08".repeat(std::mem::take(&mut typed).len()));
                 }
                 _ if typed.len() < MAX_LINE => {
