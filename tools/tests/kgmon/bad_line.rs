@@ -22,7 +22,6 @@ fn for_each<T: Send>(cases: impl IntoIterator<Item = T>, check: impl Fn(T) + Syn
     thread::scope(|scope| cases.into_iter().for_each(|case| _ = scope.spawn(|| check(case))));
 }
 
-
 #[test]
 fn damaged_requests_never_do_what_was_not_asked() {
     for_each(0..8, |seed| {
@@ -53,7 +52,6 @@ fn a_worse_line_fails_clearly_and_loses_nothing() {
         assert_eq!(mock.state().profile, data);
     });
 }
-
 
 #[test]
 fn after_a_kill_the_recording_resumes_and_the_next_kgmon_works() {
@@ -154,43 +152,45 @@ fn a_profiler_that_stays_busy_is_reported() {
 }
 
 mod long {
-use super::*;
+    use super::*;
 
-#[test]
-fn at_one_bad_byte_in_1000_only_the_damaged_pieces_come_again() {
-    let sound = bytes_on_a_sound_line(3000, "-pr");
-    for_each(0..8, |seed| {
-        let data = profile(3000, 0);
-        let mock = Mock::with(if seed < 6 { Shell::Full } else { Shell::Bare }, &data);
-        let relay = Relay::start(&mock.socket(), Faults::noise(1000, seed));
-        succeed(&mut mock.kgmon_at(&relay.socket(), "-pr"));
-        assert_eq!(saved(&mock.scratch), data);
-        assert!(mock.state().running.is_some() && mock.state().profile.cpus.is_empty());
-        assert!(relay.damaged() > 50);
-        assert!(relay.bytes() < sound * 3 / 2, "seed {seed}: {} bytes, and {sound} on a sound line", relay.bytes());
-    });
-}
-
-#[test]
-fn a_cut_at_any_point_leaves_the_data_in_the_kernel_or_on_the_disk() {
-    let (data, total) = (profile(8, 2), bytes_on_a_sound_line(8, "-pr"));
-    let (mut kept, mut cleared) = (0, 0);
-    // No line of the dialogue is shorter than this step.
-    for dead_after in (0..total).step_by(11) {
-        let mock = Mock::new(&data);
-        let relay =
-            Relay::start(&mock.socket(), Faults { dead_after: Some(dead_after), closes: true, ..Faults::default() });
-        let output = mock.kgmon_at(&relay.socket(), "-pr").output().unwrap();
-        assert!(output.status.success() || text(&output.stderr).contains("lost the line"), "{output:?}");
-        mock.await_next_client();
-        if mock.state().history.contains(&"reset") {
-            cleared += 1;
-        } else {
-            succeed(&mut mock.kgmon("-p"));
-            kept += 1;
-        }
-        assert_eq!(saved(&mock.scratch), data, "cut after {dead_after} bytes");
+    #[test]
+    fn at_one_bad_byte_in_1000_only_the_damaged_pieces_come_again() {
+        let sound = bytes_on_a_sound_line(3000, "-pr");
+        for_each(0..8, |seed| {
+            let data = profile(3000, 0);
+            let mock = Mock::with(if seed < 6 { Shell::Full } else { Shell::Bare }, &data);
+            let relay = Relay::start(&mock.socket(), Faults::noise(1000, seed));
+            succeed(&mut mock.kgmon_at(&relay.socket(), "-pr"));
+            assert_eq!(saved(&mock.scratch), data);
+            assert!(mock.state().running.is_some() && mock.state().profile.cpus.is_empty());
+            assert!(relay.damaged() > 50);
+            assert!(relay.bytes() < sound * 3 / 2, "seed {seed}: {} bytes, and {sound} on a sound line", relay.bytes());
+        });
     }
-    assert!(kept > 20 && cleared > 5, "{kept} cuts came before the reset, and {cleared} after");
-}
+
+    #[test]
+    fn a_cut_at_any_point_leaves_the_data_in_the_kernel_or_on_the_disk() {
+        let (data, total) = (profile(8, 2), bytes_on_a_sound_line(8, "-pr"));
+        let (mut kept, mut cleared) = (0, 0);
+        // No line of the dialogue is shorter than this step.
+        for dead_after in (0..total).step_by(11) {
+            let mock = Mock::new(&data);
+            let relay = Relay::start(
+                &mock.socket(),
+                Faults { dead_after: Some(dead_after), closes: true, ..Faults::default() },
+            );
+            let output = mock.kgmon_at(&relay.socket(), "-pr").output().unwrap();
+            assert!(output.status.success() || text(&output.stderr).contains("lost the line"), "{output:?}");
+            mock.await_next_client();
+            if mock.state().history.contains(&"reset") {
+                cleared += 1;
+            } else {
+                succeed(&mut mock.kgmon("-p"));
+                kept += 1;
+            }
+            assert_eq!(saved(&mock.scratch), data, "cut after {dead_after} bytes");
+        }
+        assert!(kept > 20 && cleared > 5, "{kept} cuts came before the reset, and {cleared} after");
+    }
 }

@@ -174,7 +174,7 @@ fn a_log_may_come_through_a_pipe_and_have_endless_lines() {
 
 #[test]
 fn a_log_with_no_dump_gives_the_reason_that_the_kernel_printed() {
-    let mut frame = guprof::wire::Frame::default();
+    let mut frame = guprof::wire::Frame::EMPTY;
     let line = guprof::wire::Failure::from(guprof::Error::NoSleds).fill(&mut frame).to_string();
     assert_has(&last_dump(format!("booting\n{line}\n")).unwrap_err(), &guprof::Error::NoSleds.to_string());
 }

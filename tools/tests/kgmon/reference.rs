@@ -81,7 +81,6 @@ fn traced_calls(profile: &Profile, report: &Report, name: &str) -> u64 {
     calls.count() as u64
 }
 
-
 #[test]
 fn a_skipped_function_gives_its_time_to_its_caller() {
     let lab = Lab::new(Accelerator::Exact, 1);
@@ -102,8 +101,6 @@ fn a_skipped_function_gives_its_time_to_its_caller() {
     assert_eq!((called, only.row("fib").calls), (vec![only.row("fib")], FIB_20_CALLS));
     only.assert_conserved();
 }
-
-
 
 #[test]
 fn a_hung_kernel_gives_its_profile_from_a_core() {
@@ -154,71 +151,71 @@ fn of_several_booted_kernels_one_is_chosen_by_its_file() {
 }
 
 mod long {
-use super::*;
+    use super::*;
 
-#[test]
-fn the_demos_dump_is_small_and_the_same_over_a_noisy_line_and_from_a_log() {
-    let mut lab = Lab::new(Accelerator::Emulated, 1);
-    let profile = lab.record("-rB", "run_test all");
+    #[test]
+    fn the_demos_dump_is_small_and_the_same_over_a_noisy_line_and_from_a_log() {
+        let mut lab = Lab::new(Accelerator::Emulated, 1);
+        let profile = lab.record("-rB", "run_test all");
 
-    let dump_through = |faults, name| {
-        let relay = Relay::start(&lab.booted.port(), faults);
-        let mut kgmon = lab.scratch.tool("kgmon");
-        succeed(kgmon.args(["-p", "--timeout", "300", "-o", name, "--port"]).arg(relay.socket()));
-        assert_eq!(load(&lab.scratch.path(name)), profile);
-        relay.damaged()
-    };
-    assert!(dump_through(Faults::noise(1000, 1), "noisy") > 5);
+        let dump_through = |faults, name| {
+            let relay = Relay::start(&lab.booted.port(), faults);
+            let mut kgmon = lab.scratch.tool("kgmon");
+            succeed(kgmon.args(["-p", "--timeout", "300", "-o", name, "--port"]).arg(relay.socket()));
+            assert_eq!(load(&lab.scratch.path(name)), profile);
+            relay.damaged()
+        };
+        assert!(dump_through(Faults::noise(1000, 1), "noisy") > 5);
 
-    let printed = lab.booted.run("kgmon -p").replace('\n', "\r\n");
-    assert!(printed.len() <= 64 << 10, "{} bytes", printed.len());
-    fs::write(lab.scratch.path("log"), printed).unwrap();
-    succeed(&mut lab.kgmon("-p -M log -o logged"));
-    assert_eq!(load(&lab.scratch.path("logged")), profile);
-}
+        let printed = lab.booted.run("kgmon -p").replace('\n', "\r\n");
+        assert!(printed.len() <= 64 << 10, "{} bytes", printed.len());
+        fs::write(lab.scratch.path("log"), printed).unwrap();
+        succeed(&mut lab.kgmon("-p -M log -o logged"));
+        assert_eq!(load(&lab.scratch.path("logged")), profile);
+    }
 
-#[test]
-fn the_ring_keeps_the_latest_the_first_or_the_slow_call() {
-    let lab = Lab::new(Accelerator::Exact, 1);
-    // Cores are read much faster than a full ring comes over the line.
-    let from_core = |flags: &str, line: &str| {
-        succeed(lab.kgmon(flags).args(["--run", line]));
-        succeed(&mut lab.kgmon("-h"));
-        _ = fs::remove_file(lab.scratch.path("core"));
+    #[test]
+    fn the_ring_keeps_the_latest_the_first_or_the_slow_call() {
+        let lab = Lab::new(Accelerator::Exact, 1);
+        // Cores are read much faster than a full ring comes over the line.
+        let from_core = |flags: &str, line: &str| {
+            succeed(lab.kgmon(flags).args(["--run", line]));
+            succeed(&mut lab.kgmon("-h"));
+            _ = fs::remove_file(lab.scratch.path("core"));
+            lab.write_core("core", false);
+            succeed(&mut lab.kgmon("-p -M core"));
+            saved(&lab.scratch)
+        };
+        let latest = trace(&from_core("-rB --trace --only fib", "run_test fib 26")).window;
+        assert!(latest.frozen == Frozen::No && latest.lost_before > 0 && latest.lost_after == 0, "{latest:?}");
+        let first = trace(&from_core("-rB --stop-when-full", "run_test fib 26")).window;
+        assert!(first.frozen == Frozen::Full && first.lost_before == 0 && first.lost_after > 0, "{first:?}");
+
+        let profile = from_core("-rB --no-filter --freeze-on handle_request>2ms", "run_test outlier");
+        let report = lab.report();
+        assert_eq!(trace(&profile).window.frozen, Frozen::ByTrigger);
+        assert_eq!((traced_calls(&profile, &report, "slow_path"), report.row("handle_request").calls), (1, 10_000));
+        assert!(traced_calls(&profile, &report, "handle_request") <= 7001);
+    }
+
+    #[test]
+    fn a_panic_gives_the_profile_and_the_trace_by_the_line_the_log_and_the_core() {
+        let lab = Lab::new(Accelerator::Emulated, 2);
+        let console = lab.booted.console.get_ref().try_clone().unwrap();
+        std::thread::spawn(move || std::io::copy(&mut &console, &mut std::io::sink()));
+        let complaint = fail(lab.kgmon("-rB --trace --only fib --run").arg("run_test fib 12; crash panic"));
+        assert_has(&complaint, "the kernel panicked: panic: the shell was told to panic");
+        let profile = load(&lab.scratch.path("gmon.out.rescued"));
+
+        let log = lab.booted.vm.log(Com::One);
+        wait_for("the last words", || fs::read_to_string(&log).unwrap().find("The kernel has stopped."));
+        succeed(lab.kgmon("-p -M").arg(&log));
+        assert_eq!(saved(&lab.scratch), profile);
+        let report = lab.report();
+        assert_eq!((report.row("fib").calls, traced_calls(&profile, &report, "fib")), (FIB_12_CALLS, FIB_12_CALLS));
+
         lab.write_core("core", false);
         succeed(&mut lab.kgmon("-p -M core"));
-        saved(&lab.scratch)
-    };
-    let latest = trace(&from_core("-rB --trace --only fib", "run_test fib 26")).window;
-    assert!(latest.frozen == Frozen::No && latest.lost_before > 0 && latest.lost_after == 0, "{latest:?}");
-    let first = trace(&from_core("-rB --stop-when-full", "run_test fib 26")).window;
-    assert!(first.frozen == Frozen::Full && first.lost_before == 0 && first.lost_after > 0, "{first:?}");
-
-    let profile = from_core("-rB --no-filter --freeze-on handle_request>2ms", "run_test outlier");
-    let report = lab.report();
-    assert_eq!(trace(&profile).window.frozen, Frozen::ByTrigger);
-    assert_eq!((traced_calls(&profile, &report, "slow_path"), report.row("handle_request").calls), (1, 10_000));
-    assert!(traced_calls(&profile, &report, "handle_request") <= 7001);
-}
-
-#[test]
-fn a_panic_gives_the_profile_and_the_trace_by_the_line_the_log_and_the_core() {
-    let lab = Lab::new(Accelerator::Emulated, 2);
-    let console = lab.booted.console.get_ref().try_clone().unwrap();
-    std::thread::spawn(move || std::io::copy(&mut &console, &mut std::io::sink()));
-    let complaint = fail(lab.kgmon("-rB --trace --only fib --run").arg("run_test fib 12; crash panic"));
-    assert_has(&complaint, "the kernel panicked: panic: the shell was told to panic");
-    let profile = load(&lab.scratch.path("gmon.out.rescued"));
-
-    let log = lab.booted.vm.log(Com::One);
-    wait_for("the last words", || fs::read_to_string(&log).unwrap().find("The kernel has stopped."));
-    succeed(lab.kgmon("-p -M").arg(&log));
-    assert_eq!(saved(&lab.scratch), profile);
-    let report = lab.report();
-    assert_eq!((report.row("fib").calls, traced_calls(&profile, &report, "fib")), (FIB_12_CALLS, FIB_12_CALLS));
-
-    lab.write_core("core", false);
-    succeed(&mut lab.kgmon("-p -M core"));
-    assert_eq!(saved(&lab.scratch).cpus, profile.cpus);
-}
+        assert_eq!(saved(&lab.scratch).cpus, profile.cpus);
+    }
 }

@@ -56,7 +56,14 @@ fn what_is_no_kernel_is_named() {
     succeed(Command::new("cc").current_dir(lab.folder()).args(["-c", "tiny.s"]));
     lab.assemble(&TINY_KERNEL.replace("FATE", SPIN).replace("Xen", "Zen"));
     lab.write(&[("i386.s", ".globl _start; _start: hlt")]);
-    succeed(Command::new("cc").current_dir(lab.folder()).args(["-m32", "-nostdlib", "-static", "-o", "i386", "i386.s"]));
+    succeed(Command::new("cc").current_dir(lab.folder()).args([
+        "-m32",
+        "-nostdlib",
+        "-static",
+        "-o",
+        "i386",
+        "i386.s",
+    ]));
     let cases = [
         ("i386", "is a 32-bit kernel"),
         ("i386", "`guprof observe i386 -- COMMAND`"),

@@ -20,13 +20,19 @@ fn rescued_after(death: &str, cause: &str) -> String {
 #[test]
 fn a_panic_leaves_the_dump_that_it_printed() {
     let message = rescued_after("crash panic", "the kernel panicked");
-    assert_has(&message, &["the shell was told to panic", "The open calls of CPU 0", "\n  guprof_kernel::shell::shell\n"]);
+    assert_has(
+        &message,
+        &["the shell was told to panic", "The open calls of CPU 0", "\n  guprof_kernel::shell::shell\n"],
+    );
     assert!(!message.contains("@D"), "the dump crowds out the last lines:\n{message}");
 }
 
 #[test]
 fn a_hang_leaves_its_memory_and_its_place() {
-    assert_has(&rescued_after("crash hang", "the kernel hangs"), &["CPU 0 was at 0x", ", in guprof_kernel::", "Its open calls", "\n  guprof_kernel::shell::shell\n"]);
+    assert_has(
+        &rescued_after("crash hang", "the kernel hangs"),
+        &["CPU 0 was at 0x", ", in guprof_kernel::", "Its open calls", "\n  guprof_kernel::shell::shell\n"],
+    );
 }
 
 #[test]
@@ -84,7 +90,14 @@ fn a_kernel_that_finishes_without_recording_gives_no_profile() {
     for (fate, cause) in [("cli; hlt", "interrupts off"), ("xor eax, eax; out 0xf4, al", "powered off")] {
         let lab = Lab::new();
         let message = fail(&mut lab.guprof("record", lab.tiny_kernel(fate)));
-        assert_has(&message, &[&format!("{cause}, and left no profile"), "give --run or --seconds", "call `guprof_start` and `guprof_dump`"]);
+        assert_has(
+            &message,
+            &[
+                &format!("{cause}, and left no profile"),
+                "give --run or --seconds",
+                "call `guprof_start` and `guprof_dump`",
+            ],
+        );
         assert!(!lab.path("gmon.out").exists());
     }
 }

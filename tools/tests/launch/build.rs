@@ -54,7 +54,6 @@ fn builder(lab: &Lab) -> Command {
     command
 }
 
-
 #[test]
 fn what_cannot_be_built_is_refused_with_the_remedy() {
     let lab = Lab::new();
@@ -62,50 +61,53 @@ fn what_cannot_be_built_is_refused_with_the_remedy() {
     hobby_crate(&lab);
     assert_has(&fail(&mut builder(&lab)), &["names no target", "--target x86_64-unknown-none", "cargo guprof exec"]);
     assert_has(&fail(builder(&lab).args(["--release", "--profiling=max"])), &["none, low or high"]);
-    assert_has(&fail(builder(&lab).args(["--target", "aarch64-unknown-none"])), &["does not make x86-64 ELF files", "guprof observe"]);
+    assert_has(
+        &fail(builder(&lab).args(["--target", "aarch64-unknown-none"])),
+        &["does not make x86-64 ELF files", "guprof observe"],
+    );
 }
 
 mod long {
-use super::*;
+    use super::*;
 
-#[test]
-fn a_json_target_rustflags_and_a_linker_script_are_kept() {
-    let lab = Lab::new();
-    hobby_crate(&lab);
-    let mut rustc = lab.rust("rustc");
-    rustc.env("RUSTC_BOOTSTRAP", "1").args([
-        "-Zunstable-options",
-        "--print=target-spec-json",
-        "--target=x86_64-unknown-none",
-    ]);
-    let mut target: serde_json::Value = serde_json::from_str(&succeed(&mut rustc)).unwrap();
-    target["vendor"] = "hobby".into();
-    let script = "SECTIONS { .text 0xffffffff80200000 : { *(.text*) } from_the_script = .; }";
-    let target = target.to_string();
-    lab.write(&[("hobby.json", &target), (".cargo/config.toml", CONFIG), ("link.ld", script)]);
+    #[test]
+    fn a_json_target_rustflags_and_a_linker_script_are_kept() {
+        let lab = Lab::new();
+        hobby_crate(&lab);
+        let mut rustc = lab.rust("rustc");
+        rustc.env("RUSTC_BOOTSTRAP", "1").args([
+            "-Zunstable-options",
+            "--print=target-spec-json",
+            "--target=x86_64-unknown-none",
+        ]);
+        let mut target: serde_json::Value = serde_json::from_str(&succeed(&mut rustc)).unwrap();
+        target["vendor"] = "hobby".into();
+        let script = "SECTIONS { .text 0xffffffff80200000 : { *(.text*) } from_the_script = .; }";
+        let target = target.to_string();
+        lab.write(&[("hobby.json", &target), (".cargo/config.toml", CONFIG), ("link.ld", script)]);
 
-    let elf = fs::read(build(&mut builder(&lab))).unwrap();
-    let elf = object::File::parse(&*elf).unwrap();
-    assert_eq!(elf.section_by_name(".text").unwrap().address(), 0xffff_ffff_8020_0000);
-    assert!(elf.symbols().any(|symbol| symbol.name() == Ok("from_the_script")));
-    assert!(elf.section_by_name("xray_instr_map").unwrap().size() > 0);
-    assert_eq!(fs::read_to_string(lab.path("hobby.json")).unwrap(), target);
+        let elf = fs::read(build(&mut builder(&lab))).unwrap();
+        let elf = object::File::parse(&*elf).unwrap();
+        assert_eq!(elf.section_by_name(".text").unwrap().address(), 0xffff_ffff_8020_0000);
+        assert!(elf.symbols().any(|symbol| symbol.name() == Ok("from_the_script")));
+        assert!(elf.section_by_name("xray_instr_map").unwrap().size() > 0);
+        assert_eq!(fs::read_to_string(lab.path("hobby.json")).unwrap(), target);
 
-    let again = text(&builder(&lab).output().unwrap().stderr);
-    assert_has(&again, &["has no profiler; add guprof-x86"]);
-    assert!(!again.contains("Compiling"), "{again}");
+        let again = text(&builder(&lab).output().unwrap().stderr);
+        assert_has(&again, &["has no profiler; add guprof-x86"]);
+        assert!(!again.contains("Compiling"), "{again}");
 
-    // As bootimage runs its `build-command`, and reads the answer.
-    let printed = succeed(builder(&lab).args(["--message-format", "json"]));
-    let messages = printed.lines().map(|line| serde_json::from_str::<serde_json::Value>(line).expect(line));
-    assert_eq!(messages.filter(|message| message["executable"].is_string()).count(), 1);
-    assert!(build(builder(&lab).arg("--message-format=short")).is_file());
+        // As bootimage runs its `build-command`, and reads the answer.
+        let printed = succeed(builder(&lab).args(["--message-format", "json"]));
+        let messages = printed.lines().map(|line| serde_json::from_str::<serde_json::Value>(line).expect(line));
+        assert_eq!(messages.filter(|message| message["executable"].is_string()).count(), 1);
+        assert!(build(builder(&lab).arg("--message-format=short")).is_file());
 
-    let discarding = script.replace("from_the_script = .;", "/DISCARD/ : { *(xray_instr_map xray_fn_idx) }");
-    lab.write(&[("link.ld", &discarding), ("src/main.rs", SOURCE)]);
-    assert_has(&fail(&mut builder(&lab)), &["has no sleds", "linker script"]);
+        let discarding = script.replace("from_the_script = .;", "/DISCARD/ : { *(xray_instr_map xray_fn_idx) }");
+        lab.write(&[("link.ld", &discarding), ("src/main.rs", SOURCE)]);
+        assert_has(&fail(&mut builder(&lab)), &["has no sleds", "linker script"]);
 
-    lab.write(&[("src/main.rs", &SOURCE.replace("loop {}", "oops"))]);
-    assert_has(&fail(&mut builder(&lab)), &["cannot find value `oops`", "the build failed"]);
-}
+        lab.write(&[("src/main.rs", &SOURCE.replace("loop {}", "oops"))]);
+        assert_has(&fail(&mut builder(&lab)), &["cannot find value `oops`", "the build failed"]);
+    }
 }

@@ -171,7 +171,8 @@ mod long {
         let sleds_in = |start: &str| {
             let name = |symbol: &object::Symbol| format!("{:#}", rustc_demangle::demangle(symbol.name().unwrap()));
             let functions = elf.symbols().filter(|symbol| symbol.kind() == object::SymbolKind::Text);
-            let functions: Vec<_> = functions.filter(|symbol| name(symbol).trim_matches('<').starts_with(start)).collect();
+            let functions: Vec<_> =
+                functions.filter(|symbol| name(symbol).trim_matches('<').starts_with(start)).collect();
             assert!(!functions.is_empty(), "no function starts with {start}");
             functions.into_iter().filter(starts_with_a_sled).count()
         };
@@ -200,14 +201,21 @@ mod long {
         assert_has(&story, &["the kernel panicked", fault, ", in hobby::stray.", calls]);
         // The example has taken a page fault before, and returned from it.
         let story = fail(&mut project.record(&kernel, 2));
-        assert!(story.contains("\n  hobby::meet_fate\n  hobby::boot\n") && !story.contains("first exception"), "{story}");
+        assert!(
+            story.contains("\n  hobby::meet_fate\n  hobby::boot\n") && !story.contains("first exception"),
+            "{story}"
+        );
     }
 
     #[test]
     fn guprof_can_be_added_beside_old_versions_of_the_usual_crates() {
         let project = Project::new();
         let old = "bitflags = '=2.0.0'\nspin = '=0.9.8'\ncrc = '=3.0.0'";
-        project.package("old", &format!("[dependencies]\n{old}\nguprof-x86.path = {:?}", root().join("arch")), "fn main() {}");
+        project.package(
+            "old",
+            &format!("[dependencies]\n{old}\nguprof-x86.path = {:?}", root().join("arch")),
+            "fn main() {}",
+        );
         _ = fs::remove_file(project.folder.join("old/Cargo.lock"));
         succeed(project.run("cargo", "old").arg("check"));
     }

@@ -117,14 +117,13 @@ fn from_packages() {
     profile_the_example(&lab, &format!("version = {VERSION:?}"), &patches);
 }
 
-
 mod long {
-use super::*;
+    use super::*;
 
-/// One test, since both ways build the example under one name.
-#[test]
-fn the_installed_tools_profile_a_copy_of_the_example() {
-    from_a_git_url();
-    from_packages();
-}
+    /// One test, since both ways build the example under one name.
+    #[test]
+    fn the_installed_tools_profile_a_copy_of_the_example() {
+        from_a_git_url();
+        from_packages();
+    }
 }

@@ -83,7 +83,10 @@ impl Lab {
         let mut command = Command::new(program);
         command.current_dir(self.folder()).env_remove("RUSTFLAGS").env_remove("CARGO_ENCODED_RUSTFLAGS");
         if let Ok(prefix) = std::env::var("GUPROF_TEST_RUST") {
-            command.env("PATH", format!("{prefix}/bin:/usr/bin:/bin")).env_remove("CARGO").env_remove("LD_LIBRARY_PATH");
+            command
+                .env("PATH", format!("{prefix}/bin:/usr/bin:/bin"))
+                .env_remove("CARGO")
+                .env_remove("LD_LIBRARY_PATH");
         }
         command
     }

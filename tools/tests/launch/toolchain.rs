@@ -80,7 +80,8 @@ fn exec_rebuilds_in_the_usual_folder_and_only_for_the_kernels_target() {
         assert_eq!(level_after(Some(&[]), loaders), "plain");
     }
 
-    let exec = |command: &[&str]| lab.rust(env!("CARGO_BIN_EXE_cargo-guprof")).arg("exec").args(command).output().unwrap();
+    let exec =
+        |command: &[&str]| lab.rust(env!("CARGO_BIN_EXE_cargo-guprof")).arg("exec").args(command).output().unwrap();
     assert_eq!(exec(&["sh", "-c", "exit 7"]).status.code(), Some(7));
     assert!(exec(&[env!("CARGO_BIN_EXE_cargo-guprof"), "doctor", "--help"]).status.success());
     assert_has(&String::from_utf8_lossy(&exec(&["no-such-program"]).stderr), &["cannot run no-such-program"]);

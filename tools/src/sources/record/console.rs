@@ -42,7 +42,14 @@ impl Console {
     pub fn open(vm: &Vm, is_shown: bool) -> Result<Self> {
         let port = |com| -> Result<Port> {
             let log = File::open(vm.log(com)).context("cannot read QEMU's log of a serial port")?;
-            Ok(Port { com, log: BufReader::new(log), partial: Vec::new(), last: VecDeque::new(), has_dumped: false, has_failed: false })
+            Ok(Port {
+                com,
+                log: BufReader::new(log),
+                partial: Vec::new(),
+                last: VecDeque::new(),
+                has_dumped: false,
+                has_failed: false,
+            })
         };
         Ok(Self {
             ports: [port(Com::One)?, port(Com::Two)?],

@@ -19,7 +19,7 @@ const PAGE: u64 = 4096;
 /// Saves what it can beside `output`, and returns the whole story.
 pub fn post_mortem(fate: &Fate, watch: &mut Watch, executable: &Executable, kernel: &Path, output: &Path) -> String {
     let regions = watch.regions(kernel);
-    let open: Vec<(u32, Vec<(NodeKind, u64)>)> = Vec::new();
+    let open = regions.as_ref().map(|regions| guprof::record::open_calls(&regions.memory)).unwrap_or_default();
     let (rescued, dump) = (output.with_added_extension("rescued"), last_dump(watch, regions));
     // A kernel that never answered kgmon tells only in its dump where it was loaded.
     let told = || {
