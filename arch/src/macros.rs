@@ -239,11 +239,13 @@ macro_rules! interrupt_leave {
     };
 }
 
-/// Assembly text for the very start of a hand-written function, which must be 16-byte aligned.
+/// Assembly text for the very start of a hand-written function, which must be 16-byte aligned. A naked function has
+/// a section of its own, and this aligns that.
 #[macro_export]
 macro_rules! asm_entry {
     () => {
-        $crate::__sled!(Call)
+        // With the limit, the section is aligned but a function in the middle of one gets no padding to speak of.
+        concat!($crate::__when_profiling!(".balign 16, , 1"), $crate::__sled!(Call))
     };
 }
 
