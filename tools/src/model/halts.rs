@@ -1,7 +1,45 @@
 //! Finds the rows whose time may be a halted CPU's, because the kernel did not announce the wait.
 
 use super::{RowId, View};
+use std::collections::BTreeMap;
 
-pub(super) fn unannounced(_view: &View) -> Vec<(RowId, i64)> {
-    Vec::new()
+/// A function is suspected if its self time is this part of the work, and long enough to be a wait for a timer.
+const LEAST_SHARE: f64 = 0.02;
+const LEAST_SECONDS: f64 = 1e-3;
+
+/// Each such row, with the most of its time that may be a wait.
+pub(super) fn unannounced(view: &View) -> BTreeMap<RowId, i64> {
+    let (model, symbols) = (view.model, &view.model.executable.symbols);
+    let mut rows = BTreeMap::new();
+    let Some(profile) = model.profile().filter(|_| !model.is_observed()) else { return rows };
+    let least = (view.work() as f64 * LEAST_SHARE).max(model.clock.per_second * LEAST_SECONDS).max(1.0) as i64;
+    let work = |row: RowId| view.costs[row].own - view.costs[row].aside.own;
+
+    // A row may be a mark or a group, so the time is summed by function as well.
+    let mut times: BTreeMap<(RowId, usize), i64> = BTreeMap::new();
+    for (cpu, part) in view.recorded() {
+        let nodes =
+            cpu.nodes.iter().zip(part.nodes.iter().zip(&part.node_ticks)).filter(|(node, _)| !node.kind.is_root());
+        let placed = nodes.map(|(node, (&row, &ticks))| (node.pc, row, ticks));
+        let row_at = |pc: u64| model.row_at(pc.wrapping_sub(model.slide));
+        let sampled =
+            cpu.samples.iter().filter_map(|samples| Some((samples.pc, row_at(samples.pc)?, samples.count as i64)));
+        for (pc, row, ticks) in placed.chain(sampled).filter(|&(_, row, _)| work(row) >= least) {
+            if let Some(function) = symbols.function_index_at(pc.wrapping_sub(model.slide)) {
+                *times.entry((row, function)).or_default() += ticks;
+            }
+        }
+    }
+    times.retain(|_, ticks| *ticks >= least);
+    let Some(halts) = (!times.is_empty()).then(|| model.executable.halts()).flatten() else { return rows };
+    let is_skipped = |callee: &crate::symbols::Symbol| {
+        profile.skipped.iter().any(|range| range.contains(&callee.address.wrapping_add(model.slide)))
+    };
+    for ((row, _), ticks) in
+        times.into_iter().filter(|&((_, function), _)| halts.may_wait(&symbols[function], is_skipped))
+    {
+        let sum = rows.entry(row).or_default();
+        *sum = work(row).min(*sum + ticks);
+    }
+    rows
 }

@@ -29,6 +29,8 @@ impl View<'_> {
             add(None, 0, cpu.totals.overhead - cpu.overheads.iter().map(|part| part.ticks).sum::<i64>());
         }
         self.parts().for_each(|part| add(Some(Cause::Control), 0, part.own_functions));
+        // Not all of that time comes from events.
+        sums.entry(Some(Cause::Control)).and_modify(|(count, _)| *count = 0);
         // Settling may have taken some of the overhead.
         let settled = apportion(self.overhead, &sums.values().map(|sum| sum.1).collect::<Vec<_>>());
         let parts =

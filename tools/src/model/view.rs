@@ -231,7 +231,8 @@ impl<'m> View<'m> {
     /// The rows that have calls or time, the greatest self time first.
     pub fn used(&self) -> Vec<RowId> {
         let mut is_used: Vec<bool> = self.costs.iter().map(Cost::is_used).collect();
-        self.arcs.iter().filter_map(|arc| arc.caller).for_each(|caller| is_used[caller] = true);
+        let callers = self.arcs.iter().chain(self.links.iter().flatten()).filter_map(|arc| arc.caller);
+        callers.for_each(|caller| is_used[caller] = true);
         is_used[self.model.pathless] = false;
         let mut rows: Vec<RowId> = (0..is_used.len()).filter(|&row| is_used[row]).collect();
         rows.sort_by_key(|&row| std::cmp::Reverse((self.costs[row].own, self.costs[row].calls)));

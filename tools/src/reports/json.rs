@@ -67,7 +67,9 @@ struct Function<'a> {
     own: i64,
     inclusive: i64,
     work: i64,
+    inclusive_work: i64,
     too_small: bool,
+    inlined: bool,
     cycle: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
     source: Option<Value>,
@@ -185,7 +187,9 @@ fn numbers<'m>(view: &View<'m>, options: &Options, lines: Option<&Lines>) -> Num
             own: cost.own,
             inclusive: cost.inclusive,
             work: cost.own - cost.aside.own,
+            inclusive_work: cost.inclusive - cost.aside.inclusive,
             too_small: cost.is_too_small,
+            inlined: row.is_inlined,
             cycle: cost.cycle.map(|index| index + 1),
             source: lines.map(|lines| source(row.address.and_then(|address| lines.outermost_at(address)))),
         }
@@ -237,7 +241,9 @@ fn numbers<'m>(view: &View<'m>, options: &Options, lines: Option<&Lines>) -> Num
         paths: paths.collect(),
         overhead_events: view.overhead_parts().into_iter().map(event).collect(),
         overhead_causes: view.overhead_causes().into_iter().map(cause).collect(),
-        lines: lines.filter(|_| !is_measured).map(|lines| view.lines(lines).into_iter().map(line).collect()),
+        lines: lines
+            .filter(|_| !is_measured || view.model.is_observed())
+            .map(|lines| view.lines(lines).into_iter().map(line).collect()),
         call_sites: lines.filter(|_| is_measured).map(|lines| view.call_sites(lines).into_iter().map(site).collect()),
     }
 }

@@ -145,7 +145,10 @@ fn sentence(view: &View, doubt: &Doubt, most_names: usize) -> String {
             let is_share = model.is_measured() && !view.selection.narrows();
             let share =
                 doubt.at_most.filter(|_| is_share).map(|ticks| format!(" ({:.2}% of the work)", view.percent(ticks)));
-            let time = doubt.at_most.map_or(String::new(), |_| format!(" and {at_most}{}", share.unwrap_or_default()));
+            let time = doubt
+                .at_most
+                .filter(|&ticks| ticks > 0)
+                .map_or(String::new(), |_| format!(" and {at_most}{}", share.unwrap_or_default()));
             let remedy = if model.is_observed() { "observe a shorter run" } else { "give the profiler more memory" };
             format!("{}{time} lost their path in a full pool; {remedy}.", counted(calls, "call"))
         }

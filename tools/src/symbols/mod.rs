@@ -4,6 +4,7 @@ mod binary;
 mod code;
 mod demangle;
 mod futures;
+mod halts;
 mod identity;
 mod lines;
 mod listing;

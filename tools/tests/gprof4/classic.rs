@@ -64,16 +64,16 @@ fn agree(flags: &[&str]) {
 }
 
 #[test]
-fn a_position_independent_program() {
+fn gnu_gprof_agrees_on_a_position_independent_program() {
     agree(&["-fpie", "-pie"]);
 }
 
 #[test]
-fn a_program_at_a_fixed_address() {
+fn gnu_gprof_agrees_on_a_program_at_a_fixed_address() {
     agree(&["-fno-pie", "-no-pie"]);
 }
 
 #[test]
-fn a_32_bit_program() {
+fn gnu_gprof_agrees_on_a_32_bit_program() {
     agree(&["-m32"]);
 }

@@ -13,27 +13,31 @@ fn chain(depth: u64) -> Kernel {
     kernel
 }
 
-#[test]
-fn no_format_overflows_the_stack_or_grows_with_the_square_of_the_depth() {
-    let kernel = chain(100_000);
-    for flags in ["", "--no-companion"] {
-        let top = kernel.json(&format!("--top 1 --sort inclusive {flags}"));
-        assert_eq!(top.row("f0").inclusive, 100_000);
+mod long {
+    use super::*;
+
+    #[test]
+    fn no_format_overflows_the_stack_or_grows_with_the_square_of_the_depth() {
+        let kernel = chain(100_000);
+        for flags in ["", "--no-companion"] {
+            let top = kernel.json(&format!("--top 1 --sort inclusive {flags}"));
+            assert_eq!(top.row("f0").inclusive, 100_000);
+        }
+        let cases = [
+            ("-e f50000", "f49999"),
+            ("--format tree --threshold 0", "[99999] f99999"),
+            ("--format tree --no-companion -F f1", "[90000] f90001"),
+            ("--format tree --bottom-up --threshold 0", "cut short"),
+            ("--format callgrind", "f99999"),
+            ("--format folded", "f31;<frames left out>;f99968"),
+            ("--diff gmon.out gmon.out", "No row's"),
+        ];
+        for (flags, part) in cases {
+            let report = kernel.text(flags);
+            assert!(report.contains(part) && report.len() < 200 << 20, "{flags}");
+        }
+        assert_says(&text(&kernel.command("kernel --format pprof").output().unwrap().stderr), &["lost their middle"]);
     }
-    let cases = [
-        ("-e f50000", "f49999"),
-        ("--format tree --threshold 0", "[99999] f99999"),
-        ("--format tree --no-companion -F f1", "[90000] f90001"),
-        ("--format tree --bottom-up --threshold 0", "cut short"),
-        ("--format callgrind", "f99999"),
-        ("--format folded", "f31;<frames left out>;f99968"),
-        ("--diff gmon.out gmon.out", "No row's"),
-    ];
-    for (flags, part) in cases {
-        let report = kernel.text(flags);
-        assert!(report.contains(part) && report.len() < 200 << 20, "{flags}");
-    }
-    assert_says(&text(&kernel.command("kernel --format pprof").output().unwrap().stderr), &["lost their middle"]);
 }
 
 #[test]

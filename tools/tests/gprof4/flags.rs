@@ -124,8 +124,8 @@ fn functions_can_be_grouped_by_module_or_crate() {
         let rows = kernel.json(&format!("--group {group}")).rows;
         rows.iter().map(|row| format!("{} {} {}", row.name, row.own, row.inclusive)).collect::<Vec<_>>()
     };
-    assert_eq!(rows("module"), ["<no module> 1000 1000", "net::ip 100 1100", "net::tcp 11 1111"]);
-    assert_eq!(rows("crate"), ["<no module> 1000 1000", "net 111 1111"]);
+    assert_eq!(rows("module"), ["src/made/kernel.rs 1000 1000", "net::ip 100 1100", "net::tcp 11 1111"]);
+    assert_eq!(rows("crate"), ["src/made/kernel.rs 1000 1000", "net 111 1111"]);
     for name in ["write_str", "Socket::write_str", "tcp::Socket::write_str"] {
         assert_eq!(kernel.json(&format!("-F {name}")).elapsed, 1110);
     }

@@ -65,7 +65,8 @@ fn freebsd_counters_of_every_width_and_sign() {
         for bits in [8, 16, 32, 64] {
             let (width, large) = (bits as usize / 8, 1 << (bits - 1).min(48));
             assert_eq!(read(&kernel, bsd(pointer, bits, width, [1, 2, large, 4]), ""), (3, large + 4, 5));
-            assert_eq!(read(&kernel, bsd(pointer, -bits, width, [1, -2, 100, 4]), ""), (-1, 104, 5));
+            assert_eq!(read(&kernel, bsd(pointer, -bits, width, [1, -2, 100, 4]), ""), (0, 103, 5));
+            assert_eq!(kernel.json("").json["moved"], 1);
         }
         assert_eq!(kernel.json("").json["ticks_per_second"], 1024);
     }
@@ -76,7 +77,7 @@ fn an_unstated_or_junk_counter_type_is_16_bits_unless_the_user_says() {
     let kernel = program(4);
     for junk in [0, 0x0022_ff48] {
         assert_eq!(read(&kernel, bsd(4, junk, 2, [1, 2, 40_000, 4]), ""), (3, 40_004, 5));
-        assert_eq!(read(&kernel, bsd(4, junk, 4, [1, -2, 1 << 20, 4]), "--counter i32"), (-1, (1 << 20) + 4, 5));
+        assert_eq!(read(&kernel, bsd(4, junk, 4, [1, -2, 1 << 20, 4]), "--counter i32"), (0, (1 << 20) + 3, 5));
     }
 }
 

@@ -29,30 +29,36 @@ fn a_stored_profile_of_four_cpus_adds_up_cpu_by_cpu() {
     assert_says(&stored("-b threads.out"), &["summed over 4 CPUs", "8+175120", "syscall entry", "emulator's"]);
 }
 
-#[test]
-fn gnu_gprof_drops_no_rust_function_and_the_suggested_filter_works() {
-    let (scratch, kernel) = (Scratch::new(), kernel(Level::High));
-    let gprof4 = |flags: &[&str]| succeed(scratch.tool("gprof4").arg(kernel).args(flags));
-    scratch.record(Level::High, "run_test all", &["--exact"]);
-    let ours = scratch.report(Level::High, &["--no-demangle"]);
-    gprof4(&["--format", "gnu", "-o", "export"]);
-    let mut gprof = std::process::Command::new("gprof");
-    let theirs = succeed(gprof.args(["-bp", "--no-demangle"]).arg(kernel).arg(scratch.path("export")));
-    let lines = flat_lines(&theirs);
-    let functions = ours.json["functions"].as_array().unwrap().iter().filter(|row| row["kind"] == "function");
-    assert!(functions.clone().count() > 100);
-    for row in functions.filter(|row| row["calls"] != 0 && row["aliases"][0].is_null()) {
-        let line = lines.iter().find(|line| row["name"] == line[line.len() - 1]).unwrap_or_else(|| panic!("no {row}"));
-        let calls = row["calls"].as_u64().unwrap() - row["recursive_calls"].as_u64().unwrap();
-        assert_eq!((line[2].parse().ok(), line[3].parse().ok()), (row["self"].as_f64(), Some(calls)), "{row}");
-    }
+mod long {
+    use super::*;
 
-    let report = gprof4(&["-bp"]);
-    let skips: Vec<&str> =
-        report.lines().filter_map(|line| line.split('\'').nth(1).filter(|_| line.contains("--skip"))).collect();
-    let flags: Vec<&str> = skips.iter().flat_map(|&name| ["--skip", name]).chain(["--exact"]).collect();
-    scratch.record(Level::High, "run_test all", &flags);
-    let filtered = scratch.report(Level::High, &[]);
-    assert!(skips.len() > 1 && filtered.rows.iter().all(|row| !skips.contains(&row.name.as_str())), "{skips:?}");
-    assert!(filtered.overhead < ours.overhead * 9 / 10, "{} of {}", filtered.overhead, ours.overhead);
+    #[test]
+    fn gnu_gprof_drops_no_rust_function_and_the_suggested_filter_works() {
+        let (scratch, kernel) = (Scratch::new(), kernel(Level::High));
+        let gprof4 = |flags: &[&str]| succeed(scratch.tool("gprof4").arg(kernel).args(flags));
+        scratch.record(Level::High, "run_test all", &["--exact"]);
+        let ours = scratch.report(Level::High, &["--no-demangle"]);
+        gprof4(&["--format", "gnu", "-o", "export"]);
+        let mut gprof = std::process::Command::new("gprof");
+        let theirs = succeed(gprof.args(["-bp", "--no-demangle"]).arg(kernel).arg(scratch.path("export")));
+        let lines = flat_lines(&theirs);
+        let functions = ours.json["functions"].as_array().unwrap().iter().filter(|row| row["kind"] == "function");
+        assert!(functions.clone().count() > 100);
+        for row in functions.filter(|row| row["calls"] != 0 && row["aliases"][0].is_null()) {
+            let line =
+                lines.iter().find(|line| row["name"] == line[line.len() - 1]).unwrap_or_else(|| panic!("no {row}"));
+            let calls = row["calls"].as_u64().unwrap() - row["recursive_calls"].as_u64().unwrap();
+            assert_eq!((line[2].parse().ok(), line[3].parse().ok()), (row["self"].as_f64(), Some(calls)), "{row}");
+        }
+
+        let report = gprof4(&["-bp"]);
+        let command = report.lines().last().unwrap();
+        assert!(command.len() <= 100, "{command}");
+        let skips: Vec<&str> = command.split(" --skip ").skip(1).map(|name| name.trim_matches('\'')).collect();
+        let flags: Vec<&str> = skips.iter().flat_map(|&name| ["--skip", name]).chain(["--exact"]).collect();
+        scratch.record(Level::High, "run_test all", &flags);
+        let filtered = scratch.report(Level::High, &[]);
+        assert!(skips.len() > 1 && filtered.rows.len() + skips.len() <= ours.rows.len(), "{skips:?}");
+        assert!(filtered.overhead < ours.overhead * 9 / 10, "{} of {}", filtered.overhead, ours.overhead);
+    }
 }

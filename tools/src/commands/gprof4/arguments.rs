@@ -5,11 +5,15 @@ use crate::files::Counter;
 use crate::model::Grouping;
 use crate::reports::Sort;
 use clap::Parser;
+use clap::builder::ArgPredicate;
 use std::path::PathBuf;
 
-const USAGE: &str = "gprof4 [FLAGS] KERNEL [PROFILE...]
+const USAGE: &str = "gprof4 [FLAGS] [KERNEL [PROFILE...]]
        gprof4 --diff [FLAGS] KERNEL OLD_PROFILE NEW_PROFILE
        gprof4 --diff [FLAGS] OLD_KERNEL OLD_PROFILE NEW_KERNEL NEW_PROFILE";
+
+/// As in gprof.
+pub(super) const DEFAULT_KERNEL: &str = "a.out";
 
 const EXAMPLES: &str = "Examples:
   gprof4 -u kernel                           The flat profile and call graph of ./gmon.out
@@ -24,24 +28,36 @@ const EXAMPLES: &str = "Examples:
   gprof4 --diff --fail-over 2% old/kernel old.out new/kernel new.out
 
 A NAME is a function's demangled name, or the last parts of its path: `fib` or `workloads::fib`.
+It may also be `FILE.c`, `FILE.c:function` or `FILE.c:LINE`.
 
 Exit status: 0; 1 if a file or name cannot be used; 2 for a wrong command line; 3 if a --fail-over flag finds a regression.";
 
 /// Shows where a kernel spent its time, from the profile that `kgmon -p` wrote or from any other gmon.out
 #[derive(Debug, Parser)]
 #[command(name = "gprof4", version, override_usage = USAGE, after_help = EXAMPLES, max_term_width = 120)]
-#[command(args_override_self = true)]
+#[command(args_override_self = true, disable_version_flag = true)]
 pub struct Arguments {
     /// The kernel that was profiled: an ELF or PE/COFF file, its debug file, or a listing from nm
-    #[arg(value_name = "KERNEL")]
+    #[arg(value_name = "KERNEL", default_value = DEFAULT_KERNEL)]
     pub kernel: PathBuf,
     /// The profiles to sum [default: gmon.out]
     #[arg(value_name = "PROFILE")]
     pub profiles: Vec<PathBuf>,
+    /// Print the version
+    #[arg(short = 'V', visible_short_alias = 'v', long, action = clap::ArgAction::Version)]
+    version: (),
 
     /// What to write
     #[arg(long, value_enum, default_value_t, help_heading = "Output")]
+    #[arg(default_value_if("annotated_source", ArgPredicate::IsPresent, "source"))]
     pub format: Format,
+    /// The same as --format source; with -ANAME, only that function
+    #[arg(short = 'A', long, value_name = "NAME", num_args = 0..=1, require_equals = true, default_missing_value = "")]
+    #[arg(conflicts_with_all = ["format", "diff"], help_heading = "Output")]
+    pub annotated_source: Vec<String>,
+    /// Look for source files under these folders too
+    #[arg(short = 'I', long, value_name = "FOLDERS", value_delimiter = ':', help_heading = "Output")]
+    pub directory_path: Vec<PathBuf>,
     /// Write to this file
     #[arg(short, long, value_name = "FILE", help_heading = "Output")]
     pub output: Option<PathBuf>,
@@ -63,7 +79,7 @@ pub struct Arguments {
     /// List the functions that never ran too
     #[arg(short = 'z', long = "display-unused-functions", help_heading = "Output")]
     pub unused: bool,
-    /// Add source positions: time by call site, or by line for a sampled profile; -pNAME keeps one function's
+    /// Add source positions: time by call site, and by line where it was sampled or observed; -pNAME keeps one function's
     #[arg(long, alias = "line", conflicts_with_all = ["focus", "exclude", "delete_arcs", "thread"], help_heading = "Output")]
     pub lines: bool,
     /// Give source files their whole path
@@ -76,6 +92,9 @@ pub struct Arguments {
     /// What a row stands for
     #[arg(long, value_enum, default_value_t, value_name = "BY", help_heading = "Rows")]
     pub group: Grouping,
+    /// Give inlined functions rows and frames of their own, in a profile from `guprof observe`
+    #[arg(long, conflicts_with_all = ["sum", "no_static", "fail_over"], help_heading = "Rows")]
+    pub inlined: bool,
     /// Fold symbols that are mere labels into their function
     #[arg(short = 'u', long, help_heading = "Rows")]
     pub fold_labels: bool,
@@ -89,7 +108,7 @@ pub struct Arguments {
     pub demangle: Option<String>,
 
     /// Count only this CPU
-    #[arg(short, long, value_name = "N", help_heading = "What counts")]
+    #[arg(short, long, value_name = "N", value_parser = cpu, help_heading = "What counts")]
     pub cpu: Option<u32>,
     /// Count only the threads of this name, with the traps and interrupts that they took
     #[arg(long, value_name = "NAME", help_heading = "What counts")]
@@ -183,6 +202,10 @@ pub struct Arguments {
 fn percentage(text: &str) -> Result<f64, &'static str> {
     let number = text.trim().trim_end_matches('%').trim_end().parse().ok();
     number.filter(|percent| (0.0..=1e6).contains(percent)).ok_or("give a percentage, such as 2% or 0.5")
+}
+
+fn cpu(text: &str) -> Result<u32, &'static str> {
+    text.parse().map_err(|_| "give a CPU's number; for what GNU gprof's -c lists, use -z")
 }
 
 fn rate(text: &str) -> Result<f64, &'static str> {

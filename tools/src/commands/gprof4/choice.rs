@@ -26,6 +26,10 @@ impl Arguments {
                 names_any && !is_text && (graphs || !is_latency),
                 "-e, -f and a name after -p, -P, -q or -Q are for the text report; use -E or -F",
             ),
+            (
+                self.inlined && is(&[Format::Gnu, Format::Chrome, Format::Replay, Format::Latency]),
+                "this format knows only compiled functions, so leave out --inlined",
+            ),
             (self.bottom_up && !is(&[Format::Tree]), "--bottom-up needs --format tree"),
             (self.depth.is_some() && !is(&[Format::Tree, Format::Replay]), "--depth needs --format tree or replay"),
             (self.slowest.is_some() && !is(&[Format::Replay]), "--slowest needs --format replay"),
@@ -47,7 +51,7 @@ impl Arguments {
                 "--threshold needs --format tree; use --top to shorten a list",
             ),
             (self.sort != Sort::Own && !is_list && !is_latency, "--sort needs --format text, json or latency"),
-            (self.lines && !is_list, "--lines needs --format text or json"),
+            (self.lines && !is_list && !is(&[Format::Source]), "--lines needs --format text or json"),
             (self.top.is_some() && self.format.is_export(), "an export holds every row, so it takes no --top"),
             (
                 self.per_cpu && !is_list && !is_answer && !is(&[Format::Tree]),
@@ -120,6 +124,11 @@ impl Arguments {
         let (only, without) = (rows(model, &self.focus)?, rows(model, &self.exclude)?);
         let threads = self.thread.as_ref().map(|name| model.threads_named(name)).transpose()?.unwrap_or_default();
         Ok(Selection { cpu: self.cpu, threads, cut: cut.collect::<Result<_>>()?, only, without })
+    }
+
+    /// The rows whose source is shown.
+    pub(super) fn annotated(&self, model: &Model) -> Result<Listing> {
+        Ok(Listing { only: rows(model, &self.annotated_source)?, without: Vec::new() })
     }
 
     /// As in GNU gprof, asking for one listing, even without some of its rows, turns the other off.

@@ -15,6 +15,8 @@ pub enum Format {
     Text,
     /// The call hierarchy, indented
     Tree,
+    /// The source, with what each line cost
+    Source,
     /// Every number, in ticks, for scripts
     Json,
     /// A gmon.out for unmodified GNU gprof
@@ -89,6 +91,10 @@ pub(super) fn write(
         Format::Tree => {
             let shape = arguments.shape();
             each_view(out, view, selection, arguments, |out, view| reports::tree::write(out, view, shape, &options))?;
+        }
+        Format::Source => {
+            let listing = arguments.annotated(view.model)?;
+            reports::annotated::write(out, view, &listing, &arguments.directory_path, &options)?;
         }
         Format::Json => reports::json::write(out, view, selection, &options)?,
         Format::Gnu => return reports::gnu::write(out, view, arguments.output.as_deref()),

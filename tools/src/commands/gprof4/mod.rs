@@ -5,6 +5,7 @@ mod choice;
 mod format;
 mod gate;
 mod getopt;
+mod habits;
 mod output;
 
 pub use arguments::Arguments;
@@ -16,9 +17,13 @@ use crate::symbols::{Executable, printable};
 use crate::{model, reports};
 use anyhow::{Result, ensure};
 use clap::{CommandFactory, Parser};
+use format::Format;
 use std::io::{IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+
+/// The exit status for a wrong command line, which is clap's too.
+const USAGE: u8 = 2;
 
 /// The exit status when a gate finds a regression.
 const REGRESSION: u8 = 3;
@@ -31,7 +36,17 @@ pub fn command() -> clap::Command {
 /// Runs the command.
 pub fn main() -> ExitCode {
     let mut command = command();
-    let arguments = Arguments::parse_from(getopt::normalise(&command, std::env::args_os()));
+    let arguments = match Arguments::try_parse_from(getopt::normalise(&command, std::env::args_os())) {
+        Ok(arguments) => arguments,
+        Err(error) => {
+            say(&habits::advice(&error).unwrap_or_else(|| error.exit()));
+            return ExitCode::from(USAGE);
+        }
+    };
+    if arguments.kernel == Path::new(arguments::DEFAULT_KERNEL) && !arguments.kernel.exists() {
+        say("there is no a.out here; name the kernel, as in `gprof4 KERNEL`, or see --help");
+        return ExitCode::from(USAGE);
+    }
     if let Some(fault) = arguments.misplaced() {
         command.error(clap::error::ErrorKind::ArgumentConflict, fault).exit();
     }
@@ -65,15 +80,18 @@ fn run(arguments: &Arguments) -> Result<ExitCode> {
 
 fn load(arguments: &Arguments, kernel: &Path, profiles: &[PathBuf]) -> Result<Model> {
     let executable = Executable::open_with(kernel, arguments.symbols.as_deref())?;
-    if arguments.lines {
+    let needs =
+        [(arguments.lines, "--lines"), (arguments.inlined, "--inlined"), (arguments.format == Format::Source, "-A")];
+    if let Some((_, flag)) = needs.into_iter().find(|need| need.0) {
         ensure!(
             !executable.lines()?.is_empty(),
-            "{} has no line table for --lines; build it with debug information, or give its debug file with -S",
+            "{} has no line table for {flag}; build it with debug information, or give its debug file with -S",
             executable.name
         );
     }
     let recording = model::open(&executable, profiles, arguments.reading())?;
-    Model::new(executable, recording, &arguments.naming())
+    let join = if arguments.inlined { Model::with_inlined } else { Model::new };
+    join(executable, recording, &arguments.naming())
 }
 
 fn report(arguments: &Arguments, profiles: &[PathBuf]) -> Result<()> {

@@ -58,10 +58,14 @@ pub fn elapsed(view: &View) -> String {
 pub fn uncertainty(view: &View) -> Option<String> {
     let Uncertainty { moved, drift } = view.uncertainty;
     let unit = view.model.clock.unit_of(moved + drift);
-    let parts = [(moved, "moved so that no time is below zero"), (drift, "drift in the hooks' cost")];
-    let parts: Vec<_> =
-        parts.iter().filter(|part| part.0 > 0).map(|&(ticks, what)| format!("{} {what}", unit.show(ticks))).collect();
-    (!parts.is_empty()).then(|| format!("{} = {}", view.model.clock.show(moved + drift), parts.join(" + ")))
+    let [moved_words, drift_words] = ["moved so that no time is below zero", "of drift in the hooks' cost"];
+    let whole = view.model.clock.show(moved + drift);
+    Some(match (moved, drift) {
+        (0, 0) => return None,
+        (_, 0) => format!("{whole} {moved_words}"),
+        (0, _) => format!("{whole} {drift_words}"),
+        _ => format!("{whole} = {} {moved_words} + {} {drift_words}", unit.show(moved), unit.show(drift)),
+    })
 }
 
 /// How far the work of a profile's runs differs, as a phrase.

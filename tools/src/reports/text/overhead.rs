@@ -24,7 +24,8 @@ pub(super) fn write(out: &mut dyn Write, view: &View, options: &Options) -> io::
     let (unit, each_unit) =
         (clock.unit_for(parts.iter().map(|part| part.ticks as f64)), clock.unit_for(parts.iter().filter_map(each)));
     let each_name = format!("{}/event", each_unit.abbreviation());
-    let mut table = Table::new(["%", unit.abbreviation(), "events", &each_name].map(|heading| ("", heading)), "kind");
+    let (events, each_name) = if parts.iter().any(|part| part.count > 0) { ("events", &*each_name) } else { ("", "") };
+    let mut table = Table::new(["%", unit.abbreviation(), events, each_name].map(|heading| ("", heading)), "kind");
     let share = |ticks: i64| 100.0 * ticks as f64 / view.overhead as f64;
     for part in &parts {
         let each = each(part).map_or(String::new(), |ticks| decimal(ticks * each_unit.per_tick));

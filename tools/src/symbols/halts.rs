@@ -1,0 +1,74 @@
+//! Finds the x86-64 code that waits for an interrupt with no idle sled before it.
+
+use super::{Executable, Symbol, binary};
+use guprof::sleds::{CALL, Table};
+use iced_x86::{Decoder, Mnemonic};
+use object::{Architecture, File, Object, ObjectSection};
+use std::collections::{BTreeMap, HashSet};
+
+/// The events before and after an announced wait.
+const IDLE: u32 = 5;
+const WAKE: u32 = 6;
+
+/// No more functions than this are read for one question.
+const MOST_FUNCTIONS: usize = 64;
+
+/// A kernel's code and its sleds.
+pub struct Halts<'a> {
+    executable: &'a Executable,
+    file: File<'a>,
+    /// The event of each sled.
+    events: BTreeMap<u64, u32>,
+}
+
+impl Executable {
+    /// `None` if the file holds no x86-64 code.
+    pub fn halts(&self) -> Option<Halts<'_>> {
+        let file = binary::parse(&self.image).ok().filter(|file| file.architecture() == Architecture::X86_64)?;
+        let mut events = BTreeMap::new();
+        for (table, section) in
+            Table::ALL.into_iter().filter_map(|table| Some((table, file.section_by_name(table.section())?)))
+        {
+            let rows = section.data().ok()?.chunks(table.row_bytes()).enumerate();
+            let rows = rows.filter_map(|(index, row)| {
+                table.row(section.address().wrapping_add((index * table.row_bytes()) as u64), row)
+            });
+            events.extend(rows.map(|row| (row.at, row.event)));
+        }
+        Some(Halts { executable: self, file, events })
+    }
+}
+
+impl Halts<'_> {
+    /// Whether a function may wait unannounced, itself or in a callee whose time is its own: one that has no sleds,
+    /// or that `is_skipped`.
+    pub fn may_wait(&self, function: &Symbol, is_skipped: impl Fn(&Symbol) -> bool) -> bool {
+        let (mut pending, mut seen) = (vec![function], HashSet::from([function.address]));
+        while let Some(function) = pending.pop() {
+            let code =
+                self.file.sections().find_map(|section| section.data_range(function.address, function.size).ok()?);
+            let (mut is_announced, mut is_for_good) = (false, false);
+            for instruction in Decoder::with_ip(64, code.unwrap_or_default(), function.address, 0) {
+                match (self.events.get(&instruction.ip()), instruction.mnemonic()) {
+                    (Some(&event @ (IDLE | WAKE)), _) => is_announced = event == IDLE,
+                    (_, Mnemonic::Nop) => {}
+                    (_, Mnemonic::Hlt | Mnemonic::Mwait) if !is_announced && !is_for_good => return true,
+                    (_, mnemonic) => is_for_good = mnemonic == Mnemonic::Cli,
+                }
+                let target = instruction.near_branch_target();
+                let callee = self.executable.symbols.function_at(target).filter(|_| target != 0 && !is_announced);
+                let is_unseen = |callee: &&Symbol| !self.is_hooked(callee) || is_skipped(callee);
+                pending.extend(
+                    callee
+                        .filter(is_unseen)
+                        .filter(|callee| seen.len() < MOST_FUNCTIONS && seen.insert(callee.address)),
+                );
+            }
+        }
+        false
+    }
+
+    fn is_hooked(&self, function: &Symbol) -> bool {
+        self.events.range(function.address..function.reach).any(|(_, &event)| event == CALL)
+    }
+}
