@@ -18,7 +18,8 @@ ifneq ($(findstring clang,$(shell $(CC) --version)),)
 # clang's driver refuses these for a bare-metal target, and would link XRay's own library for any other.
 GUPROF_CFLAGS += -Xclang -fxray-instrument -Xclang -fxray-instruction-threshold=1
 else
-GUPROF_CFLAGS += -pg -mfentry -mrecord-mcount -minstrument-return=nop5 -mrecord-return
+# -p is -pg, but gcc takes it beside -fomit-frame-pointer too.
+GUPROF_CFLAGS += -p -mfentry -mrecord-mcount -minstrument-return=nop5 -mrecord-return
 GUPROF_CFLAGS += -B$(GUPROF_HOME)/gcc/ -specs=guprof.specs
 # A function's cold half would have no entry sled. Functions with the same code keep their own rows.
 GUPROF_CFLAGS += -fno-reorder-blocks-and-partition -fno-ipa-icf

@@ -1,4 +1,4 @@
-# Mends the assembly that gcc makes under -pg, on its way to the assembler, and writes it to `out`.
+# Mends the assembly that gcc makes under -p, on its way to the assembler, and writes it to `out`.
 #
 # - Each table row is tied to its function, so that the linker drops the two together.
 # - Every entry is a nop, also in the large code model and in position-independent code (`pic`).
@@ -21,6 +21,11 @@ function sled(event,    label) {
     is_hooked = 1
 }
 
+# Under -mfunction-return, a return is a jump to a thunk, or a thunk in place that drops its own call's address.
+function is_thunked_return() {
+    return /^\tjmp\t__x86_return_thunk/ || ($1 == "ret" && previous ~ /^\tlea\t(8\(%rsp\), %rsp|rsp, \[rsp\+8\])/)
+}
+
 BEGIN { printf "" > out }
 
 /^#APP/ { in_asm = 1 }
@@ -36,7 +41,7 @@ $1 == name {
     # A function's cold half is in another section, and has no entry of its own.
     if (name !~ /\.cold(\.[0-9]+)?:$/) is_hooked = 0
     first = ""
-    is_thunk = name ~ /^_ZT[hvc]/
+    is_thunk = name ~ /^_ZT[hv]/
 }
 
 /^1:\t(\.byte|call\t.*__fentry__)/ { sled(0); next }
@@ -55,7 +60,7 @@ $0 == "1:" {
 /^\t[a-z]/ && $1 != "endbr64" {
     if (is_thunk && !is_hooked) sled(0)
     if (leaves) sled($1 == "ret" || $1 ~ /^rep/ ? 1 : 2)
-    else if (is_hooked && (/^\tjmp\t__x86_return_thunk/ || ($1 == "ret" && previous ~ /^\tlea\t(8\(%rsp\), %rsp|rsp, \[rsp\+8\])/))) sled(1)
+    else if (is_hooked && is_thunked_return()) sled($1 == "ret" ? 1 : 2)
     leaves = 0
     previous = $0
 }

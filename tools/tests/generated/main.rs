@@ -1,0 +1,94 @@
+//! Kernels that nobody chose: seeded programs in C, C++ and Rust, built in many ways, against QEMU's instruction log.
+//!
+//! `make generated SEEDS=0..2000` runs more of them. The files of one that fails are left in `target/tmp/seed-N`.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod c;
+mod image;
+mod program;
+mod recipe;
+mod rust;
+mod sample;
+mod truth;
+mod verdict;
+mod workshop;
+
+use sample::Sample;
+use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
+use std::process::Command;
+use std::sync::Mutex;
+use support::{Scratch, succeed};
+use verdict::Verdict;
+use workshop::WORKSHOP;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Outcome {
+    Equal,
+    /// Equal but for what a warning names.
+    Warned,
+    Wrong,
+}
+
+fn seeds() -> Range<u64> {
+    let seeds = std::env::var("SEEDS").unwrap_or("0..60".into());
+    let range = seeds.split_once("..").and_then(|(first, end)| Some(first.parse().ok()?..end.parse().ok()?));
+    range.filter(|range| !range.is_empty()).expect("SEEDS is a range such as 0..2000")
+}
+
+/// Prints one line for the seed, and then what is wrong with it.
+fn try_seed(seed: u64) -> Outcome {
+    let (scratch, mut sample) = (Scratch::new(), Sample::new(seed));
+    let mut skipped = Vec::new();
+    let verdict = catch_unwind(AssertUnwindSafe(|| {
+        let image = sample.build(&scratch);
+        let filter = sample.filter(&image);
+        skipped = filter.iter().map(|address| image.functions[address].name.clone()).collect();
+        let (truth, report) = WORKSHOP.record(&scratch, &image, &filter);
+        assert!(truth.of(image.run()).calls == 1, "the log does not show one call of run");
+        Verdict::new(&image, &truth, &report)
+    }));
+    let Verdict { faults, warnings, paths } =
+        verdict.unwrap_or(Verdict { faults: vec!["it could not be built and run".into()], warnings: vec![], paths: 0 });
+    let outcome = match (faults.is_empty(), warnings.is_empty()) {
+        (true, true) => Outcome::Equal,
+        (true, false) => Outcome::Warned,
+        (false, _) => Outcome::Wrong,
+    };
+    let (language, recipe) = (sample.language, sample.recipe);
+    let details: String = warnings.iter().chain(faults.iter().take(8)).map(|line| format!("\n    {line}")).collect();
+    println!("seed {seed}: {outcome:?}, {paths} paths, {language}, {recipe:?}, skipping {skipped:?}{details}");
+    if outcome == Outcome::Wrong {
+        let kept = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("seed-{seed}"));
+        succeed(Command::new("cp").arg("-rT").arg(scratch.folder()).arg(kept));
+    }
+    outcome
+}
+
+mod long {
+    use super::*;
+
+    #[test]
+    fn generated_kernels_equal_the_instruction_log_and_few_need_a_warning() {
+        let (seeds, outcomes) = (Mutex::new(seeds()), Mutex::new(Vec::new()));
+        let next_seed = || seeds.lock().unwrap().next();
+        std::thread::scope(|threads| {
+            for _ in 0..std::thread::available_parallelism().unwrap().get() {
+                threads.spawn(|| {
+                    for outcome in std::iter::from_fn(next_seed).map(try_seed) {
+                        outcomes.lock().unwrap().push(outcome);
+                    }
+                });
+            }
+        });
+        let outcomes = outcomes.into_inner().unwrap();
+        let count = |wanted| outcomes.iter().filter(|&&outcome| outcome == wanted).count();
+        let [equal, warned, wrong] = [Outcome::Equal, Outcome::Warned, Outcome::Wrong].map(count);
+        println!("{} kernels: {equal} equal with no warning, {warned} warned, {wrong} wrong", outcomes.len());
+        assert_eq!(wrong, 0);
+        assert!(equal * 100 >= outcomes.len() * 95, "too many kernels needed a warning");
+    }
+}

@@ -1,0 +1,91 @@
+//! The calls and self time of each call path, from QEMU's log of every instruction.
+//!
+//! It follows `call` and `ret`, and knows of guprof only what the manual says a report means:
+//! - A tail call is a call, and its callee stands below the function that jumped.
+//! - Code with no hooks is its caller's. A tail jump to such code ends the functions that it would return for.
+//! - A call of a function that is on the path already is counted there, and its time is the outer call's.
+
+use crate::image::{Effect, Image};
+use crate::support::executed;
+use guprof::sleds::RETURN;
+use std::collections::BTreeMap;
+
+/// The addresses of functions, outermost first.
+pub type Path = Vec<u64>;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Cost {
+    pub calls: u64,
+    pub instructions: i64,
+}
+
+#[derive(Default)]
+pub struct Truth(pub BTreeMap<Path, Cost>);
+
+/// The call of a hooked function.
+struct Open {
+    path: Path,
+    /// How many return addresses the stack held at its entry.
+    depth: i64,
+}
+
+impl Truth {
+    pub fn follow(image: &Image, skipped: &[u64], log: &[u8]) -> Self {
+        let is_hooked = |start: u64| image.functions[&start].has_entry_sled && !skipped.contains(&start);
+        let (mut truth, mut open, mut depth) = (Self::default(), Vec::<Open>::new(), 0);
+        // The instruction before, and the one before that.
+        let (mut last, mut earlier, mut last_effect) = (image.work.start, 0, Effect::Call);
+        executed(log, |pc| {
+            let function = image.function_at(pc);
+            let is_loop =
+                || last_effect == Effect::None && image.function_at(last) == function && !image.is_tail_sled(earlier);
+            if pc == function && !is_loop() && !image.is_retpoline(function) {
+                if is_hooked(function) {
+                    let mut path = [open.last().map_or(&[][..], |caller| &caller.path), &[function]].concat();
+                    truth.0.entry(path.clone()).or_default().calls += 1;
+                    path.truncate(path.iter().position(|&outer| outer == function).unwrap() + 1);
+                    open.push(Open { path, depth });
+                } else {
+                    open.retain(|call| call.depth < depth);
+                }
+            }
+            // A sled of a hooked function calls a hook. LLVM's `ret` then comes after that call.
+            let is_patched = is_hooked(function) && image.sleds.contains_key(&pc);
+            let effect = match image.effect(pc) {
+                _ if is_patched => Effect::None,
+                _ if last + 5 == pc
+                    && image.sleds.get(&last) == Some(&RETURN)
+                    && image.effect(last) == Effect::Return =>
+                {
+                    Effect::Return
+                }
+                Effect::Drop if last_effect != Effect::Call => Effect::None,
+                effect => effect,
+            };
+            if let Some(call) = open.last().filter(|_| !is_patched) {
+                truth.0.get_mut(&call.path).unwrap().instructions += 1;
+            }
+            match effect {
+                Effect::Call => depth += 1,
+                Effect::Return | Effect::Drop => depth -= 1,
+                Effect::None => {}
+            }
+            open.retain(|call| call.depth <= depth);
+            (earlier, last, last_effect) = (last, pc, effect);
+        });
+        truth
+    }
+
+    /// The calls and self time of a function on all its paths.
+    pub fn of(&self, function: u64) -> Cost {
+        let costs = self.0.iter().filter(|(path, _)| path.last() == Some(&function)).map(|(_, cost)| cost);
+        costs.fold(Cost::default(), |sum, cost| Cost {
+            calls: sum.calls + cost.calls,
+            instructions: sum.instructions + cost.instructions,
+        })
+    }
+
+    pub fn inclusive(&self, function: u64) -> i64 {
+        self.0.iter().filter(|(path, _)| path.contains(&function)).map(|(_, cost)| cost.instructions).sum()
+    }
+}
