@@ -9,6 +9,9 @@ pub const RETURN: u32 = 1;
 /// The event at a jump to another function. gcc's own table lists returns so too.
 pub const JUMP: u32 = 2;
 
+/// How far apart a kernel's sleds may be.
+pub const MAX_TEXT_BYTES: u64 = 1 << 30;
+
 /// A table, which the linker gathers in one section.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Table {

@@ -8,9 +8,9 @@ use core::ops::Range;
 use guprof::Error;
 use guprof::dump::{BUCKET_BYTES, BuildId};
 use guprof::record::Places;
+use guprof::sleds::MAX_TEXT_BYTES;
 
 const PAGE_BYTES: u64 = 4096;
-const MAX_TEXT_BYTES: u64 = 1 << 30;
 const IRETQ: [u8; 2] = [0x48, 0xcf];
 
 pub(super) struct Survey {

@@ -6,6 +6,8 @@
 mod support;
 
 mod c;
+mod cases;
+mod doctor;
 mod image;
 mod program;
 mod recipe;
@@ -15,6 +17,7 @@ mod truth;
 mod verdict;
 mod workshop;
 
+use recipe::Recipe;
 use sample::Sample;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -52,15 +55,17 @@ fn try_seed(seed: u64) -> Outcome {
         Verdict::new(&image, &truth, &report)
     }));
     let Verdict { faults, warnings, paths } =
-        verdict.unwrap_or(Verdict { faults: vec!["it could not be built and run".into()], warnings: vec![], paths: 0 });
+        verdict.unwrap_or(Verdict { faults: vec!["it could not be built and run".into()], ..Verdict::default() });
     let outcome = match (faults.is_empty(), warnings.is_empty()) {
         (true, true) => Outcome::Equal,
         (true, false) => Outcome::Warned,
         (false, _) => Outcome::Wrong,
     };
-    let (language, recipe) = (sample.language, sample.recipe);
+    let Sample { language, recipe: Recipe { compiler, linker, flags, .. }, .. } = sample;
     let details: String = warnings.iter().chain(faults.iter().take(8)).map(|line| format!("\n    {line}")).collect();
-    println!("seed {seed}: {outcome:?}, {paths} paths, {language}, {recipe:?}, skipping {skipped:?}{details}");
+    println!(
+        "seed {seed}: {outcome:?}, {paths} paths, {language}, {compiler:?} {flags}, {linker:?}, skipping {skipped:?}{details}"
+    );
     if outcome == Outcome::Wrong {
         let kept = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("seed-{seed}"));
         succeed(Command::new("cp").arg("-rT").arg(scratch.folder()).arg(kept));

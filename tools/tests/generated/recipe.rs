@@ -2,6 +2,9 @@
 
 use fastrand::Rng;
 
+/// Beyond the reach of any 32-bit address.
+pub const HIGH_BASE: u64 = 0xffff_8000_0000_0000;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Compiler {
     Gcc,
@@ -21,11 +24,13 @@ pub struct Recipe {
     pub linker: Linker,
     /// For the compiler. `-ffunction-sections` has the linker collect them.
     pub flags: String,
+    /// More flags, which come after guprof's own.
+    pub overrides: String,
 }
 
 impl Recipe {
     pub fn new(compiler: Compiler, linker: Linker, flags: &str) -> Self {
-        Self { compiler, linker, flags: flags.into() }
+        Self { compiler, linker, flags: flags.into(), overrides: String::new() }
     }
 
     pub fn random(random: &mut Rng, compiler: Compiler) -> Self {
@@ -60,7 +65,9 @@ impl Recipe {
     pub fn base(&self) -> u64 {
         match () {
             () if self.has("model=kernel") => 0xffff_ffff_8000_0000,
-            () if self.has("model=large") || self.has("-fpie") || self.has("model=pic") => 0xffff_8000_0000_0000,
+            () if self.has("model=large") || self.has("-fpie") || self.has("-fPIC") || self.has("model=pic") => {
+                HIGH_BASE
+            }
             () => 0,
         }
     }
@@ -71,7 +78,7 @@ const C: &[&str] = &[
     "-fno-pie|-fno-pie -mcmodel=kernel|-fno-pie -mcmodel=medium|-fno-pie -mcmodel=large|-fpie|-fpie -mcmodel=large|-fno-pie",
     "|-g",
     "|-mgeneral-regs-only",
-    "||-fno-omit-frame-pointer",
+    "||-fno-omit-frame-pointer|-fomit-frame-pointer",
     "||-ffunction-sections -fdata-sections",
     "||||-flto",
     "|||-fcf-protection",

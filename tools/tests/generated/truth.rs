@@ -3,15 +3,26 @@
 //! It follows `call` and `ret`, and knows of guprof only what the manual says a report means:
 //! - A tail call is a call, and its callee stands below the function that jumped.
 //! - Code with no hooks is its caller's. A tail jump to such code ends the functions that it would return for.
-//! - A call of a function that is on the path already is counted there, and its time is the outer call's.
+//! - Recursion is folded: see [`Path`].
 
 use crate::image::{Effect, Image};
 use crate::support::executed;
 use guprof::sleds::RETURN;
 use std::collections::BTreeMap;
 
-/// The addresses of functions, outermost first.
-pub type Path = Vec<u64>;
+/// The addresses of the distinct functions on the stack, outermost first, and the one of them that runs.
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Path {
+    pub open: Vec<u64>,
+    pub running: u64,
+}
+
+impl Path {
+    pub fn then(&self, function: u64) -> Self {
+        let new = Some(function).filter(|function| !self.open.contains(function));
+        Self { open: self.open.iter().copied().chain(new).collect(), running: function }
+    }
+}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Cost {
@@ -20,7 +31,11 @@ pub struct Cost {
 }
 
 #[derive(Default)]
-pub struct Truth(pub BTreeMap<Path, Cost>);
+pub struct Truth {
+    pub paths: BTreeMap<Path, Cost>,
+    /// The calls from one function to another.
+    pub arcs: BTreeMap<(u64, u64), u64>,
+}
 
 /// The call of a hooked function.
 struct Open {
@@ -33,6 +48,7 @@ impl Truth {
     pub fn follow(image: &Image, skipped: &[u64], log: &[u8]) -> Self {
         let is_hooked = |start: u64| image.functions[&start].has_entry_sled && !skipped.contains(&start);
         let (mut truth, mut open, mut depth) = (Self::default(), Vec::<Open>::new(), 0);
+        let root = Path::default();
         // The instruction before, and the one before that.
         let (mut last, mut earlier, mut last_effect) = (image.work.start, 0, Effect::Call);
         executed(log, |pc| {
@@ -41,9 +57,11 @@ impl Truth {
                 || last_effect == Effect::None && image.function_at(last) == function && !image.is_tail_sled(earlier);
             if pc == function && !is_loop() && !image.is_retpoline(function) {
                 if is_hooked(function) {
-                    let mut path = [open.last().map_or(&[][..], |caller| &caller.path), &[function]].concat();
-                    truth.0.entry(path.clone()).or_default().calls += 1;
-                    path.truncate(path.iter().position(|&outer| outer == function).unwrap() + 1);
+                    let path = open.last().map_or(&root, |caller| &caller.path).then(function);
+                    truth.paths.entry(path.clone()).or_default().calls += 1;
+                    if let Some(caller) = open.last() {
+                        *truth.arcs.entry((caller.path.running, function)).or_default() += 1;
+                    }
                     open.push(Open { path, depth });
                 } else {
                     open.retain(|call| call.depth < depth);
@@ -63,7 +81,7 @@ impl Truth {
                 effect => effect,
             };
             if let Some(call) = open.last().filter(|_| !is_patched) {
-                truth.0.get_mut(&call.path).unwrap().instructions += 1;
+                truth.paths.get_mut(&call.path).unwrap().instructions += 1;
             }
             match effect {
                 Effect::Call => depth += 1,
@@ -78,7 +96,7 @@ impl Truth {
 
     /// The calls and self time of a function on all its paths.
     pub fn of(&self, function: u64) -> Cost {
-        let costs = self.0.iter().filter(|(path, _)| path.last() == Some(&function)).map(|(_, cost)| cost);
+        let costs = self.paths.iter().filter(|(path, _)| path.running == function).map(|(_, cost)| cost);
         costs.fold(Cost::default(), |sum, cost| Cost {
             calls: sum.calls + cost.calls,
             instructions: sum.instructions + cost.instructions,
@@ -86,6 +104,6 @@ impl Truth {
     }
 
     pub fn inclusive(&self, function: u64) -> i64 {
-        self.0.iter().filter(|(path, _)| path.contains(&function)).map(|(_, cost)| cost.instructions).sum()
+        self.paths.iter().filter(|(path, _)| path.open.contains(&function)).map(|(_, cost)| cost.instructions).sum()
     }
 }

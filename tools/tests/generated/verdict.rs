@@ -2,49 +2,64 @@
 
 use crate::image::Image;
 use crate::support::Report;
-use crate::truth::{Cost, Path, Truth};
+use crate::truth::{Path, Truth};
 use serde_json::Value;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeSet, HashMap};
 
+#[derive(Default)]
 pub struct Verdict {
     /// Each difference that no warning names.
     pub faults: Vec<String>,
-    /// The warnings that put any number in doubt.
+    /// The report's warnings, but for the one that says that there was a filter.
     pub warnings: Vec<String>,
     /// How many paths were compared.
     pub paths: usize,
 }
 
 fn list(value: &Value) -> &[Value] {
-    value.as_array().expect("a list")
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// A report in the truth's terms: without the harness, and with each mark as a part of its function.
+struct Reading<'a> {
+    report: &'a Report,
+    /// The function of each row, by its id, and whether the row is a mark.
+    functions: HashMap<u64, (u64, bool)>,
+    warnings: Vec<&'a Value>,
 }
 
 impl Verdict {
     pub fn new(image: &Image, truth: &Truth, report: &Report) -> Self {
         report.assert_conserved();
-        let reported = Truth(paths(image, report));
-        let warnings = list(&report.json["warnings"]).iter().map(|warning| warning.as_str().unwrap().to_owned());
-        let warnings = warnings.filter(|warning| !warning.contains("filter")).collect();
-        let mut faults = Vec::new();
+        let reading = Reading::new(image, report);
+        let (given, mut faults) = (reading.numbers(), Vec::new());
         let name = |function: &u64| image.functions[function].name.as_str();
+        let mut compare = |what: &str, figure: &str, [given, right]: [i64; 2], rows: &[u64]| {
+            if given != right && !rows.iter().any(|&row| reading.is_in_doubt(figure, row)) {
+                faults.push(format!("{what} has {figure} {given}, not {right}"));
+            }
+        };
 
-        for path in truth.0.keys().chain(reported.0.keys()).collect::<BTreeSet<_>>() {
-            let [right, given] = [truth, &reported].map(|costs| costs.0.get(path).copied().unwrap_or_default());
-            if right != given {
-                faults.push(format!(
-                    "{}: {given:?}, not {right:?}",
-                    path.iter().map(name).collect::<Vec<_>>().join(" > ")
-                ));
-            }
-        }
         for function in image.functions.keys().filter(|function| image.functions[function].has_entry_sled) {
-            let right = (truth.of(*function), truth.inclusive(*function));
-            let given = row(report, *function);
-            if right != given {
-                faults.push(format!("the row {}: {given:?}, not {right:?}", name(function)));
-            }
+            let ([calls, own, inclusive], right) = (reading.row(*function), truth.of(*function));
+            compare(name(function), "calls", [calls, right.calls as i64], &[*function]);
+            compare(name(function), "self", [own, right.instructions], &[*function]);
+            compare(name(function), "inclusive", [inclusive, truth.inclusive(*function)], &[*function]);
         }
-        Self { faults, warnings, paths: truth.0.len() }
+        // A warning about a function's inclusive time is one about the paths through it.
+        for path in truth.paths.keys().chain(given.paths.keys()).collect::<BTreeSet<_>>() {
+            let costs = [&given, truth].map(|numbers| numbers.paths.get(path).copied().unwrap_or_default());
+            let spelt =
+                format!("{} in {}", name(&path.running), path.open.iter().map(name).collect::<Vec<_>>().join(" > "));
+            compare(&format!("{spelt}, for calls,"), "inclusive", costs.map(|cost| cost.calls as i64), &path.open);
+            compare(&format!("{spelt}, for self,"), "inclusive", costs.map(|cost| cost.instructions), &path.open);
+        }
+        for arc @ (caller, callee) in truth.arcs.keys().chain(given.arcs.keys()).collect::<BTreeSet<_>>() {
+            let calls = [&given, truth].map(|numbers| numbers.arcs.get(arc).map_or(0, |&calls| calls as i64));
+            compare(&format!("the arc {} > {}", name(caller), name(callee)), "inclusive", calls, &[*caller, *callee]);
+        }
+        let warnings = reading.warnings.iter().map(|warning| warning["text"].to_string()).collect();
+        Self { faults, warnings, paths: truth.paths.len() }
     }
 
     #[track_caller]
@@ -53,31 +68,64 @@ impl Verdict {
     }
 }
 
-/// A function's calls and self time, its marks' included, and its inclusive time.
-fn row(report: &Report, function: u64) -> (Cost, i64) {
-    let Some(row) = report.rows.iter().find(|row| row.address == Some(function)) else { return Default::default() };
-    let marks = report
-        .rows
-        .iter()
-        .filter(|mark| mark.address.is_none() && mark.name.starts_with(&format!("{}:mark", row.name)));
-    (Cost { calls: row.calls, instructions: row.own + marks.map(|mark| mark.own).sum::<i64>() }, row.inclusive)
-}
-
-/// The report's paths without the harness above them, and with each mark as a part of its function.
-fn paths(image: &Image, report: &Report) -> BTreeMap<Path, Cost> {
-    let address_of =
-        |id: &Value| list(&report.json["functions"]).iter().find(|row| row["id"] == *id)?["address"].as_u64();
-    let (mut spelt, mut costs) = (Vec::<Path>::new(), BTreeMap::<Path, Cost>::new());
-    for node in list(&report.json["paths"]) {
-        let mut path = node["parent"].as_u64().map(|parent| spelt[parent as usize].clone()).unwrap_or_default();
-        let function = address_of(&node["id"]).filter(|address| image.work.contains(address));
-        path.extend(function);
-        if !path.is_empty() {
-            let cost = costs.entry(path.clone()).or_default();
-            cost.calls += function.map_or(0, |_| node["calls"].as_u64().unwrap());
-            cost.instructions += node["self"].as_i64().unwrap();
-        }
-        spelt.push(path);
+impl<'a> Reading<'a> {
+    fn new(image: &Image, report: &'a Report) -> Self {
+        let rows = list(&report.json["functions"]);
+        let function = |row: &Value| {
+            let marked = row["name"].as_str()?.strip_suffix(":mark");
+            let function = marked.map_or(Some(row), |name| rows.iter().find(|row| row["name"] == name))?;
+            let address = function["address"].as_u64().filter(|address| image.work.contains(address))?;
+            Some((row["id"].as_u64()?, (address, marked.is_some())))
+        };
+        let doubts = report.json["doubts"].as_array().expect("a list of doubts");
+        let warnings = doubts.iter().filter(|doubt| doubt["warning"] == true && doubt["cause"] != "filtered");
+        Self { report, functions: rows.iter().filter_map(function).collect(), warnings: warnings.collect() }
     }
-    costs
+
+    fn function(&self, id: &Value) -> Option<(u64, bool)> {
+        self.functions.get(&id.as_u64()?).copied()
+    }
+
+    /// Whether a warning names this figure of this function. One that lists no rows excuses none.
+    fn is_in_doubt(&self, figure: &str, function: u64) -> bool {
+        let is_it = |row: &Value| self.function(&row["id"]).is_some_and(|(named, _)| named == function);
+        let touches = |doubt: &Value| list(&doubt["touches"]).iter().any(|touched| touched == figure);
+        self.warnings.iter().any(|doubt| touches(doubt) && list(&doubt["rows"]).iter().any(is_it))
+    }
+
+    /// Calls, self and inclusive.
+    fn row(&self, function: u64) -> [i64; 3] {
+        let mut figures = [0; 3];
+        for row in list(&self.report.json["functions"]) {
+            let [calls, own, inclusive] = ["calls", "self", "inclusive"].map(|key| row[key].as_i64().unwrap());
+            match self.function(&row["id"]) {
+                Some((it, true)) if it == function => figures[1] += own,
+                Some((it, false)) if it == function => figures = [calls, figures[1] + own, inclusive],
+                _ => {}
+            }
+        }
+        figures
+    }
+
+    fn numbers(&self) -> Truth {
+        let (mut paths, mut numbers) = (Vec::<Path>::new(), Truth::default());
+        for node in list(&self.report.json["paths"]) {
+            let mut path = node["parent"].as_u64().map(|parent| paths[parent as usize].clone()).unwrap_or_default();
+            if let Some((function, is_mark)) = self.function(&node["id"]) {
+                path = path.then(function);
+                let cost = numbers.paths.entry(path.clone()).or_default();
+                cost.calls += if is_mark { 0 } else { node["calls"].as_u64().unwrap() };
+                cost.instructions += node["self"].as_i64().unwrap();
+            }
+            paths.push(path);
+        }
+        for arc in list(&self.report.json["arcs"]) {
+            if let [Some((caller, _)), Some((callee, false))] =
+                ["caller_id", "callee_id"].map(|end| self.function(&arc[end]))
+            {
+                *numbers.arcs.entry((caller, callee)).or_default() += arc["calls"].as_u64().unwrap();
+            }
+        }
+        numbers
+    }
 }

@@ -1,7 +1,7 @@
 //! Builds small kernels around the harness, and records them, at a fraction of a second each.
 
 use crate::image::Image;
-use crate::recipe::{Compiler, Linker, Recipe};
+use crate::recipe::{Compiler, HIGH_BASE, Linker, Recipe};
 use crate::support::{PATIENCE, Report, Scratch, c_library, root, succeed, text, tool};
 use crate::truth::Truth;
 use std::fs;
@@ -85,6 +85,7 @@ impl Workshop {
             _ if !is_profiled => command.args(words(&recipe.flags)).arg("-DGUPROF_OFF"),
             chosen => command.args(words(&recipe.flags)).args(words(&self.flags[chosen as usize])),
         };
+        command.args(words(&recipe.overrides));
         command
     }
 
@@ -110,6 +111,8 @@ impl Workshop {
         options.extend(
             (recipe.has("-ffunction-sections") || recipe.compiler == Compiler::Rustc).then(|| "--gc-sections".into()),
         );
+        // GNU ld would shorten the loads of addresses that do not fit 32 bits.
+        options.extend((recipe.base() == HIGH_BASE).then(|| "--no-relax".into()));
         let mut linker = match recipe.linker {
             Linker::Lld => Command::new(program("GUPROF_LLD", "ld.lld-14")),
             Linker::Gnu if recipe.has("-flto") => {

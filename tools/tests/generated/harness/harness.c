@@ -29,6 +29,7 @@ void __stack_chk_fail(void) { check("the stack was overwritten"); }
 void boot(const char *command_line) {
     static uint64_t memory[384 * 1024 / 8];
     struct guprof_console console = {.write = print};
+    guprof_set_tsc_hz(1000000000);
     check(guprof_init(&(struct guprof_config){.memory = memory, .memory_bytes = sizeof memory}));
     check(guprof_kgmon(command_line, &console) ? "kgmon failed" : NULL);
     sink = run(12345);

@@ -2,10 +2,10 @@
 
 use super::Checks;
 use super::Finding::{self, Fine, Note};
-use super::sleds::{self, Sled};
+use super::sleds::Sleds;
 use crate::sources::image::{Image, NO_WAY_TO_BOOT};
 use crate::symbols::Executable;
-use anyhow::{Result, bail};
+use anyhow::Result;
 use guprof::dump::BuildId;
 use std::path::Path;
 
@@ -32,11 +32,8 @@ pub fn checks(path: &Path) -> Checks {
         ("build id", Ok(build_id(&executable))),
         ("profiler", image.require_profiler().map(|()| Fine("linked in".into()))),
     ]);
-    match image.require_sleds().and_then(|()| sleds::list(&image)) {
-        Ok(sleds) => {
-            checks
-                .extend([("sleds", soundness(&sleds, &executable)), ("alignment", Ok(alignment(&sleds, &executable)))]);
-        }
+    match image.require_sleds().and_then(|()| Sleds::of(&image, &executable)) {
+        Ok(sleds) => checks.extend([("sleds", sleds.soundness()), ("alignment", Ok(sleds.alignment()))]),
         Err(lack) => checks.push(("sleds", Err(lack))),
     }
     checks
@@ -54,41 +51,4 @@ fn build_id(executable: &Executable) -> Finding {
         Some(id) => BuildId::gnu(id).to_string(),
         None => "none, so a checksum of the text names the build".into(),
     })
-}
-
-fn soundness(sleds: &[Sled], executable: &Executable) -> Result<Finding> {
-    let unsound: Vec<_> = sleds.iter().filter(|sled| !sled.is_sound).map(|sled| sled.address).collect();
-    if let Some(&first) = unsound.first() {
-        bail!(
-            "{} of {} are not the code that their table promises, the first in {}; use `cargo guprof build`, or for \
-             gcc add -mfentry -mnop-mcount -minstrument-return=nop5, and let nothing rewrite the linked code",
-            unsound.len(),
-            sleds.len(),
-            place(first, executable)
-        );
-    }
-    Ok(match sleds.iter().filter(|sled| sled.is_entry).count() {
-        entries if entries < sleds.len() => Fine(format!("{entries} entries, {} exits", sleds.len() - entries)),
-        entries => Note(format!("{entries} entries and no exits, so only kgmon -b works; -B needs --profiling high")),
-    })
-}
-
-fn alignment(sleds: &[Sled], executable: &Executable) -> Finding {
-    let functions =
-        sleds.iter().filter(|sled| sled.is_entry).filter_map(|sled| executable.symbols.function_at(sled.address));
-    let misaligned: Vec<_> = functions.map(|function| function.address).filter(|address| address % 16 != 0).collect();
-    match misaligned[..] {
-        [] => Fine("each function has its own buckets".into()),
-        [first, ..] => Note(format!(
-            "{} functions do not start on a 16-byte boundary, the first being {}, so kgmon -b will refuse; for C, \
-             add -falign-functions=16 and leave out -Os",
-            misaligned.len(),
-            place(first, executable)
-        )),
-    }
-}
-
-fn place(address: u64, executable: &Executable) -> String {
-    let name = executable.symbols.function_at(address).map_or("no function", |function| &function.name);
-    format!("{name} at {address:#x}")
 }
