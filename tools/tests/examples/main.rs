@@ -4,6 +4,7 @@
 mod support;
 
 mod c;
+mod guide;
 #[path = "../kernel/reading.rs"]
 #[allow(dead_code)]
 mod reading;

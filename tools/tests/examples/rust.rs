@@ -50,16 +50,6 @@ fn assert_exact(kernel: &Path) {
 }
 
 #[test]
-fn a_release_build_equals_the_instruction_log() {
-    assert_exact(&built("release", &["--release"], unchanged));
-}
-
-#[test]
-fn so_does_a_debug_build() {
-    assert_exact(&built("debug", &[], unchanged));
-}
-
-#[test]
 fn at_most_fifteen_lines_were_added() {
     let (added, scratch) = (std::cell::Cell::new(0), Scratch::new());
     copy_example("rust", scratch.folder(), &|file, text| {
@@ -71,43 +61,59 @@ fn at_most_fifteen_lines_were_added() {
     assert!((1..=15).contains(&added.get()), "{} lines", added.get());
 }
 
-#[test]
-fn handlers_with_no_stub_keep_the_counts_and_are_called_approximate() {
-    let kernel = built("unwrapped", &["--release"], |file, text| match file {
-        "interrupts.rs" => text.split_inclusive('\n').filter(|line| !line.contains(ADDED)).collect(),
-        _ => text,
-    });
-    let report = boot_profile(&kernel, &kernel);
-    assert_eq!((report.row("page_fault").calls, report.row("breakpoint").calls), (1, 1));
-    assert!(report.row("timer").calls >= 3);
-    assert!(paths_to(&report, "timer").iter().all(|(path, _)| !path.contains("boot")));
-    assert!(warnings(&report).contains("approximate"));
-}
+mod long {
+    use super::*;
 
-#[test]
-fn a_kernel_that_was_moved_is_read_with_the_symbols_of_its_file() {
-    // The code is position-independent, so linking it elsewhere gives what a loader that moved it would.
-    let linked = built("movable", &["--release"], unchanged);
-    let (scratch, original) = (Scratch::new(), fs::read(&linked).unwrap());
-    fs::write(scratch.path("linked"), original).unwrap();
-    let moved = built("movable", &["--release"], replacing("linker.ld", "0xffffffff80000000", "0xffffffffc0000000"));
-    let report = boot_profile(&moved, &scratch.path("linked"));
-    assert!(report.row("fib").address < Some(0xffff_ffff_c000_0000));
-    assert_eq!(warnings(&report), "");
-}
+    #[test]
+    fn a_release_build_equals_the_instruction_log() {
+        assert_exact(&built("release", &["--release"], unchanged));
+    }
 
-#[test]
-fn a_handler_may_be_unsafe_and_have_a_comment() {
-    let spare = r#"/// It is never entered.
+    #[test]
+    fn a_debug_build_equals_the_instruction_log() {
+        assert_exact(&built("debug", &[], unchanged));
+    }
+
+    #[test]
+    fn handlers_with_no_stub_keep_the_counts_and_are_called_approximate() {
+        let kernel = built("unwrapped", &["--release"], |file, text| match file {
+            "interrupts.rs" => text.split_inclusive('\n').filter(|line| !line.contains(ADDED)).collect(),
+            _ => text,
+        });
+        let report = boot_profile(&kernel, &kernel);
+        assert_eq!((report.row("page_fault").calls, report.row("breakpoint").calls), (1, 1));
+        assert!(report.row("timer").calls >= 3);
+        assert!(paths_to(&report, "timer").iter().all(|(path, _)| !path.contains("boot")));
+        assert!(warnings(&report).contains("approximate"));
+    }
+
+    #[test]
+    fn a_kernel_that_was_moved_is_read_with_the_symbols_of_its_file() {
+        // The code is position-independent, so linking it elsewhere gives what a loader that moved it would.
+        let linked = built("movable", &["--release"], unchanged);
+        let (scratch, original) = (Scratch::new(), fs::read(&linked).unwrap());
+        fs::write(scratch.path("linked"), original).unwrap();
+        let moved =
+            built("movable", &["--release"], replacing("linker.ld", "0xffffffff80000000", "0xffffffffc0000000"));
+        let report = boot_profile(&moved, &scratch.path("linked"));
+        assert!(report.row("fib").address < Some(0xffff_ffff_c000_0000));
+        assert_eq!(warnings(&report), "");
+    }
+
+    #[test]
+    fn a_handler_may_be_unsafe_and_have_a_comment() {
+        let spare = r#"/// It is never entered.
         #[vector(40)] #[unsafe(no_mangle)] pub unsafe extern "x86-interrupt" fn spare(_: InterruptStackFrame) {}
         #[vector(3)]"#;
-    for (name, flags) in [("spare", &["--release"][..]), ("spare-off", &["--release", "--features=guprof-x86/off"])] {
-        assert!(built(name, flags, replacing("interrupts.rs", "#[vector(3)]", spare)).is_file());
+        for (name, flags) in [("spare", &["--release"][..]), ("spare-off", &["--release", "--features=guprof-x86/off"])]
+        {
+            assert!(built(name, flags, replacing("interrupts.rs", "#[vector(3)]", spare)).is_file());
+        }
     }
-}
 
-#[test]
-fn the_off_feature_leaves_nothing() {
-    let kernel = built("off", &["--release", "--features=guprof-x86/off"], unchanged);
-    assert_eq!(traces_of_guprof(&kernel), [] as [String; 0]);
+    #[test]
+    fn the_off_feature_leaves_nothing() {
+        let kernel = built("off", &["--release", "--features=guprof-x86/off"], unchanged);
+        assert_eq!(traces_of_guprof(&kernel), [] as [String; 0]);
+    }
 }

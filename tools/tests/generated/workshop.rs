@@ -4,6 +4,7 @@ use crate::image::Image;
 use crate::recipe::{Compiler, HIGH_BASE, Linker, Recipe};
 use crate::support::{PATIENCE, Report, Scratch, c_library, root, succeed, text, tool};
 use crate::truth::Truth;
+use object::{Object, ObjectSymbol};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -113,6 +114,15 @@ impl Workshop {
         );
         // GNU ld would shorten the loads of addresses that do not fit 32 bits.
         options.extend((recipe.base() == HIGH_BASE).then(|| "--no-relax".into()));
+        if recipe.compiler == Compiler::Rustc {
+            // Unoptimised code refers to `core` for panics that never come.
+            let object = fs::read(scratch.path("a.rs.o")).unwrap();
+            let object = object::File::parse(&*object).unwrap();
+            let absent = object.symbols().filter(ObjectSymbol::is_undefined).map(|symbol| symbol.name().unwrap());
+            options.extend(
+                absent.filter(|name| name.starts_with("_R")).map(|name| format!("--defsym={name}=__stack_chk_fail")),
+            );
+        }
         let mut linker = match recipe.linker {
             Linker::Lld => Command::new(program("GUPROF_LLD", "ld.lld-14")),
             Linker::Gnu if recipe.has("-flto") => {
