@@ -7,26 +7,23 @@
 #
 # What stands between #APP and #NO_APP is the kernel's own assembly, and is left alone.
 
-function emit(line) { print line > out }
+function emit(line) { lines[++count] = line }
 
 # The events are 0, 1 and 2: an entry, a return and a tail jump.
-function sled(event,    label) {
-    label = ".Lguprof_" ++sleds
-    if (first == "") first = label
-    emit(label ": .byte 0x0f, 0x1f, 0x44, 0x00, 0x00")
-    # gcc's own tables hold addresses, which moved code would need relocated. Ours holds distances.
-    emit(".pushsection " (pic ? "guprof_sleds" : event ? "__return_loc" : "__mcount_loc") ", \"ao?\", @progbits, " first)
-    emit(pic ? ".balign 4; .long " label " - ., " event ", 0, 1" : ".quad " label)
-    emit(".popsection")
+function sled(event,    label, table, row) {
     is_hooked = 1
+    label = ".Lguprof_sled_" ++sleds
+    # gcc's own tables hold addresses, which moved code would need relocated. Ours holds distances.
+    table = pic ? "guprof_sleds" : event ? "__return_loc" : "__mcount_loc"
+    row = pic ? ".balign 4; .long " label " - ., " event ", 0, 1" : ".quad " label
+    return label ": .byte 0x0f, 0x1f, 0x44, 0x00, 0x00\n" \
+        ".pushsection " table ", \"ao?\", @progbits, " start "\n" row "\n.popsection"
 }
 
 # Under -mfunction-return, a return is a jump to a thunk, or a thunk in place that drops its own call's address.
 function is_thunked_return() {
     return /^\tjmp\t__x86_return_thunk/ || ($1 == "ret" && previous ~ /^\tlea\t(8\(%rsp\), %rsp|rsp, \[rsp\+8\])/)
 }
-
-BEGIN { printf "" > out }
 
 /^#APP/ { in_asm = 1 }
 /^#NO_APP/ { in_asm = 0 }
@@ -37,32 +34,33 @@ in_asm { emit($0); next }
 
 /^\t\.type\t.*, @function$/ { name = substr($2, 1, length($2) - 1) ":" }
 $1 == name {
-    emit(".p2align 4")
-    # A function's cold half is in another section, and has no entry of its own.
-    if (name !~ /\.cold(\.[0-9]+)?:$/) is_hooked = 0
-    first = ""
-    is_thunk = name ~ /^_ZT[hv]/
+    start = ".Lguprof_function_" count
+    emit(".p2align 4\n" start ":")
+    # A function's cold half has no entry of its own.
+    if (name !~ /\.cold(\.[0-9]+)?:$/) is_hooked = entry_line = 0
 }
 
-/^1:\t(\.byte|call\t.*__fentry__)/ { sled(0); next }
+/^1:\t(\.byte|call\t.*__fentry__)/ { emit(sled(0)); next }
 /^1:\tmovabs.*(__fentry__|_GLOBAL_OFFSET_TABLE_)/ {
     while ($1 != "call" && (getline) > 0) {}
-    sled(0)
+    emit(sled(0))
     next
 }
 $0 == "1:" {
     getline
-    if ((leaves = /^\t\.byte\t0x0f, 0x1f, 0x44/)) next
+    if ((leaves = /^\t(\.byte\t0x0f, 0x1f, 0x44|call\t__return__)/)) next
     emit("1:")
 }
 
 # An instruction.
 /^\t[a-z]/ && $1 != "endbr64" {
-    if (is_thunk && !is_hooked) sled(0)
-    if (leaves) sled($1 == "ret" || $1 ~ /^rep/ ? 1 : 2)
-    else if (is_hooked && is_thunked_return()) sled($1 == "ret" ? 1 : 2)
+    if (!entry_line) entry_line = ++count
+    if (leaves && !is_hooked && name ~ /^_ZT/) lines[entry_line] = sled(0)
+    if (leaves || (is_hooked && is_thunked_return())) emit(sled($1 == "ret" || $1 ~ /^rep/ ? 1 : 2))
     leaves = 0
     previous = $0
 }
 
 { emit($0) }
+
+END { for (line = 0; line <= count; line++) print lines[line] > out }

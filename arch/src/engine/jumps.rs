@@ -3,7 +3,7 @@
 use super::Kernel;
 use super::hooks::Event;
 use super::sleds::read;
-use crate::code::is_indirect_thunk;
+use crate::code::{count_instructions, is_indirect_thunk};
 
 /// Bytes of the kernel's text, or `None` near its ends.
 fn code<const N: usize>(kernel: &Kernel, at: u64) -> Option<[u8; N]> {
@@ -19,6 +19,13 @@ fn after(kernel: &Kernel, offset_at: u64) -> Option<u64> {
 /// The target of the direct call that ends at `pc`, if the bytes look like one.
 pub(super) fn callee_before(kernel: &Kernel, pc: u64) -> Option<u64> {
     code(kernel, pc - 5).filter(|opcode| *opcode == [0xe8]).and_then(|_| after(kernel, pc - 4))
+}
+
+/// Whether `pc` is past the entry sled, which follows `preamble` instructions from its function's `start`.
+pub(super) fn has_passed(kernel: &Kernel, start: u64, preamble: u64, pc: u64) -> bool {
+    let code = code::<32>(kernel, start).filter(|_| preamble > 0);
+    let before = code.as_ref().and_then(|code| code.get(..(pc - start) as usize));
+    before.map_or(pc > start, |before| u64::from(count_instructions(before)) > preamble)
 }
 
 /// Where the jump at `at` goes, unless a register decides.

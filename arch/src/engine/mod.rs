@@ -116,7 +116,7 @@ pub(crate) unsafe fn init(config: Config) -> Result<(), Error> {
     let handlers = survey.find_handlers(&arena.places);
     // SAFETY: the caller gives up channel 2, no sled is patched yet, and no other CPU runs.
     let tsc_hz = unsafe {
-        survey.mend_loops(&arena.places);
+        survey.mend_entries(&arena.places);
         patch::adapt_hooks(config.cpus.map(|cpus| cpus.gs_offset));
         // A measurement beats the CPU's word, which under an emulator need not be true.
         config.tsc_hz.or_else(|| clock::measure_tsc()).unwrap_or_else(|| cpuid::stated_tsc_hz(cpu::cpuid))

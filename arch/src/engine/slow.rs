@@ -316,11 +316,9 @@ impl Sled {
 /// False in a hook, before a function's entry sled and after its return sled.
 fn has_frame_at(kernel: &Kernel, pc: u64, tracing: bool) -> bool {
     let (places, precise) = (&kernel.arena.places, kernel.arena.is_precise());
-    let Some(start) = places.function_at(pc).map(|function| places.start(function)) else {
-        return !hooks::code().contains(&pc);
-    };
+    let Some(function) = places.function_at(pc) else { return !hooks::code().contains(&pc) };
     let returns = [hooks::timing_hooks(tracing, precise)[1], Event::Return.door(precise)];
     !hooks::code().contains(&pc)
-        && pc >= start + SLED_BYTES
+        && jumps::has_passed(kernel, places.start(function), places.preamble(function), pc)
         && jumps::callee_before(kernel, pc).is_none_or(|callee| !returns.contains(&callee))
 }

@@ -3,7 +3,7 @@
 use super::hooks::{self, Event};
 use super::patch;
 use super::sleds::{self, Shape, Sleds};
-use crate::code::{WayBack, returns_unannounced, way_back};
+use crate::code::{WayBack, count_instructions, returns_unannounced, way_back};
 use core::ops::Range;
 use guprof::Error;
 use guprof::dump::{BUCKET_BYTES, BuildId};
@@ -95,17 +95,27 @@ impl Survey {
         BuildId::Text { start: self.sleds.start, len: text.len() as u32, crc: CRC.checksum(text) }
     }
 
-    /// Takes each of LLVM's entry sleds out of the loop that it may be in.
+    /// Notes what each function runs before its entry sled, and takes each of LLVM's out of the loop that it may be in.
     ///
     /// # Safety
     ///
     /// No other CPU runs.
-    pub(super) unsafe fn mend_loops(&self, places: &Places) {
-        for sled in sleds::all().filter(|sled| sled.event == Event::Call && sled.shape == Shape::Jump) {
+    pub(super) unsafe fn mend_entries(&self, places: &Places) {
+        for sled in sleds::all().filter(|sled| sled.event == Event::Call) {
             let Some(function) = places.hooked_function(sled.function) else { continue };
-            while let WayBack::Jump(bytes) = way_back(self.bytes(sled.at..places.extent(function).end)) {
-                // SAFETY: the caller's promise, and the jump was found by decoding from the function's start.
-                unsafe { patch::skip_entry_sled(sled.at + bytes.start as u64..sled.at + bytes.end as u64) };
+            places.set_preamble(function, count_instructions(self.bytes(sled.function..sled.at)));
+            if sled.shape != Shape::Jump {
+                continue;
+            }
+            loop {
+                match way_back(self.bytes(sled.at..places.extent(function).end)) {
+                    // SAFETY: the caller's promise, and the jump was found by decoding from the function's start.
+                    WayBack::Jump(bytes) => unsafe {
+                        patch::skip_entry_sled(sled.at + bytes.start as u64..sled.at + bytes.end as u64)
+                    },
+                    WayBack::Unknown => break places.set_restarts(function),
+                    WayBack::None => break,
+                }
             }
         }
     }

@@ -290,6 +290,11 @@ impl<'a> Arena<'a> {
         self.header.source.get() == Source::Samples.code() as u8
     }
 
+    /// Whether a tick is an instruction.
+    pub(super) fn counts_instructions(&self) -> bool {
+        self.header.source.get() == Source::Instructions.code() as u8
+    }
+
     /// Whether the clock is the 8254, so that every event takes the slow path.
     #[inline(always)]
     pub fn is_on_8254(&self) -> bool {

@@ -187,7 +187,7 @@ impl<'a> Cpu<'a> {
 
     /// Readies the profile for the dump. Recording can go on afterwards.
     pub fn settle(&self) {
-        self.tree().settle();
+        self.tree().settle(self.arena);
     }
 
     /// When sampling, counts a call that the hook did not find.

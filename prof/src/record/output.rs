@@ -66,14 +66,14 @@ fn unplaced<'a>(cpu: &'a Cpu) -> impl Iterator<Item = dump::Unplaced> + 'a {
 
 /// A node's own time.
 fn ticks(cpu: &Cpu, node: &Node) -> i64 {
-    node.own.get().wrapping_sub(cpu.tree().hook_costs(node)[1]) as i64
+    node.own.get().wrapping_sub(cpu.tree().hook_costs(node, cpu.arena)[1]) as i64
 }
 
 #[inline(never)]
 fn overhead(cpu: &Cpu, cause: Cause) -> Overhead {
     let (mut count, mut ticks) = cpu.block.ledger.overhead(cause, cpu.block.is_cut_off.get() == BETWEEN_EVENTS);
     for node in cpu.tree().nodes().iter().filter(|_| cause == Cause::Call) {
-        let [entries, returns] = cpu.tree().hook_costs(node);
+        let [entries, returns] = cpu.tree().hook_costs(node, cpu.arena);
         ticks = ticks.wrapping_add(entries.wrapping_add(returns) as i64);
         if node.is(NodeKind::Call) || node.is(NodeKind::TailCall) {
             count = count.wrapping_add(node.calls.get());

@@ -6,6 +6,9 @@ use core::ops::Range;
 const SKIPPED: u8 = 1;
 const HANDLER: u8 = 2;
 const ABANDONED: u8 = 4;
+const RESTARTS: u8 = 8;
+/// The bits from here up count the instructions before the entry sled.
+const PREAMBLE_SHIFT: u8 = 5;
 
 /// The index has an entry for so many bytes of text, so that a search takes a step or two.
 pub(super) const INDEX_BYTES: usize = 128;
@@ -150,6 +153,26 @@ impl Places<'_> {
     /// See [`Self::is_handler`].
     pub fn set_handler(&self, function: u32, handler: bool) {
         self.set(function, HANDLER, handler);
+    }
+
+    /// Whether a jump inside this function may lead to its entry sled, which is then no call.
+    pub(super) fn restarts(&self, function: u32) -> bool {
+        self.has(function, RESTARTS)
+    }
+
+    /// Notes that one may.
+    pub fn set_restarts(&self, function: u32) {
+        self.set(function, RESTARTS, true);
+    }
+
+    /// How many of its instructions a function runs before its entry sled, such as `endbr64`.
+    pub fn preamble(&self, function: u32) -> u64 {
+        self.flags.get(function as usize).map_or(0, |flags| (flags.get() >> PREAMBLE_SHIFT).into())
+    }
+
+    /// See [`Self::preamble`]. Once only.
+    pub fn set_preamble(&self, function: u32, instructions: u32) {
+        self.set(function, (instructions.min(7) as u8) << PREAMBLE_SHIFT, true);
     }
 
     /// Whether a call of this function lost its frame while it may still have been running, on some other stack.

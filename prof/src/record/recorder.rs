@@ -124,6 +124,9 @@ impl<'a> Recorder<'a> {
             return self.cpu().count_arc(call.pc, call.site);
         }
         self.0.close_watches();
+        if self.is_turn_of_loop(call) {
+            return self.0.charge_running(Position { pc: call.pc, sp: call.sp, unwound: true });
+        }
         let mut kind = NodeKind::Call;
         match self.0.stack.top().jumper.filter(|&jumper| self.is_jump_target(jumper, call)) {
             Some(jumper) => {
@@ -139,6 +142,14 @@ impl<'a> Recorder<'a> {
         if self.is_work() {
             self.open(kind, call.pc, call.site, OpenCall::plain(LOST, call.sp));
         }
+    }
+
+    /// Whether the running function came to its own entry sled by a jump that is no tail call.
+    fn is_turn_of_loop(&self, call: &Call) -> bool {
+        let (open, places) = (self.0.stack.top(), self.0.places());
+        let function = places.function_at(call.pc).filter(|&function| places.restarts(function));
+        let is_unmoved = open.jumper.is_none() && open.sp() == call.sp;
+        function.is_some() && is_unmoved && self.0.is_in(self.0.stack.depth(), function)
     }
 
     /// The target of a tail jump inherits the jumper's stack pointer and return address.
@@ -164,8 +175,12 @@ impl<'a> Recorder<'a> {
         let parent = self.0.top_parent();
         let id = (parent != LOST).then(|| {
             let seed = if kind == NodeKind::TailCall { &tree.node(parent).jump_seed } else { &tree.node(parent).seed };
-            // The hook must not find a watched function, since each call of it needs a watch.
-            let hash = call_hash(seed.get(), site, if watched { !pc } else { pc });
+            // The hook must not find a watched function, since each call of it needs a watch. Nor can it tell
+            // recursion from the turn of a loop.
+            let may_be_turn = kind == NodeKind::Call
+                && places.restarts(place)
+                && places.function_of(tree.node(parent).place.get()) == Some(place);
+            let hash = call_hash(seed.get(), site, if watched || may_be_turn { !pc } else { pc });
             let pc = places.offset(places.start(place)).unwrap_or(0);
             tree.child(hash, Path { kind, parent, pc, site: places.site(site), place })
         });

@@ -5,6 +5,7 @@
 //! the head, or to the head's `Repeat` child for that function. So every function on the stack is an ancestor exactly
 //! once, and inclusive times need no guess.
 
+use super::Arena;
 use super::Part;
 use super::layout::{Byte, FRAME_BYTES, Half, Long, Short, TABLE};
 use crate::dump::NodeKind;
@@ -402,18 +403,23 @@ impl<'a> Tree<'a> {
         cost
     }
 
-    /// The hooks' cost in a node's two buckets, `before` and `own`.
-    pub(super) fn hook_costs(self, node: &Node) -> [u64; 2] {
+    /// The hooks' cost in a node's two buckets, `before` and `own`. What a function runs before its entry sled lands
+    /// in the first, and belongs in the second.
+    #[inline(never)]
+    pub(super) fn hook_costs(self, node: &Node, arena: &Arena) -> [u64; 2] {
+        let (calls, is_call) = (node.calls.get(), node.is(NodeKind::Call) || node.is(NodeKind::TailCall));
+        let preamble = if is_call && arena.counts_instructions() { arena.places.preamble(node.place.get()) } else { 0 };
         let returns = self.0.block().costs.ret().wrapping_mul(node.returns.get());
-        [self.entry_cost(node).wrapping_mul(node.calls.get()), returns]
+        let entries = self.entry_cost(node).wrapping_add(preamble).wrapping_mul(calls);
+        [entries, returns.wrapping_sub(preamble.wrapping_mul(calls))]
     }
 
     /// Moves time to the nodes that it belongs to, and leaves only the hooks' cost elsewhere. Doing so again
     /// changes nothing, and recording can go on afterwards.
-    pub(super) fn settle(self) {
+    pub(super) fn settle(self, arena: &Arena) {
         for node in self.nodes() {
             let buckets = [(&node.before, &node.parent), (&node.own, &node.folded_into)];
-            for ((bucket, owner), cost) in buckets.into_iter().zip(self.hook_costs(node)) {
+            for ((bucket, owner), cost) in buckets.into_iter().zip(self.hook_costs(node, arena)) {
                 if let Some(owner) = self.get(owner.get()) {
                     owner.own.add(bucket.get().wrapping_sub(cost));
                     bucket.set(cost);

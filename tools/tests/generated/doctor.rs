@@ -26,14 +26,14 @@ mod long {
     fn each_flag_that_spoils_the_sleds_is_named() {
         let source = format!(
             "{LEAF}__attribute__((cold)) NOINLINE void rare(void) {{ sink = 1; }}
-            void __return__(void) {{}}
+            UNHOOKED void mcount(void) {{}}
             unsigned run(unsigned x) {{ if (x == 1) {{ rare(); return leaf(sink); }} return x + sink; }}"
         );
         let thunks = format!("{UNMENDED} -mfunction-return=thunk");
         for (compiler, flags, named) in [
             (Gcc, "-freorder-blocks-and-partition", "-freorder-blocks-and-partition"),
             (Gcc, "-fpatchable-function-entry=3", "-fpatchable-function-entry"),
-            (Gcc, "-minstrument-return=call", "-minstrument-return=call"),
+            (Gcc, "-mno-fentry", "-mno-fentry"),
             (Gcc, &thunks, "-mfunction-return"),
             (Clang, "-fbasic-block-sections=all", "-fbasic-block-sections"),
         ] {

@@ -83,9 +83,9 @@ impl<'a> Sleds<'a> {
         let unsound: Vec<_> = self.rows.iter().filter(|row| !is_sound(row)).collect();
         let Some(first) = unsound.first() else { return Ok(()) };
         let remedy = match first.shape {
-            Shape::Nop => format!(
-                "gcc makes calls of them under -mno-fentry, -minstrument-return=call or, by itself, -mcmodel=large; {MENDED_BY}"
-            ),
+            Shape::Nop => {
+                format!("gcc makes calls of them under -minstrument-return=call or -mcmodel=large; {MENDED_BY}")
+            }
             _ => "build with `cargo guprof build` or GUPROF_CFLAGS".into(),
         };
         bail!(
@@ -117,7 +117,7 @@ impl<'a> Sleds<'a> {
             (".cold", "drop -freorder-blocks-and-partition, or for clang -fsplit-machine-functions"),
             (".__part.", "drop -fbasic-block-sections"),
             ("_ZT", MENDED_BY),
-            ("", "drop -mno-record-mcount and -mfentry-section, and keep the table __mcount_loc"),
+            ("", "drop -mno-fentry and -mno-record-mcount, and keep the table __mcount_loc"),
         ];
         for (part, remedy) in causes {
             if let Some(found) = self.find(|function| lacks_entry(function, part)) {
@@ -130,7 +130,9 @@ impl<'a> Sleds<'a> {
             late.is_some_and(|row| self.code(symbol.address, row.at - symbol.address) != ENDBR64)
         };
         match self.find(is_late) {
-            Some(found) => bail!("{found} have code before their entry sled; drop -fpatchable-function-entry"),
+            Some(found) => {
+                bail!("{found} have code before their entry sled; drop -fpatchable-function-entry or -mno-fentry")
+            }
             None => Ok(()),
         }
     }
