@@ -33,6 +33,13 @@ pub unsafe fn init(config: Config) -> Result<(), Error> {
     failure::note(unsafe { engine::init(config) })
 }
 
+/// Says how many CPUs will be attached, if [`Config::cpus`] could be told only the most that there might be.
+///
+/// A report warns when one of the first `count` never was.
+pub fn set_cpu_count(count: usize) {
+    engine::set_cpu_count(count);
+}
+
 /// Makes the calling CPU number `index` of those that [`Config::cpus`] prepared for. It joins a running recording.
 ///
 /// # Safety
@@ -60,7 +67,7 @@ pub unsafe fn detach_cpu() {
 ///
 /// It fails with [`Error::Busy`] while another CPU starts or halts the profiler. Up to 16 separate ranges are kept.
 pub fn forget_text(addresses: Range<usize>) -> Result<(), Error> {
-    engine::forget_text(addresses.start as u64..addresses.end as u64)
+    engine::overhead(|| engine::forget_text(addresses.start as u64..addresses.end as u64))
 }
 
 /// Waits while another CPU starts or halts the profiler. The handler of [`Config::cpus`]' `kick` calls this,
@@ -85,17 +92,17 @@ pub fn sample(rip: u64, cs: u64) {
 /// # Ok::<(), guprof_x86::Error>(())
 /// ```
 pub fn start(options: Options) -> Result<(), Error> {
-    failure::note(engine::control().and_then(|mut profiler| profiler.start(options)))
+    engine::overhead(|| failure::note(engine::control().and_then(|mut profiler| profiler.start(options))))
 }
 
 /// Stops recording on every CPU, and keeps the data.
 pub fn halt() -> Result<(), Error> {
-    engine::control()?.halt()
+    engine::overhead(|| engine::control()?.halt())
 }
 
 /// Clears the data. A running recording goes on.
 pub fn reset() -> Result<(), Error> {
-    while_paused(&mut engine::control()?, Profiler::reset)
+    engine::overhead(|| while_paused(&mut engine::control()?, Profiler::reset))
 }
 
 /// Whether the profiler records, and how.
@@ -105,7 +112,7 @@ pub fn state() -> State {
 
 /// Makes every CPU's trace ring keep what it holds now. The profile goes on. It may be called in any context.
 pub fn freeze_trace() {
-    engine::freeze_trace();
+    engine::overhead(engine::freeze_trace);
 }
 
 /// A thread's call path while it is off the CPU. Keep one with each thread, and pass it to [`crate::switch!`].

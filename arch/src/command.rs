@@ -25,6 +25,10 @@ static SERVED_LINE: SpinMutex<Line> = SpinMutex::new(Line::EMPTY);
 /// }
 /// ```
 pub fn kgmon(arguments: &str, console: &mut dyn Console) -> u8 {
+    engine::overhead(|| run_kgmon(arguments, console))
+}
+
+fn run_kgmon(arguments: &str, console: &mut dyn Console) -> u8 {
     let error = match engine::control() {
         Ok(mut profiler) => match BUFFERS.try_lock() {
             Some(mut buffers) => return kgmon::command(arguments, console, &mut profiler, &mut buffers),
@@ -38,7 +42,8 @@ pub fn kgmon(arguments: &str, console: &mut dyn Console) -> u8 {
 /// Serves the host's `kgmon` in a kernel that has no shell. Call it from the main or idle loop, at least once a
 /// second, and give it a console that nothing else reads.
 ///
-/// With no input waiting it reads `console` once and returns. Otherwise it runs one `kgmon` command.
+/// With no input waiting it reads `console` once and returns. Otherwise it runs one `kgmon` command. All of that is
+/// overhead in the profile, `console`'s own code included.
 ///
 /// ```no_run
 /// # fn work() {}
@@ -50,12 +55,17 @@ pub fn kgmon(arguments: &str, console: &mut dyn Console) -> u8 {
 /// }
 /// ```
 pub fn serve(console: &mut dyn Console) {
+    engine::overhead(|| poll(console));
+}
+
+#[inline(always)]
+fn poll(console: &mut dyn Console) {
     let Some(first) = console.read() else { return };
     if !ENABLED {
-        return kgmon::serve_line_on_stack(first, console, kgmon);
+        return kgmon::serve_line_on_stack(first, console, run_kgmon);
     }
     match SERVED_LINE.try_lock() {
-        Some(mut line) => kgmon::serve_line(first, console, &mut line, kgmon),
+        Some(mut line) => kgmon::serve_line(first, console, &mut line, run_kgmon),
         None => kgmon::serve_line_on_stack(first, console, |words, console| kgmon::refuse(words, console, Error::Busy)),
     }
 }
@@ -75,8 +85,10 @@ pub fn serve(console: &mut dyn Console) {
 /// # }
 /// ```
 pub fn dump(console: &mut dyn Console) -> Result<(), Error> {
-    failure::print(console);
-    while_paused(&mut engine::control()?, |profiler| kgmon::print_dump(console, &|out| profiler.dump(out)))
+    engine::overhead(|| {
+        failure::print(console);
+        while_paused(&mut engine::control()?, |profiler| kgmon::print_dump(console, &|out| profiler.dump(out)))
+    })
 }
 
 /// Halts the profiler by force and prints the dump. For panic handlers: it does not wait for whoever controls the

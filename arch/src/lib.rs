@@ -54,8 +54,8 @@ mod stub;
 use off as engine;
 
 pub use api::{
-    ENABLED, Thread, attach_cpu, detach_cpu, forget_text, freeze_trace, halt, init, rendezvous, reset, sample, start,
-    state,
+    ENABLED, Thread, attach_cpu, detach_cpu, forget_text, freeze_trace, halt, init, rendezvous, reset, sample,
+    set_cpu_count, start, state,
 };
 pub use command::{dump, kgmon, rescue, serve};
 pub use config::Config;

@@ -126,6 +126,8 @@ void guprof_sample(uint64_t rip, uint64_t cs);
 /* Step 5. Each CPU but the first calls this once, with its own index, when it can take kick's interrupt. Nobody may
  * start or halt the profiler between that CPU's first compiled instruction and this call. */
 void guprof_attach_cpu(uint32_t index);
+/* If config.cpus was only the most that there might be: says how many CPUs will be attached, once that is known. */
+void guprof_set_cpu_count(uint32_t count);
 /* A CPU calls this before it goes offline, and may be attached again later. Nobody may start or halt the profiler
  * between this call and that CPU's last compiled instruction. */
 void guprof_detach_cpu(void);

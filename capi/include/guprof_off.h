@@ -26,6 +26,7 @@ guprof_failure guprof_start_with(const struct guprof_options *options, uint32_t 
 #define guprof_serial_open(port, base, baud) (GUPROF_UNUSED_(port), GUPROF_UNUSED_((base) + (baud)), GUPROF_REFUSE_)
 #define guprof_sample(rip, cs) GUPROF_UNUSED_((rip) + (cs))
 #define guprof_attach_cpu(index) GUPROF_UNUSED_(index)
+#define guprof_set_cpu_count(count) GUPROF_UNUSED_(count)
 #define guprof_detach_cpu() ((void)0)
 #define guprof_rendezvous() ((void)0)
 

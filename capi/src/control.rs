@@ -142,6 +142,11 @@ extern "C" fn guprof_sample(rip: u64, cs: u64) {
 }
 
 #[unsafe(no_mangle)]
+extern "C" fn guprof_set_cpu_count(count: u32) {
+    guprof_x86::set_cpu_count(count as usize);
+}
+
+#[unsafe(no_mangle)]
 unsafe extern "C" fn guprof_attach_cpu(index: u32) {
     // SAFETY: the header asks the same of its caller.
     unsafe { guprof_x86::attach_cpu(index as usize) }

@@ -203,6 +203,11 @@ fn options() -> impl Strategy<Value = Option<Options>> {
     }))
 }
 
+fn find_request(line: &[u8]) -> Option<Request> {
+    let mut frame = wire::Frame::EMPTY;
+    Some(Request { id: Request::find(line, &mut frame)?, ask: Ask::from_frame(&frame) })
+}
+
 fn request() -> impl Strategy<Value = Request> {
     let queue = || {
         vec(number(), 0..120).prop_map(|numbers| {
@@ -296,7 +301,7 @@ proptest! {
     fn a_request_fits_a_shells_line_and_comes_back_as_it_was(request in request(), before in "[ -~]{0,20}") {
         let line = format!("{}{}", wire::COMMAND, request.frame());
         prop_assert!(line.len() < 250);
-        prop_assert_eq!(Request::find((before + &line).as_bytes()), Some(request));
+        prop_assert_eq!(find_request((before + &line).as_bytes()), Some(request));
     }
 
     #[test]
@@ -304,7 +309,7 @@ proptest! {
         let text = request.frame().to_string().into_bytes();
         let (head, [old, tail @ ..]) = text.split_at(place.index(text.len())) else { unreachable!() };
         for middle in [&[byte][..], &[], &[*old, *old]] {
-            prop_assert!(Request::find(&[head, middle, tail].concat()).is_none_or(|found| found == request));
+            prop_assert!(find_request(&[head, middle, tail].concat()).is_none_or(|found| found == request));
         }
     }
 
@@ -315,7 +320,7 @@ proptest! {
             Ok(())
         };
         let (summary, mut text) = (Summary::of(write)?, String::new());
-        Piece::cut(write, &mut |piece| text += &piece.frame().to_string())?;
+        Piece::cut(write, |piece| text += &piece.fill(&mut { wire::Frame::EMPTY }).to_string())?;
         let pieces: Vec<_> = wire::frames(text.as_bytes()).filter_map(|frame| Piece::from_frame(&frame)).collect();
         prop_assert!(pieces.iter().map(|piece| u64::from(piece.number)).eq(0..summary.pieces()));
         let bytes: Vec<u8> = pieces.iter().flat_map(|piece| piece.bytes).take(dump.len()).collect();

@@ -19,7 +19,6 @@ mod word;
 pub(crate) use control::{control, forget_text, seize, state};
 pub(crate) use guprof::record::Thread;
 pub(crate) use rendezvous::rendezvous;
-#[allow(unused_imports)]
 pub(crate) use word::overhead;
 
 use crate::config::{Config, Cpus};
@@ -153,6 +152,12 @@ pub(crate) unsafe fn attach_cpu(index: usize) {
     // The 8254 stays with the CPU that has it.
     if !cpu.arena.is_on_8254() {
         rendezvous::join(cpu);
+    }
+}
+
+pub(crate) fn set_cpu_count(count: usize) {
+    if let Some(kernel) = kernel() {
+        kernel.arena.expect_cpus(count);
     }
 }
 

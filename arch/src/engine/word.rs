@@ -80,10 +80,14 @@ pub(super) fn stop(cpu: Cpu) {
 
 /// Runs one of the profiler's own functions. All that it runs, interrupts aside, counts as overhead.
 #[inline(always)]
-#[allow(dead_code)]
 pub(crate) fn overhead<T>(work: impl FnOnce() -> T) -> T {
-    Event::Control.announce();
+    let is_on = super::state() != guprof::State::Off;
+    if is_on {
+        Event::Control.announce();
+    }
     let result = work();
-    Event::ControlReturn.announce();
+    if is_on {
+        Event::ControlReturn.announce();
+    }
     result
 }
