@@ -2,6 +2,7 @@
 
 pub mod companion;
 pub mod gmon;
+pub mod memory_v1;
 pub mod store;
 
 pub use gmon::{Call, Counter, Gmon, Hints, Histogram, Layout, is_profile};

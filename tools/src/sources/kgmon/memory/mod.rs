@@ -6,6 +6,7 @@ mod shortcut;
 
 pub(crate) use shortcut::Shortcut;
 
+use crate::files::memory_v1;
 use anyhow::{Context, Result, bail, ensure};
 use guprof::profile::Profile;
 use guprof::record::{MAGIC, dump_image};
@@ -41,9 +42,16 @@ pub struct Regions {
 }
 
 impl Regions {
+    fn dump(&self) -> Result<Vec<u8>> {
+        if self.memory.starts_with(&memory_v1::MAGIC) {
+            return memory_v1::dump(&self.memory, &self.ring);
+        }
+        Ok(dump_image(&self.memory, &self.ring)?)
+    }
+
     /// The dump, unless the profiler has recorded nothing.
     pub(crate) fn started_dump(&self) -> Result<Vec<u8>> {
-        let dump = dump_image(&self.memory, &self.ring)?;
+        let dump = self.dump()?;
         ensure!(Profile::decode(&dump)?.header.starts > 0, "profiling had not started");
         Ok(dump)
     }
@@ -65,14 +73,11 @@ pub(crate) fn is_core(path: &Path) -> Result<bool> {
 
 /// The dump of the profiler in the memory image `core`, which ran the ELF file `kernel`.
 pub fn from_core(core: &Path, kernel: &Path) -> Result<Vec<u8>> {
-    let read = || {
-        let Regions { memory, ring } = read_regions(core, kernel, MAGIC)?;
-        anyhow::Ok(dump_image(&memory, &ring)?)
-    };
+    let read = || read_regions(core, kernel, MAGIC)?.dump();
     read().with_context(|| format!("cannot take a profile from {}", core.display()))
 }
 
-/// Finds the profiler's memory, which starts with `magic`, and the trace ring.
+/// Finds the profiler's memory, which starts with `magic` but for its last byte, the version, and the trace ring.
 pub fn read_regions(core: &Path, kernel: &Path, magic: [u8; 8]) -> Result<Regions> {
     find_regions(Image::open(File::open(core)?)?, kernel, magic)
 }
@@ -170,7 +175,7 @@ impl Search<'_> {
             let mut bytes = vec![0; len as usize];
             space.read(self.image, address, &mut bytes).map(|()| bytes)
         };
-        if len < 8 || !fits || self.tries.get() == MAX_TRIES || read(memory, 8)? != self.magic {
+        if len < 8 || !fits || self.tries.get() == MAX_TRIES || read(memory, 7)? != self.magic[..7] {
             return None;
         }
         self.tries.update(|tries| tries + 1);
