@@ -43,8 +43,10 @@ impl Machine {
     /// Follows ACPI's root pointer to the table of interrupt controllers, the MADT.
     fn add_acpi(&mut self, root_pointer: usize) {
         let end = |table| table + read(table + 4, 4);
-        let root = read(root_pointer + 16, 4);
-        let mut tables = (root + 36..end(root)).step_by(4).map(|entry| read(entry, 4));
+        // From revision 2 on there may be an XSDT, with wider entries, and then there need be no RSDT.
+        let xsdt = if read(root_pointer + 15, 1) >= 2 { read(root_pointer + 24, 8) } else { 0 };
+        let (root, width) = if xsdt != 0 { (xsdt, 8) } else { (read(root_pointer + 16, 4), 4) };
+        let mut tables = (root + 36..end(root)).step_by(width).map(|entry| read(entry, width));
         let Some(madt) = tables.find(|&table| read(table, 4) == u32::from_le_bytes(*b"APIC") as usize) else { return };
         let entries = successors(Some(madt + 44), |entry| Some(entry + read(entry + 1, 1).max(2)));
         for entry in entries.take_while(|&entry| entry < end(madt)) {
