@@ -17,6 +17,10 @@ test        valgrind             callgrind_annotate
 test        golang-go            go
 test        python3-pip          pip3
 test,bench  chromium             chromium
+test        bochs                bochs
+test        bochs-term           /usr/lib/*/bochs/plugins/libbx_term_gui.so
+test        bochsbios            /usr/share/bochs/BIOS-bochs-latest
+test        vgabios              /usr/share/vgabios/vgabios.bin
 test        grub-common          grub-mkrescue
 test        grub-pc-bin          /usr/lib/grub/i386-pc/multiboot2.mod
 test        xorriso              xorriso
