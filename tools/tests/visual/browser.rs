@@ -1,9 +1,11 @@
 //! Writes the reports that the tests in `web/test` look at.
 
 use crate::kernels;
+use crate::lab::{Lab, QEMU};
 use crate::made::Made;
 use crate::support::{Scratch, succeed};
 use crate::{gprof4, in_chromium};
+use guprof::dump::{NodeKind, Totals, Unsure};
 
 /// `web/test/browser.js` has the same.
 const HOSTILE: [&str; 4] = [
@@ -42,7 +44,20 @@ fn the_html_report_shows_a_profiles_numbers_and_doubts() {
     write(&scratch, "lossy", &lossy, "html");
     write(&scratch, "server", &kernels::server(), "html");
     write(&scratch, "hostile", &hostile(), "html");
-    write(&scratch, "empty", Made::default().cpu(|cpu| cpu.leaf("f", 0)).untraced(), "html");
+    let mut empty = Made::default();
+    empty.cpu(|cpu| cpu.leaf("f", 0)).untraced().cpus[0].totals = Totals::default();
+    write(&scratch, "empty", &empty, "html");
+    // Taking the hooks' cost out has left `tiny` below zero, and `halt` runs both as work and while idle.
+    let mut doubtful = Made::default();
+    doubtful.cpu(|cpu| {
+        cpu.call("main", 900, |cpu| {
+            [("tiny", -8), ("halt", 100), ("jumps", 40)].into_iter().for_each(|(name, ticks)| cpu.leaf(name, ticks))
+        });
+        cpu.root(NodeKind::Idle, 0, 0, |cpu| cpu.leaf("halt", 5000));
+    });
+    let jumps = doubtful.cpus[0].nodes[4].pc;
+    doubtful.cpus[0].unsure.push(Unsure { function: jumps, ticks: 30 });
+    write(&scratch, "doubtful", &doubtful, "html");
     write_with(&scratch, "server", "focused", &["-F", "handle"]);
     write_with(&scratch, "server", "excluded", &["-E", "handle"]);
     write_with(&scratch, "server", "bare", &["--no-companion"]);
@@ -51,6 +66,15 @@ fn the_html_report_shows_a_profiles_numbers_and_doubts() {
 
 mod long {
     use super::*;
+
+    #[test]
+    fn the_html_report_shows_an_observed_kernels_source() {
+        let lab = Lab::new();
+        lab.observe(&format!("kernel -- {QEMU}")).assert(0, &[]);
+        lab.shell("sed -i 's|THREE|</script><img src=x>|' kernel.c");
+        succeed(&mut lab.gprof4("--format html -o observed.html"));
+        in_chromium(&lab.0, "source.js");
+    }
 
     #[test]
     fn the_html_report_follows_a_reader_through_threads_cpus_and_windows() {

@@ -5,6 +5,9 @@ mod browser;
 mod comparing;
 mod kernel;
 mod kernels;
+#[allow(dead_code, reason = "the tests of observe use the rest")]
+#[path = "../observe/lab.rs"]
+mod lab;
 mod made;
 #[path = "../support/mod.rs"]
 mod support;

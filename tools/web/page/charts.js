@@ -6,7 +6,7 @@ import { ALL, FOLDED, NO_END, NO_START, marked, report } from "guprof/data.js";
 import { byId } from "guprof/dom.js";
 import { count, duration, moment, percent, plural } from "guprof/format.js";
 import { Track } from "guprof/lanes.js";
-import { drawSource } from "guprof/source.js";
+import { drawSource, sourceNote } from "guprof/source.js";
 import { follow, onChange, set, state } from "guprof/state.js";
 
 /** @import { Flame, Latency, TraceTrack } from "guprof/data.js" */
@@ -85,7 +85,7 @@ const tabs = {
     note: () => [`A thread is pale while it is off ${state.view.cpu === null ? "the CPU" : state.view.name}.`, ...(report.trace?.coverage ?? [])].join(" "),
     keys: "Double-click or Ctrl + wheel to zoom",
   },
-  "source": { prepare: drawSource, note: () => report.source?.remark ?? "", keys: "" },
+  "source": { prepare: drawSource, note: sourceNote, keys: "" },
 };
 
 function showTab() {

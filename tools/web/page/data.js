@@ -101,8 +101,13 @@
 /**
  * @typedef {object} Source
  * @property {string[]} files
- * @property {Record<number, {file: number[], line: number[], self: number[], text: (string | null)[]}>} functions By row.
+ * @property {Record<number, Listing>} functions By row.
  * @property {string} remark
+ */
+
+/**
+ * `total` is the function's self time, and `omitted` counts its lines that ran and are not here.
+ * @typedef {Record<"file" | "line" | "self" | "inlined" | "callees", number[]> & {text: string[], total: number, omitted: number}} Listing
  */
 
 /** The bits of `TraceTrack.flags`. */

@@ -41,6 +41,16 @@ await check({
     assert.match(await text(page, "#table [aria-selected=true]"), /^idle 8,000 8,000 1 /);
   }),
 
+  "doubts are marked, no time is negative, and idle calls are no work": (visit) => visit("doubtful.html", async (page) => {
+    assert.equal(await text(page, "#uncertainty"), "Uncertainty 8");
+    assert.doesNotMatch(await text(page, "main"), /[-−]\d/);
+    assert.match(await text(page, "#table-body"), /jumps \?\d+ /);
+    await find(page, "halt");
+    const [share] = (await text(page, "#table-body")).match(/[\d.]+%/);
+    assert.ok(parseFloat(share) <= 10 && share === (await text(page, "#matched")), share);
+    assert.match(await text(page, "#details"), /5,000 of that is no work/);
+  }),
+
   "an interrupt and its handler are each other's caller and callee": (visit) => visit("server.html", async (page) => {
     await find(page, "interrupt 32");
     assert.deepEqual(await titles(page, "#callees"), ["app::tick"]);

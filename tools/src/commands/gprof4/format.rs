@@ -103,7 +103,7 @@ pub(super) fn write(
         Format::Callgrind => reports::callgrind::write(out, view)?,
         Format::Svg if arguments.off_cpu => reports::svg::write_off_cpu(out, view)?,
         Format::Svg => reports::svg::write(out, view)?,
-        Format::Html => reports::html::write(out, view)?,
+        Format::Html => reports::html::write(out, view, &arguments.directory_path)?,
         Format::Chrome => return reports::chrome::write(out, view),
         Format::Replay => reports::replay::write(out, view, arguments.slowest.as_deref(), arguments.depth, &options)?,
         Format::Latency => {

@@ -2,6 +2,7 @@
 
 use super::answers;
 use super::flame::Flame;
+use super::source::Source;
 use super::trace::Trace;
 use crate::model::answers::{Answers, RUNNABLE};
 use crate::model::{Model, RowId, RowKind, Selection, Tick, View};
@@ -32,7 +33,7 @@ pub struct Report {
     sampled: bool,
     views: Vec<Numbers>,
     trace: Option<Trace>,
-    source: Option<()>,
+    source: Option<Source>,
     rows: Rows,
 }
 
@@ -107,7 +108,7 @@ struct Numbers {
 }
 
 impl Report {
-    pub fn new(view: &View) -> Self {
+    pub fn new(view: &View, folders: &[std::path::PathBuf]) -> Self {
         let (model, clock) = (view.model, &view.model.clock);
         let mut rows = Rows::default();
         let mut views = vec![Numbers::new(view, MAX_PATHS, &mut rows)];
@@ -136,7 +137,7 @@ impl Report {
             estimated: !model.is_measured(),
             sampled: clock.tick == Tick::Samples,
             views,
-            source: None,
+            source: Source::new(view, folders, &mut rows),
             trace: Traced::find(view).map(|traced| Trace::new(&traced, &mut rows)),
             rows,
         }

@@ -3,6 +3,7 @@
 mod answers;
 mod data;
 mod flame;
+mod source;
 mod trace;
 
 use super::labels::{escaped, title};
@@ -11,6 +12,7 @@ use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Map, json};
 use std::io::Write;
+use std::path::PathBuf;
 
 macro_rules! page {
     ($file:expr) => {
@@ -32,11 +34,12 @@ const MODULES: &[(&str, &str)] = &modules!(
 const POLICY: &str = "default-src 'none'; script-src 'unsafe-inline' data:; style-src 'unsafe-inline'; img-src data:";
 
 /// Writes the report on a view. If it covers several CPUs, each can be chosen too.
-pub fn write(out: &mut dyn Write, view: &View) -> Result<()> {
+/// Sources are also sought in `folders`.
+pub fn write(out: &mut dyn Write, view: &View, folders: &[PathBuf]) -> Result<()> {
     let url = |source| format!("data:text/javascript;base64,{}", BASE64_STANDARD.encode(source));
     let imports: Map<_, _> = MODULES.iter().map(|&(name, source)| (name.into(), url(source).into())).collect();
     // In JSON a `<` can only be inside a string, where this escape keeps it from ending the script.
-    let report = serde_json::to_string(&data::Report::new(view))?.replace('<', "\\u003c");
+    let report = serde_json::to_string(&data::Report::new(view, folders))?.replace('<', "\\u003c");
     Ok(write!(
         out,
         r#"<!doctype html>

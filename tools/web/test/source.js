@@ -1,0 +1,22 @@
+// The HTML report's Source tab, on the small kernel that the tests of `observe` use.
+
+import assert from "node:assert/strict";
+import { check } from "./browser.js";
+import { find, text } from "./page.js";
+
+await check({
+  "each line of the selected function has its instructions": (visit) => visit("observed.html", async (page) => {
+    const cells = (words) => page.locator("#source tr", { hasText: words }).locator("td").allTextContents();
+    assert.equal(await page.getAttribute("#flame-tab", "aria-pressed"), "true");
+    await page.click("#source-tab");
+    assert.match(await text(page, "#source"), /kernel\.c \(newer than the kernel.*FIB/);
+    await find(page, "work");
+    assert.deepEqual(await page.locator("#source thead td").allTextContents(), ["", "Self", "Inlined", "Callees", "Line", ""]);
+    assert.deepEqual((await cells("/* SEVEN */")).slice(1, 4), ["700", "", ""]);
+    assert.deepEqual((await cells("/* INNER */")).slice(1, 4), ["", "700", ""]);
+    assert.equal((await cells("/* OUTER */"))[3], "500");
+    assert.equal((await cells("</script><img src=x>"))[1], "300");
+    await find(page, "_start");
+    assert.match(await text(page, "#chart-empty"), /no source lines of _start/);
+  }),
+});
