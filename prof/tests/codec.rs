@@ -203,6 +203,18 @@ fn options() -> impl Strategy<Value = Option<Options>> {
     }))
 }
 
+struct Printed(Vec<u8>);
+
+impl guprof::Console for Printed {
+    fn write(&mut self, bytes: &[u8]) {
+        self.0.extend(bytes);
+    }
+
+    fn read(&mut self) -> Option<u8> {
+        None
+    }
+}
+
 fn find_request(line: &[u8]) -> Option<Request> {
     let mut frame = wire::Frame::EMPTY;
     Some(Request { id: Request::find(line, &mut frame)?, ask: Ask::from_frame(&frame) })
@@ -319,9 +331,9 @@ proptest! {
             dump.chunks(step).for_each(out);
             Ok(())
         };
-        let (summary, mut text) = (Summary::of(write)?, String::new());
-        Piece::cut(write, |piece| text += &piece.fill(&mut { wire::Frame::EMPTY }).to_string())?;
-        let pieces: Vec<_> = wire::frames(text.as_bytes()).filter_map(|frame| Piece::from_frame(&frame)).collect();
+        let (summary, mut text) = (Summary::of(write)?, Printed(Vec::new()));
+        Piece::cut(write, |piece, _| piece.send(&mut text))?;
+        let pieces: Vec<_> = wire::frames(&text.0).filter_map(|frame| Piece::from_frame(&frame)).collect();
         prop_assert!(pieces.iter().map(|piece| u64::from(piece.number)).eq(0..summary.pieces()));
         let bytes: Vec<u8> = pieces.iter().flat_map(|piece| piece.bytes).take(dump.len()).collect();
         prop_assert!(summary.matches(&bytes) && bytes == dump);

@@ -97,7 +97,8 @@ impl Kernel {
     }
 }
 
-pub(crate) unsafe fn init(config: Config) -> Result<(), Error> {
+/// Its steps are not inlined, so that their values do not add up on a small stack.
+pub(crate) unsafe fn init(mut config: Config) -> Result<(), Error> {
     if KERNEL.is_completed() {
         return Err(Error::AlreadyInitialised);
     }
@@ -107,40 +108,60 @@ pub(crate) unsafe fn init(config: Config) -> Result<(), Error> {
     let _masked = cpu::Masked::begin();
     let survey = Survey::take()?;
     let extents = [&*config.memory, &*config.ring].map(|words| [words.as_ptr() as u64, size_of_val(words) as u64]);
-    let cpus = config.cpus.map_or(1, |cpus| cpus.count.min(rendezvous::MAX_CPUS));
-    let inventory = Inventory { text: survey.text(), functions: survey.functions(), marks: sleds::marks(), cpus };
-    let arena = Arena::create(config.memory, config.ring, inventory)?;
-    let build = config.build_id.filter(|id| !id.is_empty()).map_or_else(|| survey.checksum(), BuildId::gnu);
-    arena.describe(build, hooks::address(hooks::guprof_anchor), cpuid::machine(cpu::cpuid));
-    let handlers = survey.find_handlers(&arena.places);
-    // SAFETY: the caller gives up channel 2, no sled is patched yet, and no other CPU runs.
-    let tsc_hz = unsafe {
-        survey.mend_entries(&arena.places);
-        patch::adapt_hooks(config.cpus.map(|cpus| cpus.gs_offset));
-        // A measurement beats the CPU's word, which under an emulator need not be true.
-        config.tsc_hz.or_else(|| clock::measure_tsc()).unwrap_or_else(|| cpuid::stated_tsc_hz(cpu::cpuid))
-    };
-    let kernel = KERNEL.call_once(|| Kernel {
-        arena,
-        handlers,
-        readable: survey.readable(),
-        abilities: Abilities {
-            has_returns: survey.has_returns,
-            has_sampler: config.sampler.is_some(),
-            misaligned: survey.misaligned,
-            tsc_hz,
-        },
-        sampler: config.sampler,
-        on_start: config.on_start,
-        cpus: config.cpus,
-        first_cpu: cpu::id(),
-        skipped: AtomicIsize::new(0),
-    });
-    kernel.clear();
+    lay_out(&mut config, &survey)?;
+    // SAFETY: the caller's promise is passed on, and no sled is patched yet.
+    let (handlers, tsc_hz) = unsafe { adapt(&mut config, &survey) }?;
+    install(&mut config, &survey, handlers, tsc_hz)?.clear();
     hooks::guprof_memory.iter().zip(extents.as_flattened()).for_each(|(word, &value)| word.store(value, Relaxed));
     // SAFETY: no other CPU runs yet.
     unsafe { attach_cpu(0) };
     Ok(())
+}
+
+#[inline(never)]
+fn lay_out(config: &mut Config, survey: &Survey) -> Result<(), Error> {
+    let cpus = config.cpus.map_or(1, |cpus| cpus.count.min(rendezvous::MAX_CPUS));
+    let inventory = Inventory { text: survey.text(), functions: survey.functions(), marks: sleds::marks(), cpus };
+    Arena::format(config.memory, config.ring, inventory)
+}
+
+/// Returns the handlers' addresses and the TSC's rate. The promises are [`crate::init`]'s.
+#[inline(never)]
+unsafe fn adapt(config: &mut Config, survey: &Survey) -> Result<(Range<u64>, u64), Error> {
+    let arena = Arena::formatted(config.memory, config.ring)?;
+    let build = config.build_id.filter(|id| !id.is_empty()).map_or_else(|| survey.checksum(), BuildId::gnu);
+    arena.describe(build, hooks::address(hooks::guprof_anchor), cpuid::machine(cpu::cpuid));
+    let handlers = survey.find_handlers(&arena.places);
+    // SAFETY: the caller gives up channel 2, no sled is patched yet, and no other CPU runs.
+    unsafe {
+        survey.mend_entries(&arena.places);
+        patch::adapt_hooks(config.cpus.map(|cpus| cpus.gs_offset));
+        // A measurement beats the CPU's word, which under an emulator need not be true.
+        let tsc_hz = config.tsc_hz.or_else(|| clock::measure_tsc());
+        Ok((handlers, tsc_hz.unwrap_or_else(|| cpuid::stated_tsc_hz(cpu::cpuid))))
+    }
+}
+
+#[inline(never)]
+fn install(config: &mut Config, survey: &Survey, handlers: Range<u64>, tsc_hz: u64) -> Result<&'static Kernel, Error> {
+    KERNEL.try_call_once(|| {
+        Ok(Kernel {
+            arena: Arena::formatted(core::mem::take(&mut config.memory), core::mem::take(&mut config.ring))?,
+            handlers,
+            readable: survey.readable(),
+            abilities: Abilities {
+                has_returns: survey.has_returns,
+                has_sampler: config.sampler.is_some(),
+                misaligned: survey.misaligned,
+                tsc_hz,
+            },
+            sampler: config.sampler,
+            on_start: config.on_start,
+            cpus: config.cpus,
+            first_cpu: cpu::id(),
+            skipped: AtomicIsize::new(0),
+        })
+    })
 }
 
 pub(crate) unsafe fn attach_cpu(index: usize) {

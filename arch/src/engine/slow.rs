@@ -58,6 +58,7 @@ pub(super) unsafe extern "sysv64" fn slow(request: i32, top: u64, now: u64, bloc
         handlers[Event::Wake as usize] = shortcut::<{ Event::Wake as u32 }>;
         handlers[Event::Leave as usize] = shortcut::<{ Event::Leave as u32 }>;
         handlers[Event::Enter as usize] = enter;
+        handlers[Event::Probe as usize] = probe;
         handlers
     };
     // SAFETY: the gate's arguments are passed on.
@@ -122,6 +123,19 @@ unsafe extern "sysv64" fn enter(_: i32, mut top: u64, now: u64, block: u64, save
     }
 }
 
+/// Calibration's event. It comes deep in the stack, where `record` has no room.
+unsafe extern "sysv64" fn probe(_: i32, top: u64, tsc: u64, block: u64, _: *mut Saved) -> u64 {
+    let Some(kernel) = kernel() else { return BUSY };
+    // SAFETY: the gate took the block from the CPU's word.
+    let cpu = kernel.arena.cpu_of(unsafe { Part::trusted(block) });
+    let on_8254 = kernel.arena.is_on_8254();
+    cpu.probe(if on_8254 { clock::read_8254(cpu.block) } else { tsc });
+    if on_8254 {
+        clock::resume_8254(cpu.block);
+    }
+    top
+}
+
 /// Records any event.
 #[inline(never)]
 unsafe extern "sysv64" fn record(request: i32, mut top: u64, tsc: u64, block: u64, saved: *mut Saved) -> u64 {
@@ -145,7 +159,7 @@ unsafe extern "sysv64" fn record(request: i32, mut top: u64, tsc: u64, block: u6
     let mut recorder = if cpu.is_recording() && top != BUSY {
         cpu.pause(top, now, block.costs.gate_in(more))
     } else {
-        match begin_unusually(cpu, event, top, now) {
+        match begin_unusually(cpu, event, now) {
             Ok(recorder) => recorder,
             Err(top) => return top,
         }
@@ -203,17 +217,10 @@ unsafe extern "sysv64" fn record(request: i32, mut top: u64, tsc: u64, block: u6
 
 /// Begins an event that finds the CPU not recording, or the slow path at work. Fails with the next `top`.
 #[cold]
-fn begin_unusually<'a>(cpu: Cpu<'a>, event: Event, top: u64, now: u64) -> Result<Recorder<'a>, u64> {
+fn begin_unusually<'a>(cpu: Cpu<'a>, event: Event, now: u64) -> Result<Recorder<'a>, u64> {
     let on_8254 = cpu.arena.is_on_8254();
     match event {
         Event::Start => Ok(cpu.start(now)),
-        Event::Probe => {
-            cpu.probe(now);
-            if on_8254 {
-                clock::resume_8254(cpu.block);
-            }
-            Err(top)
-        }
         _ if !cpu.is_recording() => Err(BUSY),
         _ if on_8254 => {
             cpu.drop_interrupt();

@@ -12,7 +12,7 @@ use super::{
 pub struct Encoder<'a> {
     out: &'a mut dyn FnMut(&[u8]),
     previous: Previous,
-    /// The item's numbers wait here until their length is known. No item has more than 16.
+    /// The item's numbers wait here until their length is known. No item has more than 14, besides its tag and length.
     fields: [u8; 160],
     len: usize,
 }
@@ -79,6 +79,7 @@ impl<'a> Encoder<'a> {
         }
     }
 
+    #[inline(always)]
     fn header(&mut self, header: &Header) {
         match &header.build {
             BuildId::Gnu { bytes, len } => {
@@ -105,6 +106,7 @@ impl<'a> Encoder<'a> {
         self.item(CPU, call_cost, &[]);
     }
 
+    #[inline(always)]
     fn node(&mut self, node: &Node) {
         let number = self.previous.nodes;
         self.previous.nodes = number.wrapping_add(1);
@@ -128,11 +130,11 @@ impl<'a> Encoder<'a> {
     #[inline(never)]
     fn item(&mut self, tag: u64, last: &[u64], bytes: &[u8]) {
         self.numbers(last);
-        let mut buffer = unsigned_varint::encode::u64_buffer();
-        for number in [tag, (self.len + bytes.len()) as u64] {
-            (self.out)(unsigned_varint::encode::u64(number, &mut buffer));
-        }
-        (self.out)(&self.fields[..core::mem::take(&mut self.len)]);
+        // The tag and the length go first, but are put together in the room behind the fields.
+        let len = self.len;
+        self.numbers(&[tag, (len + bytes.len()) as u64]);
+        (self.out)(&self.fields[len..core::mem::take(&mut self.len)]);
+        (self.out)(&self.fields[..len]);
         if !bytes.is_empty() {
             (self.out)(bytes);
         }

@@ -85,7 +85,7 @@ pub(super) fn answer(text: &[u8], console: &mut dyn Console, profiler: &mut dyn 
     let mut done = profiler.halt();
     if done.is_ok() {
         hold.serve(profiler);
-        done = hold.state.resume.map_or(Ok(()), |options| profiler.start(options));
+        done = super::start(profiler, &hold.state.resume);
     }
     done.unwrap_or_else(|error| hold.fail(error));
     0
@@ -251,7 +251,7 @@ impl Hold<'_> {
         let mut ended = None;
         let passed = Piece::cut(
             |cut| profiler.dump(cut),
-            |piece| {
+            |piece, _| {
                 let number = u64::from(piece.number);
                 while ended.is_none() && !self.state.reaches(number) {
                     self.reply(&Reply::Done);
@@ -259,7 +259,7 @@ impl Hold<'_> {
                     ended = (!is_heard || !self.state.begin_fetch(number)).then_some(is_heard);
                 }
                 if ended.is_none() && self.state.run.contains(&number) {
-                    piece.fill(&mut self.state.frame).send(self.console);
+                    piece.send(self.console);
                 } else if piece.number % PIECES_PER_SIGN == PIECES_PER_SIGN - 1 {
                     self.reply(&Reply::Working);
                 }

@@ -21,7 +21,7 @@ pub use poll::{serve_line, serve_line_on_stack};
 pub use printed::{print_dump, print_failure};
 
 use crate::control::Profiler;
-use crate::{Console, Error, wire};
+use crate::{Console, Error, Options, wire};
 
 /// The exit status of `kgmon` in a kernel without a profiler, as on FreeBSD.
 pub const NOT_CONFIGURED: u8 = 20;
@@ -30,12 +30,15 @@ pub const NOT_CONFIGURED: u8 = 20;
 pub struct Buffers {
     line: Line,
     arguments: arguments::Arguments,
+    /// The recording that a typed command has paused.
+    resume: Option<Options>,
     hold: hold::State,
 }
 
 impl Buffers {
     /// Buffers with nothing in them.
-    pub const EMPTY: Self = Self { line: Line::EMPTY, arguments: arguments::Arguments::NONE, hold: hold::State::NONE };
+    pub const EMPTY: Self =
+        Self { line: Line::EMPTY, arguments: arguments::Arguments::NONE, resume: None, hold: hold::State::NONE };
 }
 
 /// Runs `kgmon` with the rest of its line, and returns its exit status.
@@ -55,6 +58,11 @@ pub fn refuse(arguments: &str, console: &mut dyn Console, error: Error) -> u8 {
         (request @ [b'@', ..], _) => hold::refuse(request, console, error),
         _ => typed::refuse(console, error),
     }
+}
+
+#[inline(never)]
+fn start(profiler: &mut dyn Profiler, options: &Option<Options>) -> Result<(), Error> {
+    options.map_or(Ok(()), |options| profiler.start(options))
 }
 
 /// It pulls in no frames and no tables.

@@ -1,6 +1,6 @@
 //! What a kernel prints when nobody answers: a dump, once and whole, or the reason that it has none.
 
-use crate::wire::{DUMP_NOTICE, Failure, Frame, Piece, Summary};
+use crate::wire::{DUMP_NOTICE, Failure, Frame, PIECE_BYTES, Piece, Summary, Summing};
 use crate::{Console, Error};
 
 type Sink<'a> = &'a mut dyn FnMut(&[u8]);
@@ -10,20 +10,21 @@ type Sink<'a> = &'a mut dyn FnMut(&[u8]);
 pub fn print_dump(console: &mut dyn Console, write: &dyn Fn(Sink<'_>) -> Result<(), Error>) -> Result<(), Error> {
     console.write(DUMP_NOTICE.as_bytes());
     console.write(b"; save this output and run `kgmon -p -M LOG`\r\n");
-    let mut frame = Frame::EMPTY;
     // The summary comes from the very bytes that are printed: after a panic, a CPU may still be changing them.
-    let summary = Summary::of(|sum| {
-        let summed = |cut: Sink<'_>| {
-            write(&mut |bytes| {
-                sum(bytes);
-                cut(bytes);
-            })
-        };
-        Piece::cut(summed, |piece| piece.fill(&mut frame).send(console))
+    let mut summing = Summing::new();
+    Piece::cut(write, |piece, len| {
+        summing.add(&piece.bytes[..len.min(PIECE_BYTES)]);
+        piece.send(console);
     })?;
+    let summary = summing.finish();
     // Twice, as nobody can ask for it again.
-    (0..2).for_each(|_| summary.fill(&mut frame).send(console));
+    (0..2).for_each(|_| print_summary(console, summary));
     Ok(())
+}
+
+#[inline(never)]
+fn print_summary(console: &mut dyn Console, summary: Summary) {
+    summary.fill(&mut { Frame::EMPTY }).send(console);
 }
 
 /// Prints a line by which the host can say why there is no profile.

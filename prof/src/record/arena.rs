@@ -125,6 +125,16 @@ impl<'a> Arena<'a> {
         ring: &'a mut [u64],
         kernel: Inventory<impl Iterator<Item = u64> + Clone, impl Iterator<Item = (u64, &'n [u8])> + Clone>,
     ) -> Result<Self, Error> {
+        Self::format(memory, ring, kernel)?;
+        Self::formatted(memory, ring)
+    }
+
+    /// The first half of [`Self::create`]. A small stack has room for one half at a time.
+    pub fn format<'n>(
+        memory: &mut [u64],
+        ring: &[u64],
+        kernel: Inventory<impl Iterator<Item = u64> + Clone, impl Iterator<Item = (u64, &'n [u8])> + Clone>,
+    ) -> Result<(), Error> {
         let marks = kernel.marks.map(|(pc, name)| (pc, &name[..name.len().min(MAX_NAME_BYTES)]));
         let offset = |pc: u64| (pc - kernel.text.start) as u32;
         let (function_count, mark_count) = (kernel.functions.clone().count(), marks.clone().count());
@@ -162,6 +172,12 @@ impl<'a> Arena<'a> {
             name_at += name.len();
         }
         crate::sort::by_key(exclusive::<Mark>(memory, shape.marks_at, mark_count), |mark| mark.pc.get());
+        Ok(())
+    }
+
+    /// The second half, which may be repeated.
+    #[inline(always)]
+    pub fn formatted(memory: &'a mut [u64], ring: &'a mut [u64]) -> Result<Self, Error> {
         let arena = Self::open(memory, ring).ok_or(Error::TooLittleMemory(0))?;
         arena.places.fill_index();
         Ok(arena)

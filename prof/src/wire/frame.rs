@@ -8,7 +8,7 @@ use crc::{CRC_32_ISCSI, Crc};
 const MAX_PAYLOAD: usize = 176;
 const SUM_BYTES: usize = 4;
 /// `@` and the letter.
-const HEAD: usize = 2;
+pub(super) const HEAD: usize = 2;
 const MAX_DIGITS: usize = base64::digits(MAX_PAYLOAD + SUM_BYTES);
 
 static CRC: Crc<u32> = Crc::<u32>::new(&CRC_32_ISCSI);
@@ -37,12 +37,12 @@ pub struct Frame {
     kind: Kind,
     len: u8,
     /// The payload starts at `HEAD`. The rest is room for turning it into a line.
-    bytes: [u8; HEAD + MAX_DIGITS + 2],
+    bytes: [u8; line_bytes(MAX_PAYLOAD)],
 }
 
 impl Frame {
     /// A frame that holds nothing yet.
-    pub const EMPTY: Self = Self { kind: Kind::Request, len: 0, bytes: [0; HEAD + MAX_DIGITS + 2] };
+    pub const EMPTY: Self = Self { kind: Kind::Request, len: 0, bytes: [0; line_bytes(MAX_PAYLOAD)] };
 
     /// Drops the payload, for one of this kind.
     pub(super) fn begin(&mut self, kind: Kind) {
@@ -77,7 +77,7 @@ impl Frame {
     fn decode(&mut self, kind: Kind, digits: &[u8]) -> Option<()> {
         let len = base64::decode(digits, &mut self.bytes[HEAD..][..MAX_PAYLOAD + SUM_BYTES])?.checked_sub(SUM_BYTES)?;
         (self.kind, self.len) = (kind, len as u8);
-        (Some(&self.sum()) == self.bytes[HEAD + len..].first_chunk()).then_some(())
+        (Some(&sum(kind, &mut self.bytes, len)) == self.bytes[HEAD + len..].first_chunk()).then_some(())
     }
 
     /// Becomes the first sound frame in `line`, whatever stands around it, and returns the rest of the line.
@@ -104,22 +104,30 @@ impl Frame {
         console.write(self.turn_into_line());
     }
 
-    #[inline(never)]
     fn turn_into_line(&mut self) -> &[u8] {
-        let sum = self.sum();
-        let len = usize::from(core::mem::take(&mut self.len)).min(MAX_PAYLOAD);
-        self.bytes[HEAD + len..][..SUM_BYTES].copy_from_slice(&sum);
-        base64::encode(&mut self.bytes[HEAD..], len + SUM_BYTES);
-        let end = HEAD + base64::digits(len + SUM_BYTES);
-        self.bytes[0] = b'@';
-        self.bytes[end..][..2].copy_from_slice(b"\r\n");
-        &self.bytes[..end + 2]
+        seal(self.kind, &mut self.bytes, core::mem::take(&mut self.len).into())
     }
+}
 
-    fn sum(&mut self) -> [u8; SUM_BYTES] {
-        self.bytes[1] = self.kind as u8;
-        CRC.checksum(&self.bytes[1..HEAD + usize::from(self.len).min(MAX_PAYLOAD)]).to_le_bytes()
-    }
+/// How long the line is for a payload of this length.
+pub(super) const fn line_bytes(payload: usize) -> usize {
+    HEAD + base64::digits(payload + SUM_BYTES) + 2
+}
+
+/// Turns the `len` bytes of payload at `HEAD` in `bytes` into a line.
+#[inline(never)]
+pub(super) fn seal(kind: Kind, bytes: &mut [u8], len: usize) -> &[u8] {
+    let (sum, line) = (sum(kind, bytes, len), &mut bytes[..line_bytes(len)]);
+    line[HEAD + len..][..SUM_BYTES].copy_from_slice(&sum);
+    base64::encode(&mut line[HEAD..], len + SUM_BYTES);
+    line[0] = b'@';
+    line[line_bytes(len) - 2..].copy_from_slice(b"\r\n");
+    line
+}
+
+fn sum(kind: Kind, bytes: &mut [u8], len: usize) -> [u8; SUM_BYTES] {
+    bytes[1] = kind as u8;
+    CRC.checksum(&bytes[1..HEAD + len]).to_le_bytes()
 }
 
 impl fmt::Display for Frame {

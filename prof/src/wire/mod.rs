@@ -16,6 +16,7 @@ pub use failure::Failure;
 pub use fields::Numbers;
 pub use frame::{Frame, Kind, frames, is_digit};
 pub use message::{Ask, Id, Reply, Request};
+pub(crate) use piece::Summing;
 pub use piece::{PIECE_BYTES, PIECE_DIGITS, Piece, Summary};
 
 /// The version of the dialogue. A kernel refuses a request of any other.

@@ -1,9 +1,10 @@
 //! A dump travels in numbered pieces, so that a damaged one can be sent again, and a summary checks the whole.
 
 use super::fields::Fields;
+use super::frame::{HEAD, line_bytes, seal};
 use super::{Frame, Kind};
-use crate::Error;
-use crc::{CRC_64_XZ, Crc};
+use crate::{Console, Error};
+use crc::{CRC_64_XZ, Crc, Digest};
 
 /// The bytes of a dump in one piece, which then fills a line of 78 columns.
 pub const PIECE_BYTES: usize = 50;
@@ -24,12 +25,13 @@ pub struct Piece {
 }
 
 impl Piece {
-    /// Makes `frame` hold this piece.
-    pub fn fill<'a>(&self, frame: &'a mut Frame) -> &'a mut Frame {
-        frame.begin(Kind::Piece);
-        frame.push(&self.number.to_le_bytes()[..3]);
-        frame.push(&self.bytes);
-        frame
+    /// Prints its frame. That happens deep in the stack, so it takes no more room than the line.
+    #[inline(always)]
+    pub fn send(&self, console: &mut dyn Console) {
+        let mut line = [0; line_bytes(3 + PIECE_BYTES)];
+        line[HEAD..][..3].copy_from_slice(&self.number.to_le_bytes()[..3]);
+        line[HEAD + 3..][..PIECE_BYTES].copy_from_slice(&self.bytes);
+        console.write(seal(Kind::Piece, &mut line, 3 + PIECE_BYTES));
     }
 
     /// The piece in `frame`, if it holds one.
@@ -38,10 +40,11 @@ impl Piece {
         Some(Self { number: u32::from_le_bytes([low, middle, high, 0]), bytes: bytes.try_into().ok()? })
     }
 
-    /// Cuts what `write` writes into pieces, and hands each to `take`.
+    /// Cuts what `write` writes into pieces, and hands each to `take` with the number of its bytes that count.
+    #[inline(always)]
     pub fn cut(
         write: impl FnOnce(&mut dyn FnMut(&[u8])) -> Result<(), Error>,
-        mut take: impl FnMut(&Self),
+        mut take: impl FnMut(&Self, usize),
     ) -> Result<(), Error> {
         let mut piece = Self { number: 0, bytes: [0; PIECE_BYTES] };
         let mut len = 0;
@@ -50,14 +53,14 @@ impl Piece {
                 piece.bytes[len] = byte;
                 len += 1;
                 if len == PIECE_BYTES {
-                    take(&piece);
+                    take(&piece, len);
                     (piece.number, len) = (piece.number.wrapping_add(1), 0);
                 }
             }
         })?;
         if len > 0 {
             piece.bytes[len..].fill(0);
-            take(&piece);
+            take(&piece, len);
         }
         Ok(())
     }
@@ -72,15 +75,31 @@ pub struct Summary {
     pub sum: u64,
 }
 
+/// A [`Summary`] in the making.
+pub(crate) struct Summing(u64, Digest<'static, u64>);
+
+impl Summing {
+    pub(crate) fn new() -> Self {
+        Self(0, CRC.digest())
+    }
+
+    #[inline(never)]
+    pub(crate) fn add(&mut self, bytes: &[u8]) {
+        self.0 += bytes.len() as u64;
+        self.1.update(bytes);
+    }
+
+    pub(crate) fn finish(self) -> Summary {
+        Summary { len: self.0, sum: self.1.finalize() }
+    }
+}
+
 impl Summary {
     /// Sums what `write` writes.
     pub fn of<E>(write: impl FnOnce(&mut dyn FnMut(&[u8])) -> Result<(), E>) -> Result<Self, E> {
-        let (mut len, mut digest) = (0, CRC.digest());
-        write(&mut |bytes| {
-            len += bytes.len() as u64;
-            digest.update(bytes);
-        })?;
-        Ok(Self { len, sum: digest.finalize() })
+        let mut summing = Summing::new();
+        write(&mut |bytes| summing.add(bytes))?;
+        Ok(summing.finish())
     }
 
     /// Whether `dump` is the one summed.
