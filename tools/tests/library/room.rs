@@ -1,0 +1,67 @@
+//! The stack and the text that the library takes.
+
+use crate::kernels::{GCC, boot, c_kernel, rust_kernel, source, take_dump};
+use crate::support::{Scratch, succeed};
+use std::path::Path;
+use std::process::Command;
+
+const STACK_BYTES: usize = 1536;
+const TEXT_BYTES: usize = 48 * 1024;
+
+/// The kernel makes its calls, and the host's kgmon every kind of request.
+fn assert_calls_fit(kernel: &Path, cpus: u32) {
+    let (scratch, mut booted) = (Scratch::new(), boot(kernel, cpus, &[]));
+    let mut printed = booted.read_until("serving");
+    assert!(!printed.contains("FAILED"), "{printed}");
+    for flags in ["-rB --trace", "-p", "-rB --skip kernel_main", "-hp", "-rb", "-p", "-rB"] {
+        succeed(booted.kgmon(&scratch).args(flags.split(' ')).arg("-N").arg(kernel));
+    }
+    assert!(!booted.kgmon(&scratch).arg("-b").output().unwrap().status.success(), "a refusal is to be measured");
+    booted.send(b"q");
+    printed += &booted.read_until("finished");
+
+    let calls = printed.lines().filter_map(|line| line.strip_prefix("stack ")?.split_once(' '));
+    let calls: Vec<(usize, _)> = calls.map(|(bytes, call)| (bytes.parse().unwrap(), call)).collect();
+    println!("{calls:?}");
+    assert!(calls.len() >= 30 && calls.iter().any(|&(bytes, call)| call == "serve" && bytes > 500), "{printed}");
+    assert_eq!(calls.iter().filter(|(bytes, _)| *bytes > STACK_BYTES).collect::<Vec<_>>(), [] as [&(usize, &str); 0]);
+}
+
+fn assert_is_small_and_works(kernel: &Path) {
+    let sections = succeed(Command::new("size").arg("-A").arg(kernel));
+    let text = sections.lines().find_map(|line| line.strip_prefix(".text ")?.split_whitespace().next()).unwrap();
+    println!("{text} bytes of text");
+    let scratch = Scratch::new();
+    succeed(&mut take_dump(&scratch, kernel, &boot(kernel, 1, &[]).read_until("finished")));
+    assert_eq!(scratch.report_on(kernel, &[]).row("step").calls, 1);
+    assert!(text.parse::<usize>().unwrap() <= TEXT_BYTES, "{text} bytes of text");
+}
+
+mod long {
+    use super::*;
+
+    #[test]
+    fn no_call_from_c_takes_over_1536_bytes_of_stack() {
+        assert_calls_fit(&c_kernel(&Scratch::new(), "stack.c", GCC), 2);
+    }
+
+    #[test]
+    fn no_call_in_a_release_build_takes_over_1536_bytes_of_stack() {
+        assert_calls_fit(&rust_kernel("stack-release", &source("stack.rs"), &["--release"]), 1);
+    }
+
+    #[test]
+    fn no_call_in_a_debug_build_takes_over_1536_bytes_of_stack() {
+        assert_calls_fit(&rust_kernel("stack-debug", &source("stack.rs"), &[]), 1);
+    }
+
+    #[test]
+    fn a_rust_kernel_that_starts_halts_and_dumps_has_at_most_48_kib_of_text() {
+        assert_is_small_and_works(&rust_kernel("smallest", &source("smallest.rs"), &["--release"]));
+    }
+
+    #[test]
+    fn a_c_kernel_that_starts_halts_and_dumps_has_at_most_48_kib_of_text() {
+        assert_is_small_and_works(&c_kernel(&Scratch::new(), "smallest.c", GCC));
+    }
+}
