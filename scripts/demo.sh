@@ -9,7 +9,7 @@ results=$(realpath "$2")
 cd "$(dirname "$0")/.."
 
 show() {
-    printf '\n$ %s\n' "$*"
+    printf '$ %s\n' "$*"
 }
 
 run() {
@@ -30,8 +30,8 @@ cd "$results"
 XDG_RUNTIME_DIR=$(mktemp -d /tmp/guprof-demo-XXXXXX)
 export XDG_RUNTIME_DIR
 unset KGMON_PORT
-show "cargo guprof boot \$KERNEL &"
-cargo-guprof boot "$kernel" </dev/null >console.log 2>&1 &
+show "cargo guprof boot \$KERNEL --exact &"
+cargo-guprof boot "$kernel" --exact </dev/null >console.log 2>&1 &
 booted=$!
 trap 'kill "$booted" 2>/dev/null || true; wait; rm -rf "$XDG_RUNTIME_DIR"' EXIT
 
@@ -46,11 +46,11 @@ until grep -qs 'guprof> ' console.log; do
 done
 
 run kgmon -rB
-# With several rounds, the emulator's first translation of each function does not swamp its time.
-run kgmon --run 'run_test all 20'
+show "kgmon --run 'run_test all' >run.log"
+kgmon --run 'run_test all' >run.log
 run kgmon -hp
-run gprof4 -u -b -p --top 15 --width 100 "$kernel"
-run gprof4 -u -o report.txt "$kernel"
-run gprof4 --format html -o report.html "$kernel"
+run gprof4 -u -b -p --top 8 --width 100 "$kernel"
+gprof4 -u -o report.txt "$kernel"
+gprof4 --format html -o report.html "$kernel"
 
 printf '\nThe whole report:  %s\nFor a browser:     %s\n' "$results/report.txt" "$results/report.html"

@@ -1,15 +1,18 @@
 //! Recursion in the call graph.
 
+use super::view::Filter;
 use super::{Cycle, RowId, View};
 use petgraph::graph::{DiGraph, NodeIndex};
 
 /// Notes each row's recursive calls and cycle. Returns the graph's strongly connected components, callees first.
-pub(super) fn find(view: &mut View) -> Vec<Vec<RowId>> {
+pub(super) fn find(view: &mut View, filter: &Filter) -> Vec<Vec<RowId>> {
     let mut graph = DiGraph::<(), ()>::with_capacity(view.costs.len(), view.arcs.len());
     view.costs.iter().for_each(|_| _ = graph.add_node(()));
     for arc in view.arcs.iter().chain(view.mark_arcs.iter().filter(|_| !view.model.is_measured())) {
         match arc.caller {
             Some(caller) if caller == arc.callee => view.costs[caller].recursive_calls += arc.calls,
+            // No cycle passes through a row that is left out.
+            Some(_) if filter.excludes(arc.callee) => {}
             Some(caller) => _ = graph.add_edge(NodeIndex::new(caller), NodeIndex::new(arc.callee), ()),
             None => {}
         }

@@ -5,14 +5,20 @@ use std::collections::BTreeMap;
 
 /// A function is suspected if its self time is this part of the work, and long enough to be a wait for a timer.
 const LEAST_SHARE: f64 = 0.02;
-const LEAST_SECONDS: f64 = 1e-3;
+const LEAST_SECONDS: f64 = 1e-4;
+
+/// Only an interrupt ends a wait, so where none was seen the time must be this much longer.
+const WITHOUT_INTERRUPTS: f64 = 10.0;
 
 /// Each such row, with the most of its time that may be a wait.
 pub(super) fn unannounced(view: &View) -> BTreeMap<RowId, i64> {
     let (model, symbols) = (view.model, &view.model.executable.symbols);
     let mut rows = BTreeMap::new();
     let Some(profile) = model.profile().filter(|_| !model.is_observed()) else { return rows };
-    let least = (view.work() as f64 * LEAST_SHARE).max(model.clock.per_second * LEAST_SECONDS).max(1.0) as i64;
+    let saw_interrupts =
+        view.recorded().any(|(cpu, _)| cpu.totals.interrupts + cpu.totals.losses.unwrapped_interrupts > 0);
+    let seconds = LEAST_SECONDS * if saw_interrupts { 1.0 } else { WITHOUT_INTERRUPTS };
+    let least = (view.work() as f64 * LEAST_SHARE).max(model.clock.per_second * seconds).max(1.0) as i64;
     let work = |row: RowId| view.costs[row].own - view.costs[row].aside.own;
 
     // A row may be a mark or a group, so the time is summed by function as well.

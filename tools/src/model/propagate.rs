@@ -150,13 +150,15 @@ fn make_whole(view: &mut View, members: &[Vec<RowId>], component_of: &[usize]) {
         let whole: i64 = rows.iter().map(|&row| view.costs[row].inclusive).sum();
         let claims: Vec<f64> = arcs.iter().map(|&(_, index)| view.arcs[index].times().1).collect();
         let claimed: f64 = claims.iter().sum();
-        let all = rows.iter().map(|&row| precise[row]).sum::<f64>().max(claimed);
+        let there: f64 = rows.iter().map(|&row| precise[row]).sum();
+        let all = there.max(claimed);
         // Calls that are on no arc keep their share, but the error in a fraction does not.
         let unclaimed = if all - claimed > all * 1e-6 { all - claimed } else { 0.0 };
         let weights: Vec<i64> = claims.iter().chain([&unclaimed]).map(|claim| (claim / all * WEIGHT) as i64).collect();
         for ((&(_, index), claim), flow) in arcs.iter().zip(claims).zip(apportion(whole, &weights)) {
             let arc = &mut view.arcs[index];
-            let own = arc.times().0;
+            let claim = claim * there / all;
+            let own = arc.times().0.min(claim);
             arc.inclusive =
                 (i128::from(flow) * i128::from(view.costs[arc.callee].inclusive) / i128::from(whole.max(1))) as i64;
             arc.rest_of_cycle = flow - arc.inclusive;
@@ -207,8 +209,7 @@ fn drop_rows(view: &mut View, filter: &Filter, is_dropped: impl Fn(RowId) -> boo
     for (row, cost) in view.costs.iter_mut().enumerate() {
         *cost = if is_dropped(row) { Cost::default() } else { Cost { cycle: None, ..*cost } };
     }
-    view.cycles.iter_mut().for_each(|cycle| cycle.members.retain(|&row| !is_dropped(row)));
-    view.cycles.retain(|cycle| cycle.members.len() > 1);
+    view.cycles.retain(|cycle| !is_dropped(cycle.members[0]));
 }
 
 /// The calls of a row whose caller is not known.

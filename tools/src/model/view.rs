@@ -191,12 +191,12 @@ impl<'m> View<'m> {
         if model.is_measured() {
             let tree = paths::merge(&mut view, &filter);
             measured::costs(&mut view, &tree);
-            cycles::find(&mut view);
+            cycles::find(&mut view, &filter);
             measured::cycle_times(&mut view, &tree);
             view.tree = tree.into();
         } else {
             propagate::gather(&mut view, &filter);
-            let components = cycles::find(&mut view);
+            let components = cycles::find(&mut view, &filter);
             propagate::estimate(&mut view, &components, &filter);
             view.components = components;
         }

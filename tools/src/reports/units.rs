@@ -21,7 +21,8 @@ impl Clock {
     pub fn unit_for(&self, ticks: impl IntoIterator<Item = f64>) -> Unit {
         let sizes = ticks.into_iter().map(f64::abs).filter(|&ticks| ticks > 0.0);
         let (least, greatest) = sizes.fold((f64::INFINITY, 0.0), |(low, high), size| (size.min(low), size.max(high)));
-        // Samples have no more digits to show, where a fast clock deserves two.
+        // One sample must show and has no more digits, where a fast clock deserves two.
+        let least = if self.tick == Tick::Samples { least.min(1.0) } else { least };
         let (at_least, at_most) = if self.tick == Tick::Samples { (0.009_999, 1e4) } else { (0.1, 1e7) };
         self.largest_unit((least / at_least).max(greatest * 1e3 / at_most))
     }

@@ -2,7 +2,7 @@
 
 use super::units::counted;
 use crate::model::{Cause, Diff, Doubt, RowId, Tick, View};
-use crate::symbols::{Language, plain_path, printable, shorten};
+use crate::symbols::{Language, plain_path, printable};
 
 /// A line for people names this many rows, and one for scripts that many.
 const FEW_NAMES: usize = 3;
@@ -149,14 +149,14 @@ fn sentence(view: &View, doubt: &Doubt, most_names: usize) -> String {
                 .at_most
                 .filter(|&ticks| ticks > 0)
                 .map_or(String::new(), |_| format!(" and {at_most}{}", share.unwrap_or_default()));
-            let remedy = if model.is_observed() { "observe a shorter run" } else { "give the profiler more memory" };
-            format!("{}{time} lost their path in a full pool; {remedy}.", counted(calls, "call"))
+            let remedy = if model.is_observed() { "observe a shorter run" } else { "the pool needs more memory" };
+            format!("{}{time} lost their path; {remedy}.", counted(calls, "call"))
         }
         Cause::Resynchronised(count) if model.is_observed() => {
             format!("The observer lost the path {}, so some callers and inclusive times may be wrong.", times(count))
         }
         Cause::Resynchronised(count) => format!(
-            "The stack changed and the path was resynchronised, {}, so {} may be wrong; announce switches with {}.",
+            "The stack was resynchronised {}, so {} may be wrong; use {}.",
             times(count),
             if view.has_unbounded_resyncs() { "self and inclusive times" } else { "inclusive times" },
             api("switch!", "GUPROF_SWITCH")
@@ -206,14 +206,13 @@ fn sentence(view: &View, doubt: &Doubt, most_names: usize) -> String {
 
 /// Rows as a list in a sentence.
 fn names(view: &View, rows: &[RowId], most: usize) -> String {
-    const LONGEST: usize = 40;
     let name = |&row: &RowId| {
         let name = &view.model.rows[row].name;
-        if most == MANY_NAMES || name.len() <= LONGEST {
-            name.clone()
-        } else {
-            shorten(&plain_path(name), LONGEST).into()
+        if most == MANY_NAMES || !name.contains("::") {
+            return name.clone();
         }
+        let path = plain_path(name);
+        path.rmatch_indices("::").nth(1).map_or(&*path, |(at, _)| &path[at + 2..]).into()
     };
     let named: Vec<String> = rows.iter().take(most).map(name).collect();
     let rest = if rows.len() > most { format!(" and {} more", rows.len() - most) } else { String::new() };

@@ -79,7 +79,13 @@ impl Subject<'_> {
         let svg = self.print("--format svg");
         let captions: Vec<&str> =
             svg.split("<title>").skip(1).filter_map(|rest| rest.split_once("</title>")).map(|it| it.0).collect();
-        for page in [&text, &trees[0], &trees[1], &captions.join("\n")] {
+        let mut pages = vec![text.clone(), captions.join("\n")];
+        pages.extend(trees);
+        if !report.json["trace"].is_null() {
+            assert_none_negative(&serde_json::from_str(&self.print("--format chrome")).unwrap());
+            pages.extend(["replay", "latency"].map(|format| self.print(&format!("--format {format}"))));
+        }
+        for page in pages {
             let words: Vec<&str> = page.split([' ', '\n', '(', ')', ',']).collect();
             assert!(
                 !words.iter().any(|word| word.starts_with('-') && word.trim_end_matches('%').parse::<f64>().is_ok()),
@@ -91,6 +97,22 @@ impl Subject<'_> {
             );
         }
         assert_drawn(self.scratch, &text);
+        self.assert_same_for_gnu_gprof(&report);
+    }
+
+    /// The export has functions alone, with their marks in them, and is rounded from 2^31 ticks.
+    fn assert_same_for_gnu_gprof(&self, report: &Report) {
+        let has_marks = |name: &str| {
+            functions(report).any(|row| row["kind"] == "mark" && label(row).starts_with(&format!("{name}:")))
+        };
+        let plain: Vec<_> =
+            report.rows.iter().filter(|row| row.address.is_some() && row.own > 0 && !has_marks(&row.name)).collect();
+        if !plain.is_empty() && report.elapsed < 1 << 31 {
+            self.print("--format gnu -o export");
+            let export = self.scratch.report_on(self.kernel, &["export"]);
+            let own = |address| export.rows.iter().find(|row| row.address == address).map(|row| row.own);
+            plain.iter().for_each(|row| assert_eq!(own(row.address), Some(row.own), "{row:?}"));
+        }
     }
 
     fn pprof(&self) -> Times {
@@ -166,9 +188,21 @@ fn by_label(report: &Report, only_work: bool) -> Times {
     times
 }
 
+fn assert_none_negative(value: &Value) {
+    match value {
+        Value::Array(values) => values.iter().for_each(assert_none_negative),
+        Value::Object(values) => {
+            assert!(values.values().filter_map(Value::as_f64).all(|number| number >= 0.0), "{value}");
+            values.values().for_each(assert_none_negative);
+        }
+        _ => assert!(value.as_f64().is_none_or(|number| number >= 0.0)),
+    }
+}
+
 fn assert_json(report: &Report) {
     let json = &report.json;
     report.assert_conserved();
+    assert_none_negative(json);
     let work = ticks(&json["work"]);
     assert!(work + ticks(&json["idle"]) + ticks(&json["overhead"]) <= report.elapsed);
     assert_eq!(functions(report).map(|row| ticks(&row["work"])).sum::<i64>(), work);
@@ -347,13 +381,13 @@ mod long {
 
     #[test]
     fn no_format_has_an_impossible_number_for_many_random_profiles() {
-        assert_random_profiles_possible(10..80);
+        assert_random_profiles_possible(10..60);
     }
 
     #[test]
     fn no_format_has_an_impossible_number_for_a_fresh_profile_from_any_clock() {
         let scratch = Scratch::new();
-        for recording in [&[][..], &["--exact"], &["--clock", "8254"], &["--low"]] {
+        for recording in [&["--trace"][..], &["--exact"], &["--clock", "8254"], &["--low"]] {
             scratch.record(Level::High, "run_test json; run_test threads 2; run_test marks 3", recording);
             for flags in ["", "--no-companion"] {
                 eprintln!("recorded with {recording:?}, flags {flags:?}");

@@ -1,7 +1,7 @@
 //! Profiles of the reference kernel: stored ones, and one that is recorded here.
 
 use crate::made::{assert_says, flat_lines};
-use crate::support::{Level, Report, Scratch, kernel, root, succeed, tool};
+use crate::support::{Level, Report, Scratch, Truth, kernel, root, succeed, tool};
 
 /// gprof4 on `stored/`, which holds a listing of the kernel's functions that ran, and two of its profiles.
 fn stored(line: &str) -> String {
@@ -31,6 +31,40 @@ fn a_stored_profile_of_four_cpus_adds_up_cpu_by_cpu() {
 
 mod long {
     use super::*;
+    use object::{Object, ObjectSection};
+
+    #[test]
+    fn after_a_resynchronisation_no_self_time_is_further_off_than_the_warning_says() {
+        let scratch = Scratch::new();
+        let truth =
+            Truth::record(&scratch, kernel(Level::High), &["--run", "run_test escape 5; run_test coroutines 5"]);
+        let report = scratch.report(Level::High, &[]);
+        let unsure = report.json["doubts"].as_array().unwrap().iter().find(|doubt| doubt["cause"] == "unsure").unwrap();
+        let rows = unsure["rows"].as_array().unwrap();
+        let names: Vec<&str> = rows.iter().map(|row| row["name"].as_str().unwrap()).collect();
+        truth.assert_matches(&report, &names);
+        for (name, doubt) in names.iter().zip(rows) {
+            let row = report.row(name);
+            let error = row.own - truth.0[&row.address.unwrap()].instructions;
+            assert!(error.abs() <= doubt["at_most"].as_i64().unwrap(), "{doubt} is off by {error}");
+        }
+    }
+
+    #[test]
+    fn a_real_kernel_is_warned_of_its_halt_only_once_its_idle_sleds_are_gone() {
+        const IDLE_EVENTS: [u8; 2] = [5, 6];
+        let (scratch, mut bytes) = (Scratch::new(), std::fs::read(kernel(Level::High)).unwrap());
+        let table =
+            object::File::parse(&*bytes).unwrap().section_by_name("guprof_sleds").unwrap().file_range().unwrap();
+        let rows = bytes[table.0 as usize..][..table.1 as usize].chunks_mut(16);
+        rows.filter(|row| IDLE_EVENTS.contains(&row[4])).for_each(|row| row[4] = u8::MAX);
+        std::fs::write(scratch.path("unannounced"), bytes).unwrap();
+        for (kernel, expected) in [(kernel(Level::High), 0), (&scratch.path("unannounced"), 1)] {
+            succeed(scratch.recorder(kernel).args(["--exact", "--run", "run_test threads 1; run_test threads 1"]));
+            let warnings = scratch.report_on(kernel, &[]).json["warnings"].to_string();
+            assert_eq!(warnings.matches("may be a halted CPU's; put the hlt in idle!").count(), expected, "{warnings}");
+        }
+    }
 
     #[test]
     fn gnu_gprof_drops_no_rust_function_and_the_suggested_filter_works() {

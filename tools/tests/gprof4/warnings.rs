@@ -20,7 +20,7 @@ fn told(kernel: &Kernel, flags: &str) -> Vec<String> {
 fn each_doubt_of_a_dump_reaches_every_format() {
     type Cause = fn(&mut Run);
     let cases: [(&str, Cause); 20] = [
-        ("resynchronised, 3 times", |run| run.cpu().totals.losses.resyncs = 3),
+        ("resynchronised 3 times", |run| run.cpu().totals.losses.resyncs = 3),
         ("callers were forgotten, 1 time.", |run| run.cpu().totals.losses.too_deep = 1),
         ("stepped backwards 4 times", |run| run.cpu().totals.losses.clock_steps = 4),
         ("approximate", |run| run.cpu().totals.losses.unwrapped_interrupts = 1),

@@ -15,9 +15,12 @@ fn the_demo_shows_its_commands_and_leaves_a_report() {
     let mut demo = Command::new(root().join("scripts/demo.sh"));
     let shown = succeed(demo.arg(tools).arg(lab.path("the results")).env("TMPDIR", lab.path("tmp")));
     let report = lab.path("the results/report.html");
-    let commands = ["$ kgmon -rB\n", "$ kgmon --run 'run_test all 20'\n", "$ kgmon -hp\n", "$ gprof4 -u"];
+    let commands = ["$ kgmon -rB\n", "$ kgmon --run 'run_test all' >run.log\n", "$ kgmon -hp\n", "$ gprof4 -u"];
     assert_has(&shown, &commands);
     assert_has(&shown, &["running (high resolution)", "Flat profile", report.to_str().unwrap()]);
+    assert!(shown.lines().count() <= 40 && shown.lines().all(|line| !line.contains("Warning")), "{shown}");
+    assert!(shown.trim_end().ends_with("report.html"), "{shown}");
+    assert_has(&shown, &["--exact", "instructions", "shares of the work"]);
     assert_has(&fs::read_to_string(report).unwrap(), &["<html", "serde_json"]);
     lab.assert_tidy();
 }

@@ -8,6 +8,9 @@ use crate::symbols::{plain_path, printable, select};
 use guprof::dump::Cause;
 use std::io::{self, Write};
 
+/// Advice is given if it would save this many percent of the overhead.
+const LEAST_SAVING: f64 = 10.0;
+
 /// The advice is no longer than this.
 const LONGEST_COMMAND: usize = 96;
 
@@ -50,7 +53,7 @@ pub(super) fn write(out: &mut dyn Write, view: &View, options: &Options) -> io::
         }
         (skipped, ticks) = (skipped + 1, ticks + hooks);
     }
-    if skipped == 0 {
+    if share(ticks) < LEAST_SAVING {
         return Ok(());
     }
     let functions = counted(skipped, "short function");
