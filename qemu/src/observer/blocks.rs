@@ -32,6 +32,7 @@ pub(super) struct Shape {
     pub(super) after_halt: Option<u16>,
     pub(super) changes_stack: bool,
     pub(super) forges_return: bool,
+    pub(super) suggests_handler: bool,
 }
 
 impl Shape {
@@ -50,6 +51,7 @@ impl Shape {
             after_halt: halt.map(|index| (instructions.len() - index - 1) as u16),
             changes_stack: instructions.iter().any(|(.., instruction)| instruction.changes_stack),
             forges_return: instructions.iter().any(|(.., instruction)| instruction.forges_return),
+            suggests_handler: instructions.iter().any(|(.., instruction)| instruction.suggests_handler),
         }
     }
 
@@ -79,7 +81,7 @@ impl Shape {
     pub(super) fn leads_to(&self, target: &Self) -> Option<bool> {
         Some(match self.flow {
             _ if self.is_retried_by(target) => true,
-            Flow::Next | Flow::Halt => self.means(self.end, target),
+            Flow::Next | Flow::Halt | Flow::Breakpoint => self.means(self.end, target),
             Flow::Branch(taken) => self.means(taken, target) || self.means(self.end, target),
             Flow::Jump(address) | Flow::Call(address) => self.means(address?, target),
             Flow::Return | Flow::TrapReturn => return None,

@@ -45,7 +45,7 @@ impl Observer {
         }
     }
 
-    fn call(&mut self, exit: Exit, target: &Target) -> Step {
+    pub(super) fn call(&mut self, exit: Exit, target: &Target) -> Step {
         self.pass_function(target.function);
         let site = if self.tree[exit.node].function == OUTSIDE { 0 } else { exit.shape.in_file(exit.shape.end) };
         let node = self.tree.child(exit.node, NodeKind::Call, site, target.function);
@@ -182,6 +182,10 @@ impl Observer {
             return Step::default();
         }
         if is_called_thunk || !target.is_kernel() {
+            return self.jump(exit, target).once();
+        }
+        if self.cpu.thread.top_trap().is_some() && self.blocks.is_in_handler(target) {
+            // One table of vectors leads to another.
             return self.jump(exit, target).once();
         }
         if !exit.shape.changes_stack && self.blocks.is_in_handler(target) {

@@ -71,7 +71,7 @@ pub(super) struct Locator {
 fn likeness(text: &Text, block: &Declaration, address: u64) -> Option<usize> {
     let file = text.bytes_at(address)?;
     let is_equal = |&(pc, bytes): &(u64, &[u8])| {
-        file.get(pc.wrapping_sub(block.pc) as usize..).is_some_and(|file| file.starts_with(bytes))
+        file.get(pc.wrapping_sub(block.pc) as usize..).is_some_and(|file| file.iter().take(bytes.len()).eq(bytes))
     };
     Some(block.instructions().filter(is_equal).map(|(_, bytes)| bytes.len()).sum())
 }
@@ -127,7 +127,9 @@ impl Locator {
                     is_trusted || bias.is_given || equal > 0
                 }
                 Approach::Kernel { .. } | Approach::Trap => is_exact || is_home,
-                Approach::TrapReturn | Approach::Leap => is_exact && is_trusted || is_home && (equal > 0 || starts()),
+                Approach::TrapReturn | Approach::Leap => {
+                    is_exact && bias.matched_bytes > 0 || is_home && (equal > 0 || starts())
+                }
                 Approach::Step => false,
             };
             (fits || is_alike && (is_exact || is_trusted) || (is_exact || is_alike) && starts())
@@ -141,7 +143,7 @@ impl Locator {
             return None;
         }
         let may_search = match approach {
-            Approach::Leap => !self.has_run,
+            Approach::Leap => !self.has_run && block.bytes.len() >= 2 * TELLING_BYTES,
             Approach::Step => false,
             _ => true,
         };

@@ -79,7 +79,11 @@ impl Parked {
 
     /// The latest threads to be put aside under this very address.
     pub(super) fn at(&self, address: u64) -> impl Iterator<Item = (Ticket, &Sleeper)> {
-        self.by_address.range((address, 0)..=(address, Ticket::MAX)).rev().take(NEIGHBOURS).map(|key| self.get(key))
+        self.by_address
+            .range((address, 0)..=(address, Ticket::MAX))
+            .rev()
+            .take(NEIGHBOURS)
+            .map(|&(_, ticket)| (ticket, self.get(ticket)))
     }
 
     /// Those under the nearest addresses, and then the latest of all.
@@ -87,10 +91,10 @@ impl Parked {
         let below = self.by_address.range(..=(address, Ticket::MAX)).rev().take(NEIGHBOURS);
         let above = self.by_address.range((address, Ticket::MAX)..).take(NEIGHBOURS);
         let recent = self.sleepers.iter().rev().take(RECENT).map(|(&ticket, sleeper)| (ticket, &**sleeper));
-        below.chain(above).map(|key| self.get(key)).chain(recent)
+        below.chain(above).map(|&(_, ticket)| (ticket, self.get(ticket))).chain(recent)
     }
 
-    fn get(&self, &(_, ticket): &(u64, Ticket)) -> (Ticket, &Sleeper) {
-        (ticket, &self.sleepers[&ticket])
+    pub(super) fn get(&self, ticket: Ticket) -> &Sleeper {
+        &self.sleepers[&ticket]
     }
 }

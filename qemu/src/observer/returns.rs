@@ -2,9 +2,10 @@
 
 use super::Observer;
 use super::blocks::Target;
+use super::parked::Ticket;
 use super::spots::{NOWHERE, Way};
 use super::steps::Step;
-use super::thread::{Exit, Frame, Mode, NEAR, Thread};
+use super::thread::{Exit, Frame, Mode, NEAR, Thread, Trap};
 use super::tree::NO_NODE;
 use crate::stream::Isa;
 
@@ -52,7 +53,8 @@ impl Observer {
         }
         match self.cpu.thread.depth() {
             0 => self.outlive_first_function(target),
-            _ if top.caller == NOWHERE && !target.is_kernel() => self.jump(exit, target),
+            // A handler has no caller, so this is its way to jump.
+            _ if top.caller == NOWHERE => self.jump(exit, target),
             _ if self.blocks.is_return_site(target) => self.land(target),
             _ => self.guess_trap(exit, target),
         }
@@ -111,6 +113,7 @@ impl Observer {
             self.parked.around(address).find_map(|(ticket, it)| Some((ticket, holder(&it.thread, SEARCHED_ASLEEP)?)));
         if let Some((ticket, depth)) = deeper {
             // The switch itself was not seen, so what has run since may be on the wrong path.
+            self.pass_trap_on(ticket, depth, exit);
             self.switch_to(ticket, false);
             self.unwind_to(depth);
             self.count_loss(self.cpu.exit.node != exit.node);
@@ -130,6 +133,26 @@ impl Observer {
             _ if self.cpu.thread.depth() == 0 => self.outlive_first_function(target),
             _ if !target.is_kernel() && (top.caller == NOWHERE || is_on_this_stack) => self.jump(exit, target),
             _ => self.land(target),
+        }
+    }
+
+    /// Two threads were interrupted at one instruction, and the wrong one was taken to have gone on. So the running
+    /// one is still in the trap that the sleeper has left.
+    fn pass_trap_on(&mut self, ticket: Ticket, depth: usize, exit: Exit) {
+        let sleeper = self.parked.get(ticket);
+        let Some(&trap) = sleeper.thread.traps.last().filter(|trap| sleeper.is_preempted && trap.depth == depth + 1)
+        else {
+            return;
+        };
+        if self.tree[trap.exit.node].function == self.tree[exit.node].function {
+            let (handler, thread) = (sleeper.thread.frames[trap.depth], &mut self.cpu.thread);
+            thread.traps.push(Trap {
+                depth: thread.frames.len(),
+                exit: Exit { node: exit.node, ..trap.exit },
+                root: None,
+                ..trap
+            });
+            thread.frames.push(Frame { first: NO_NODE, latest: NO_NODE, ..handler });
         }
     }
 

@@ -78,10 +78,16 @@ impl Observer {
         let target = Shape { pc, ..Shape::default() };
         let mut exit = &self.cpu.exit;
         if exit.shape.flow == Flow::TrapReturn && !self.cpu.is_trapping {
-            match self.cpu.thread.traps.last().filter(|trap| trap.exit.shape.leads_to(&target) == Some(true)) {
-                Some(trap) => exit = &trap.exit,
-                None => return Approach::TrapReturn,
+            let may_resume = |exit: &&Exit| exit.shape.leads_to(&target).unwrap_or(exit.mode == Mode::Kernel);
+            match self.cpu.thread.traps.last().map(|trap| &trap.exit).filter(may_resume) {
+                Some(interrupted) => exit = interrupted,
+                None if exit.shape.end == pc => {}
+                None => return self.approach_to_fixup(pc).unwrap_or(Approach::TrapReturn),
             }
+        }
+        let caller = &self.blocks[self.spots[self.cpu.thread.top().caller].block()];
+        if exit.shape.flow == Flow::Return && caller.shape.end == pc && caller.function != OUTSIDE {
+            return Approach::Kernel { bias: caller.shape.bias, function: caller.function };
         }
         let function = self.tree[exit.node].function;
         match (exit.mode, exit.shape.leads_to(&target)) {
@@ -93,6 +99,13 @@ impl Observer {
             (Mode::Kernel, _) | (_, None) => Approach::Leap,
             (_, Some(true)) => Approach::Step,
         }
+    }
+
+    /// A handler may go on elsewhere in the function that it broke into.
+    fn approach_to_fixup(&self, pc: u64) -> Option<Approach> {
+        let exit = &self.cpu.thread.traps.last()?.exit;
+        let function = self.blocks.text.function_at(exit.shape.in_file(pc));
+        (function == self.tree[exit.node].function).then_some(Approach::Kernel { bias: exit.shape.bias, function })
     }
 
     fn begin_block(&mut self, block: BlockId, step: Step) {

@@ -6,6 +6,7 @@
 use super::blocks::Shape;
 use super::spots::{NOWHERE, SpotId};
 use super::tree::{NO_NODE, NodeId, TOP};
+use crate::stream::isa::Flow;
 
 /// The largest frame that is believed.
 const FAR: u32 = 1 << 20;
@@ -132,6 +133,13 @@ pub(super) struct Trap {
     pub(super) were_on: Option<bool>,
     /// Where it seemed to enter, if only its return can prove that it was a trap.
     pub(super) unproven: Option<u32>,
+}
+
+impl Trap {
+    /// Whether it came in user mode, or on the way there.
+    pub(super) fn is_from_outside(&self) -> bool {
+        self.exit.mode == Mode::User || self.exit.shape.flow == Flow::TrapReturn
+    }
 }
 
 pub(super) struct Thread {

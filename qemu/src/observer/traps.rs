@@ -117,7 +117,16 @@ impl Observer {
         let thread = &self.cpu.thread;
         let own = thread.traps.last().copied();
         let is_own = own.is_some_and(|trap| address == 0 || thread.distance(&trap, address) <= NEAR.into());
-        let is_in_kernel_trap = own.is_some_and(|trap| trap.exit.mode != Mode::User);
+        let is_in_kernel_trap = own.is_some_and(|trap| !trap.is_from_outside());
+        let is_fixup = own.is_some_and(|trap| self.tree[trap.exit.node].function == target.function);
+        let seems_a_handler = target.shape.suggests_handler && target.shape.flow != Flow::TrapReturn;
+        let is_new_entry = target.is_kernel() && !is_fixup && (seems_a_handler || self.blocks.is_in_handler(target));
+        if is_new_entry && !self.blocks.is_entry(target) {
+            self.blocks.note_entry(target);
+            if let Some(step) = self.resume_any(address, true, target) {
+                return step;
+            }
+        }
         if self.blocks.is_entry(target) {
             if !is_in_kernel_trap {
                 return self.trap(exit, target);
@@ -135,6 +144,15 @@ impl Observer {
         }
         if let Some(step) = self.mend_missed_trap(address, target) {
             return step;
+        }
+        if let Some(Trap { exit, .. }) = own.filter(|trap| is_own && trap.exit.shape.flow == Flow::Breakpoint)
+            && exit.mode == Mode::Kernel
+            && target.starts_function
+        {
+            // The handler stands in for a call that is being patched.
+            self.end_trap();
+            self.cpu.thread.top_mut().scratch = self.cpu.thread.top().sp.into();
+            return self.call(exit, target).once();
         }
         if target.starts_function {
             let step = self.new_thread(target, true);
@@ -217,7 +235,7 @@ impl Observer {
         };
         let is_far = distance > NEAR.into();
         // What runs in user mode leaves nothing on the kernel's stack to tell it by.
-        (!(is_far && is_loose) || exit.mode == Mode::User).then_some(Fit { is_far, is_loose, distance })
+        (!(is_far && is_loose) || trap.is_from_outside()).then_some(Fit { is_far, is_loose, distance })
     }
 
     fn end_trap(&mut self) -> Option<Trap> {

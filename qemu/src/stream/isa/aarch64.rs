@@ -51,6 +51,8 @@ pub(super) fn decode(pc: u64, bits: u32) -> Instruction {
         changes_stack: adds && rd == SP && rn != SP && rn != FP,
         // The second is a load of a literal.
         forges_return: (computes || is(0xff00_0000, 0x5800_0000)) && rd == LR,
+        // A read of elr_el1 or esr_el1.
+        suggests_handler: is(0xffff_ffe0, 0xd538_4020) || is(0xffff_ffe0, 0xd538_5200),
     }
 }
 

@@ -27,6 +27,8 @@ pub enum Flow {
     Next,
     /// To the next one, after waiting for an interrupt.
     Halt,
+    /// Into a handler, which may do what the instruction in its place would have done.
+    Breakpoint,
     /// To this address or the next instruction.
     Branch(u64),
     /// To this address, or else to one in a register or in memory.
@@ -89,6 +91,8 @@ pub struct Instruction {
     pub changes_stack: bool,
     /// It puts a value of its own making where the next return will look.
     pub forges_return: bool,
+    /// A handler is likely to begin with it, and a thread is not.
+    pub suggests_handler: bool,
 }
 
 impl Isa {

@@ -25,6 +25,8 @@ const MRET: u32 = 0x3020_0073;
 const WFI: u32 = 0x1050_0073;
 const SSTATUS: u32 = 0x100;
 const MSTATUS: u32 = 0x300;
+const SSCRATCH: u32 = 0x140;
+const MSCRATCH: u32 = 0x340;
 const SIE: u32 = 2;
 const MIE: u32 = 8;
 
@@ -67,6 +69,7 @@ pub(super) fn decode(pc: u64, bits: u32, before: u32, is_64: bool) -> Instructio
         mask: if opcode == SYSTEM { mask(bits >> 20, function, rs1) } else { None },
         changes_stack: rd == SP && (computes && !from_stack || opcode == LOAD || opcode == SYSTEM),
         forges_return: rd == RA && (computes || opcode == SYSTEM),
+        suggests_handler: opcode == SYSTEM && function == 1 && rd != ZERO && matches!(bits >> 20, SSCRATCH | MSCRATCH),
     }
 }
 
@@ -121,6 +124,7 @@ fn compressed(pc: u64, bits: u32, is_64: bool) -> Instruction {
         mask: None,
         changes_stack: rd == SP && (loads || moves && rs2 != FP),
         forges_return: rd == RA && (moves || (quadrant, function) == (1, 0)),
+        suggests_handler: false,
     }
 }
 

@@ -36,6 +36,7 @@ pub(super) fn decode(pc: u64, bytes: &[u8]) -> Instruction {
         [0xc2 | 0xc3 | 0xca | 0xcb, ..] => Flow::Return,
         // iret, sysret, sysexit and rsm.
         [0xcf] | [0x0f, 0x07 | 0x35 | 0xaa] => Flow::TrapReturn,
+        [0xcc] => Flow::Breakpoint,
         // hlt and mwait.
         [0xf4] | [0x0f, 0x01, 0xc9] => Flow::Halt,
         _ => Flow::Next,
@@ -61,7 +62,17 @@ pub(super) fn decode(pc: u64, bytes: &[u8]) -> Instruction {
         _ => false,
     };
     let may_fault = prefixes.contains(&LOCK) || !is_sure_to_finish(code, repeats);
-    Instruction { flow, may_fault, access, mask, changes_stack: changes_stack(code, rex), forges_return }
+    // cld, clac and swapgs.
+    let suggests_handler = matches!(code, [0xfc] | [0x0f, 0x01, 0xca | 0xf8]);
+    Instruction {
+        flow,
+        may_fault,
+        access,
+        mask,
+        changes_stack: changes_stack(code, rex),
+        forges_return,
+        suggests_handler,
+    }
 }
 
 fn reg(modrm: u8) -> u8 {
