@@ -57,6 +57,9 @@ $0 == "1:" {
     if (!entry_line) entry_line = ++count
     if (leaves && !is_hooked && name ~ /^_ZT/) lines[entry_line] = sled(0)
     if (leaves || (is_hooked && is_thunked_return())) emit(sled($1 == "ret" || $1 ~ /^rep/ ? 1 : 2))
+    # For some CPUs, gcc has a sled before such a thunk too. Only that at its `ret` is exact.
+    if (/^\tcall\t\.LIND/) before_thunk = leaves ? count : -1
+    else if ($1 == "ret" && is_thunked_return()) lines[before_thunk] = ""
     leaves = 0
     previous = $0
 }

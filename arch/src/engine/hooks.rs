@@ -43,7 +43,7 @@ events! {
     Idle,
     Wake,
     Leave,
-    /// A tail jump that depends on the flags.
+    /// A tail jump that depends on the flags or on a register.
     Branch,
     /// One of the profiler's own functions begins.
     Control,
@@ -95,8 +95,6 @@ pub(super) enum Store {
     Count,
     /// Moves `top`, and adds to its tally.
     Top,
-    /// Only adds to the tally.
-    Tally,
     /// Stores the frame's node.
     Node,
     /// Stores the frame's stack pointer.
@@ -126,9 +124,9 @@ const DO_NOTHING: u8 = 4;
 const DO: u8 = 5;
 const LOADS_WORD: u8 = 0x40;
 const IN_ENTRY_HOOK: u8 = 0x80;
-const STORES: [Store; 8] = {
+const STORES: [Store; 7] = {
     use Store::*;
-    [Trace, Bucket, Carry, Count, Top, Tally, Node, Sp]
+    [Trace, Bucket, Carry, Count, Top, Node, Sp]
 };
 
 /// A row of `guprof_steps`.
@@ -196,7 +194,6 @@ unsafe extern "C" {
     fn guprof_precise_tracing_entry_hook();
     fn guprof_precise_tracing_return_hook();
     pub(super) fn guprof_jump_hook();
-    pub(super) fn guprof_timed_jump_hook();
     pub(super) fn guprof_counting_hook();
     fn guprof_doors();
     fn guprof_precise_doors();
@@ -241,11 +238,9 @@ global_asm!(
     do_count = const DO + Store::Count as u8,
     do_top = const DO + Store::Top as u8,
     do_node = const DO + Store::Node as u8,
-    do_tally = const DO + Store::Tally as u8,
     do_sp = const DO + Store::Sp as u8,
     call = const Event::Call as u8,
     ret = const Event::Return as u8,
-    jump = const Event::Jump as u8,
     start = const Event::Start as u8,
     enter = const Event::Enter as u8,
     events = const Event::COUNT,

@@ -26,7 +26,7 @@
     .endif
 .endm
 
-.macro guprof_restore trace, last=ret
+.macro guprof_restore trace
     .set .Lfix, {keep}
     .if \trace
     guprof_step pop rdi
@@ -34,7 +34,7 @@
     guprof_step pop rdx
     guprof_step pop rcx
     guprof_step pop rax
-    guprof_step \last
+    guprof_step ret
 .endm
 
 // rdi = &ring[min(cursor, limit) & mask]
@@ -192,19 +192,11 @@
 .endm
 
 // top.node.own += interval; top.node.returns += 1; top -= 1
-//
-// With `jumps` it keeps the frame and goes on to the jump hook, so that a function has its own time even if it jumps
-// to code with no sleds. A nop stands for the `ret` and a jump for the sled's call, so it costs both hooks exactly.
-.macro guprof_return name, trace, precise, jumps=0
+.macro guprof_return name, trace, precise
     .set .Lentry, 0
     .set .Lexit, .Lindex
 .L\name\()_out:
-    .if \jumps
-    guprof_restore \trace, nop
-    guprof_step jmp guprof_jump_hook
-    .else
     guprof_restore \trace
-    .endif
 
     .balign 16
     guprof_function \name
@@ -222,36 +214,24 @@
     guprof_step mov edx, [rcx + rdx + {frame_node}]
     guprof_commit \trace, rdx, edx, {traced_return}, {own}, {returns}, .Lexit
     .set .Llength, .Lcount + 5 + \trace
-    .set .Lstep, (.Llength << {tally_shift}) - {frame_bytes} * (1 - \jumps)
-    .if \jumps
-    guprof_store {do_tally}, add qword ptr [rcx + {top}], .Lstep
-    guprof_restore \trace, nop
-    .else
+    .set .Lstep, (.Llength << {tally_shift}) - {frame_bytes}
     guprof_store {do_top}, add qword ptr [rcx + {top}], .Lstep
     guprof_restore \trace
-    .endif
     // An interval's share of the hook that opened it must not depend on which hook that was.
     .if (.Lcount + 1 - .Lread - .Lafter_entry) | (.Lcount - .Llength)
     .error "the entry hook, and the return hook with the function's ret, differ in length after rdtsc"
     .endif
-    .if \jumps
-    guprof_step jmp guprof_jump_hook
-    .set .Levent, {jump}
-    .else
     guprof_constant \name\()_lengths, .Lread, .Llength
-    .set .Levent, {ret}
-    .endif
 
 .L\name\()_slow:
-    guprof_to_gate \name, \trace, \precise, .Lat_slow, .Levent
+    guprof_to_gate \name, \trace, \precise, .Lat_slow, {ret}
 .L\name\()_stranger:
-    guprof_to_gate \name, \trace, \precise, .Lat_stranger, .Levent
+    guprof_to_gate \name, \trace, \precise, .Lat_stranger, {ret}
     .size \name, . - \name
 .endm
 
 guprof_entry guprof_entry_hook, 1, 0, 0
 guprof_return guprof_return_hook, 0, 0
-guprof_return guprof_timed_jump_hook, 0, 0, 1
 
 // top.jumper = the sled's address; top.node += JUMPED. The clock is read at the target's entry.
 .Ljump_out:

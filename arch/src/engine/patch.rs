@@ -75,8 +75,7 @@ fn hook_for(kernel: &Kernel, sled: Sled, mode: Mode) -> Option<u64> {
         }
         Event::Call => places.hooked_function(sled.function).map(|_| Event::Call)?,
         _ if mode == Mode::Counting => return None,
-        Event::Jump if sled.shape == Shape::Jump && jumps::condition(kernel, sled.end()).is_some() => Event::Branch,
-        Event::Jump => jumps::meaning(kernel, sled.end()).unwrap_or(Event::Jump),
+        Event::Jump => jumps::meaning(kernel, sled.end()),
         other => other,
     };
     let precise = kernel.arena.is_precise();
@@ -86,9 +85,7 @@ fn hook_for(kernel: &Kernel, sled: Sled, mode: Mode) -> Option<u64> {
         (Event::Call, Mode::Counting) => address(guprof_counting_hook),
         (Event::Call, _) => entry_hook,
         (Event::Return, _) => return_hook,
-        (Event::Jump, _) if jumps::meaning(kernel, sled.end()).is_some() => address(guprof_jump_hook),
-        // It may lead to code with no sleds, so it must read the clock.
-        (Event::Jump, Mode::Timing) if !precise => address(guprof_timed_jump_hook),
+        (Event::Jump, _) => address(guprof_jump_hook),
         _ => event.door(precise),
     })
 }

@@ -96,7 +96,6 @@ fn finish(rest: &[Step], interrupted: &InterruptFrame, registers: &Saved, part: 
             Some(Store::Count) => _ = count.add(1),
             Some(Store::Top) if entry => top = top.wrapping_add(node.step.get().into()),
             Some(Store::Top) => top = top.wrapping_add(block.costs.return_tally()).wrapping_sub(FRAME_BYTES.into()),
-            Some(Store::Tally) => top = top.wrapping_add(block.costs.return_tally()),
             Some(Store::Node) => frame_at(block, top).node.set(id.into()),
             Some(Store::Sp) => frame_at(block, top).sp.set(sp),
             None => {}

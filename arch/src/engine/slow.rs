@@ -11,13 +11,16 @@ use guprof::record::{Call, Cpu, Interrupted, Part, Position, Recorder, Shortcut,
 /// The gate's stack, from its lowest address.
 #[repr(C)]
 pub(super) struct Saved {
-    /// rbp, and r11 to r8.
-    _others: [u64; 5],
+    rbp: u64,
+    r11: u64,
+    r10: u64,
+    r9: u64,
+    r8: u64,
     pub(super) rsi: u64,
     flags: u64,
     rdi: u64,
     pub(super) rdx: u64,
-    _rcx: u64,
+    rcx: u64,
     pub(super) rax: u64,
     /// The address after the sled. Above it is the kernel's own stack.
     pc: u64,
@@ -177,8 +180,8 @@ unsafe extern "sysv64" fn record(request: i32, mut top: u64, tsc: u64, block: u6
             Event::Return => recorder.ret(sled.unwound(), costs.ticks(1)),
             Event::Jump => recorder.jump(at, costs.ticks(1)),
             Event::Branch => match sled.branch(kernel) {
-                Some(Event::Return) => recorder.ret(sled.unwound(), costs.ticks(1)),
-                Some(_) => recorder.jump(at, costs.ticks(1)),
+                Some((Event::Return, instructions)) => recorder.ret(sled.unwound(), costs.ticks(instructions)),
+                Some((_, instructions)) => recorder.jump(at, costs.ticks(instructions)),
                 None => _ = recorder.moment(guprof::dump::Cause::SlowCall, at),
             },
             Event::Mark => recorder.mark(at),
@@ -276,12 +279,13 @@ impl Sled {
         Call { pc: self.saved().pc, site, sp: self.inside().sp, caller }
     }
 
-    /// What the conditional tail jump after the sled is, or `None` if it is not taken.
+    /// What the tail jump after the sled is, and how many instructions it takes. `None` if it is not taken.
     #[inline(never)]
-    fn branch(self, kernel: &Kernel) -> Option<Event> {
-        let Saved { pc, flags, .. } = *self.saved();
-        jumps::condition(kernel, pc).filter(|&code| jumps::is_taken(code, flags))?;
-        Some(jumps::meaning(kernel, pc).unwrap_or(Event::Jump))
+    unsafe fn branch(self, kernel: &Kernel) -> Option<(Event, i32)> {
+        let Saved { rbp, r11, r10, r9, r8, rsi, flags, rdi, rdx, rcx, rax, pc } = *self.saved();
+        let registers = [rax, rcx, rdx, 0, self.stack() as u64, rbp, rsi, rdi, r8, r9, r10, r11, 0, 0, 0, 0];
+        // SAFETY: the caller knows that the sled is a tail jump's.
+        unsafe { jumps::decide(kernel, pc, &registers, flags) }
     }
 
     /// The sled is a stub's.
