@@ -1,9 +1,11 @@
-//! How quickly the HTML report answers in Chromium, with a thousand call paths and with a million.
+//! How quickly the HTML report answers in Chromium, with a thousand call paths, with a million, and on a boot of Linux.
 
 #[path = "../tests/visual/kernels.rs"]
 mod kernels;
 #[path = "../tests/visual/made.rs"]
 mod made;
+#[path = "../tests/support/mod.rs"]
+mod support;
 
 use std::process::Command;
 
@@ -16,8 +18,15 @@ fn main() {
     let pages = kernels.map(|(name, made)| {
         made.save(scratch.path(), name);
         let files = ["html", "nm", "out"].map(|ending| format!("{name}.{ending}"));
-        run(Command::new(env!("CARGO_BIN_EXE_gprof4")).args(["--format", "html", "-o"]).args(files));
+        run(support::tool("gprof4").args(["--format", "html", "-o"]).args(files));
         format!("{name}.html")
     });
-    run(Command::new("node").arg(concat!(env!("CARGO_MANIFEST_DIR"), "/web/test/bench.js")).args(pages));
+    let linux = support::debian_linux("amd64");
+    let (kernel, boot) = (linux.join("vmlinux"), linux.join("boot"));
+    support::succeed(support::tool("guprof").current_dir(&scratch).arg("observe").arg(&kernel).arg("--").arg(boot));
+    run(support::tool("gprof4").args(["--format", "html", "-o", "Linux.html"]).arg(kernel));
+    run(Command::new("node")
+        .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/web/test/bench.js"))
+        .args(pages)
+        .arg("Linux.html"));
 }

@@ -49,7 +49,7 @@ function sliceFigures({ track, box }) {
 /** @param {Flame | null} flame */
 function foldedAway(flame) {
   if (!flame?.folded) return "";
-  return ` ${plural(flame.folded, "path")} of ${duration(flame.widestFolded)} or less each are folded into grey boxes; gprof4 -F NAME unfolds those below NAME. The tables count them all.`;
+  return ` ${plural(flame.folded, "path")} of ${duration(flame.widestFolded)} or less each are folded into grey boxes; the tables count them all. To unfold those below a function, run gprof4 -F NAME.`;
 }
 
 const flame = new Chart(byId("flame"), { timed: false, describe: flameFigures(["Inclusive", "Self", "Calls"]) });

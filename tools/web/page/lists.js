@@ -7,7 +7,7 @@ import { nameElement, trailElement } from "guprof/names.js";
 import { isFound } from "guprof/search.js";
 import { select, set, state } from "guprof/state.js";
 
-/** @import { Answer, View } from "guprof/data.js" */
+/** @import { Answer, Entry, View } from "guprof/data.js" */
 
 /**
  * A line is known by its number, from 0 to `length`.
@@ -71,6 +71,20 @@ function ofFunctions(view) {
   };
 }
 
+/** The paths of this many entries are searched for a common end. */
+const SAMPLE = 20;
+
+/**
+ * The innermost calls that the first entries share, such as the scheduler's, which would crowd out all that differs.
+ * @param {Entry[]} entries
+ */
+function commonEnd(entries) {
+  const paths = entries.slice(0, SAMPLE).map(({ paths }) => paths[0]?.rows ?? []);
+  let length = 0;
+  while (paths.length > 1 && paths.every((rows) => rows.length > length + 1 && rows.at(-1 - length) === paths[0].at(-1 - length))) length++;
+  return length > 1 ? paths[0].slice(-length) : [];
+}
+
 /**
  * @param {Answer} answer
  * @returns {List}
@@ -78,17 +92,25 @@ function ofFunctions(view) {
 function ofAnswer({ heading, columns, order, entries, remarks, missing }) {
   const text = (/** @type {string} */ name) => element("span", { class: "name", title: name }, element("span", {}, name));
   const name = (/** @type {number} */ line) => entries[line].name ?? entries[line].paths[0].rows.map(nameOf).join(" ");
+  const end = commonEnd(entries);
+  const trail = (/** @type {number[]} */ rows) =>
+    trailElement(rows, rows.length - (end.length && end.every((row, at) => rows.at(at - end.length) === row) ? end.length - 1 : 0));
+  // A column that the profile cannot tell is left out.
+  const known = [...columns.keys()].filter((column) => entries[0]?.cells[column] !== null);
   return {
     heading,
     length: entries.length,
-    columns: columns.map(({ title, isTime }, column) => ({
-      title, value: (line) => entries[line].cells[column], format: isTime ? duration : count, isSpare: column > Math.max(order, 2),
+    columns: known.map((column) => ({
+      title: columns[column].title,
+      value: (line) => entries[line].cells[column],
+      format: columns[column].isTime ? duration : count,
+      isSpare: column > Math.max(order, 2),
     })),
-    order,
+    order: known.indexOf(order),
     note: remarks.join(" "),
     empty: missing ?? "There were none.",
     name,
-    label: (line) => (entries[line].name === null ? trailElement(entries[line].paths[0].rows) : text(name(line))),
+    label: (line) => (entries[line].name === null ? trail(entries[line].paths[0].rows) : text(name(line))),
     isFound: (line) => isFound(entries[line].name ?? "") || entries[line].paths.some(({ rows }) => rows.some((row) => state.matches?.[row])),
     selected: () => (state.entry ? entries.indexOf(state.entry) : -1),
     select: (line) => set("entry", entries[line]),

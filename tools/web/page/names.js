@@ -12,9 +12,13 @@ export function nameElement(row) {
   return element("span", { class: "name", title: nameOf(row) }, swatch(colourOf(row)), ...parts);
 }
 
-/** A call path on one line, without modules. Its outer calls give way first. @param {number[]} rows */
-export function trailElement(rows) {
-  const text = rows.map((row) => labelOf(row).split("::").at(-1)).join(" › ");
+/**
+ * A call path on one line, without modules. Its outer calls give way first.
+ * @param {number[]} rows
+ * @param {number} kept How many of its calls are written.
+ */
+export function trailElement(rows, kept) {
+  const text = rows.slice(0, kept).map((row) => labelOf(row).split("::").at(-1)).join(" › ") + (kept < rows.length ? " › …" : "");
   return element("span", { class: "name", title: rows.map(nameOf).join("\n") }, element("span", { class: "inner-end" }, element("bdi", {}, text)));
 }
 

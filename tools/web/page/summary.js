@@ -20,7 +20,7 @@ function lossTile() {
   const { losses } = state.view, inTrace = (report.trace?.lost ?? 0) + (report.trace?.damaged ?? 0);
   if (losses === null) return tile("losses", "Losses", "Not known", "");
   const events = `${plural(inTrace, "event")} not in the trace`;
-  const [value, remark] = losses ? [count(losses), inTrace ? `and ${events}` : ""] : inTrace ? [plural(inTrace, "event"), "not in the trace"] : ["None", ""];
+  const [value, remark] = losses ? [count(losses), inTrace ? `and ${events}` : "see the warnings"] : inTrace ? [plural(inTrace, "event"), "not in the trace"] : ["None", ""];
   const made = tile("losses", "Losses", value, remark);
   made.className = losses ? "bad" : inTrace ? "partial" : "good";
   return made;

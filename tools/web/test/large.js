@@ -13,7 +13,7 @@ await check({
     const { row, depth, length, self } = await page.evaluate(() => JSON.parse(document.getElementById("report").textContent).views[0].flame);
     const [, folded, widest] = (await text(page, "#chart-note")).match(/([\d,]+) paths of ([\d,]+) or less each are folded/).map(number);
     const drawn = row.filter((each) => each >= 0).length;
-    assert.deepEqual([drawn, drawn + folded], [60_000, paths.length]);
+    assert.deepEqual([drawn, drawn + folded], [60_000, paths.filter(({ inclusive }) => inclusive > 0).length]);
     assert.equal(widest, paths.map(({ inclusive }) => inclusive).sort((a, b) => b - a)[drawn]);
     assert.equal(self.reduce((sum, ticks) => sum + ticks), length[0]);
     assert.ok(depth.every((level, box) => box === 0 || level <= depth[box - 1] + 1));

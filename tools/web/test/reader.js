@@ -152,7 +152,7 @@ await check({
   }),
 
   "a table that the profile lacks says what it would take, and a full one its loss": (visit) => visit("full.html", async (page) => {
-    assert.equal(await text(page, "#losses"), "Losses 7");
+    assert.equal(await text(page, "#losses"), "Losses 7 see the warnings");
     await page.click("#locks-tab");
     assert.match(await text(page, "#table-empty"), /--spans/);
     assert.match(await text(page, "#warnings"), /was full 7 times/);
