@@ -17,7 +17,8 @@ static SOUND: LazyLock<(Vec<u8>, Vec<usize>)> = LazyLock::new(|| {
     let functions = (0..8).map(|n| TEXT + 0x20 * n);
     let marks = [(TEXT + 0x28, &b"mark"[..])].into_iter();
     let kernel = Inventory { text: TEXT..TEXT + 0x100, functions, marks, cpus: 1 };
-    let arena = Arena::create(&mut memory, &mut ring, kernel).unwrap();
+    // SAFETY: only the recorder writes there, and it is given only the `top` that it made.
+    let arena = unsafe { Arena::create(&mut memory, &mut ring, kernel) }.unwrap();
     let trace = Some(TraceMode::KeepLatest);
     arena.reset(&Setup { source: Source::Tsc, ticks_per_second: 1000, trace, ..Setup::default() });
     arena.count_start();

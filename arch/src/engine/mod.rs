@@ -128,7 +128,8 @@ fn lay_out(config: &mut Config, survey: &Survey) -> Result<(), Error> {
 /// Returns the handlers' addresses and the TSC's rate. The promises are [`crate::init`]'s.
 #[inline(never)]
 unsafe fn adapt(config: &mut Config, survey: &Survey) -> Result<(Range<u64>, u64), Error> {
-    let arena = Arena::formatted(config.memory, config.ring)?;
+    // SAFETY: the memory is the profiler's alone.
+    let arena = unsafe { Arena::formatted(config.memory, config.ring) }?;
     let build = config.build_id.filter(|id| !id.is_empty()).map_or_else(|| survey.checksum(), BuildId::gnu);
     arena.describe(build, hooks::address(hooks::guprof_anchor), cpuid::machine(cpu::cpuid));
     let handlers = survey.find_handlers(&arena.places);
@@ -146,7 +147,8 @@ unsafe fn adapt(config: &mut Config, survey: &Survey) -> Result<(Range<u64>, u64
 fn install(config: &mut Config, survey: &Survey, handlers: Range<u64>, tsc_hz: u64) -> Result<&'static Kernel, Error> {
     KERNEL.try_call_once(|| {
         Ok(Kernel {
-            arena: Arena::formatted(core::mem::take(&mut config.memory), core::mem::take(&mut config.ring))?,
+            // SAFETY: the memory is the profiler's alone, for good.
+            arena: unsafe { Arena::formatted(core::mem::take(&mut config.memory), core::mem::take(&mut config.ring)) }?,
             handlers,
             readable: survey.readable(),
             abilities: Abilities {

@@ -6,7 +6,7 @@ use super::hooks::{self, Event};
 use super::repair::{InterruptFrame, repair};
 use super::{Kernel, clock, jumps, kernel};
 use guprof::record::layout::BUSY;
-use guprof::record::{Call, Cpu, Interrupted, Part, Position, Recorder, Shortcut, Thread};
+use guprof::record::{Call, Cpu, Interrupted, Part, Position, Recorder, Shortcut, Thread, Tree};
 
 /// The gate's stack, from its lowest address.
 #[repr(C)]
@@ -57,6 +57,7 @@ pub(super) unsafe extern "sysv64" fn slow(request: i32, top: u64, now: u64, bloc
         handlers[Event::Call as usize] = shortcut::<{ Event::Call as u32 }>;
         handlers[Event::Return as usize] = shortcut::<{ Event::Return as u32 }>;
         handlers[Event::Mark as usize] = shortcut::<{ Event::Mark as u32 }>;
+        handlers[Event::Switch as usize] = shortcut::<{ Event::Switch as u32 }>;
         handlers[Event::Idle as usize] = shortcut::<{ Event::Idle as u32 }>;
         handlers[Event::Wake as usize] = shortcut::<{ Event::Wake as u32 }>;
         handlers[Event::Leave as usize] = shortcut::<{ Event::Leave as u32 }>;
@@ -85,11 +86,20 @@ unsafe extern "sysv64" fn shortcut<const EVENT: u32>(
     let taken = Shortcut::begin(part, top, now, costs.gate_in(request >> 8)).and_then(|shortcut| unsafe {
         match event? {
             Event::Call => {
-                let kernel = kernel().filter(|kernel| !kernel.handlers.contains(&sled.saved().pc))?;
-                shortcut.call(&sled.call(), &kernel.arena.places)
+                let kernel = kernel()?;
+                let nodes = Tree(part).used();
+                let top = shortcut.call(&sled.call(), &kernel.arena.places)?;
+                if kernel.cpus.is_none() && Tree(part).used() != nodes {
+                    kernel.look_for_intruder((nodes, 0), (nodes + 1, 0));
+                }
+                Some(top)
             }
             Event::Return => shortcut.ret(sled.unwound(), costs.ticks(1), &kernel()?.arena.places),
             Event::Mark => shortcut.mark(sled.inside()),
+            Event::Switch => {
+                let [from, to] = sled.threads();
+                shortcut.switch(&kernel()?.arena, sled.inside().sp, from, to)
+            }
             Event::Idle => shortcut.idle(sled.inside().sp),
             Event::Wake => shortcut.wake(),
             Event::Leave => shortcut.interrupt_return(costs.ticks(sled.stub().instructions.into()), costs.ticks(1)),
@@ -186,7 +196,7 @@ unsafe extern "sysv64" fn record(request: i32, mut top: u64, tsc: u64, block: u6
             },
             Event::Mark => recorder.mark(at),
             Event::Switch => {
-                let [from, to] = [sled.saved().rdi, sled.saved().rsi].map(|thread| &*(thread as *const Thread));
+                let [from, to] = sled.threads();
                 recorder.switch(at, from, to);
             }
             Event::Idle => recorder.idle(at),
@@ -277,6 +287,13 @@ impl Sled {
         // A call may be a function's last instruction, so its return address may be the next function.
         let caller = self.position(site.wrapping_sub(1), self.stack().wrapping_add(1) as u64);
         Call { pc: self.saved().pc, site, sp: self.inside().sp, caller }
+    }
+
+    /// The sled is a switch's, and the threads are not used after the event.
+    #[inline(always)]
+    unsafe fn threads<'a>(self) -> [&'a Thread; 2] {
+        // SAFETY: the caller's promise.
+        unsafe { [&*(self.saved().rdi as *const Thread), &*(self.saved().rsi as *const Thread)] }
     }
 
     /// What the tail jump after the sled is, and how many instructions it takes. `None` if it is not taken.

@@ -120,13 +120,20 @@ pub struct Arena<'a> {
 
 impl<'a> Arena<'a> {
     /// Lays the memory out for a kernel. It need not be zeroed.
-    pub fn create<'n>(
+    ///
+    /// # Safety
+    ///
+    /// The recorder trusts the offsets in this memory, as the hooks do. So nothing else changes them, and every node
+    /// and `top` that it is given is one that it or a hook made.
+    #[allow(unsafe_code, reason = "it holds no unsafe operation, only the promise that `Part` relies on")]
+    pub unsafe fn create<'n>(
         memory: &'a mut [u64],
         ring: &'a mut [u64],
         kernel: Inventory<impl Iterator<Item = u64> + Clone, impl Iterator<Item = (u64, &'n [u8])> + Clone>,
     ) -> Result<Self, Error> {
         Self::format(memory, ring, kernel)?;
-        Self::formatted(memory, ring)
+        // SAFETY: the caller's promise is passed on.
+        unsafe { Self::formatted(memory, ring) }
     }
 
     /// The first half of [`Self::create`]. A small stack has room for one half at a time.
@@ -176,8 +183,13 @@ impl<'a> Arena<'a> {
     }
 
     /// The second half, which may be repeated.
+    ///
+    /// # Safety
+    ///
+    /// See [`Self::create`].
+    #[allow(unsafe_code, reason = "likewise")]
     #[inline(always)]
-    pub fn formatted(memory: &'a mut [u64], ring: &'a mut [u64]) -> Result<Self, Error> {
+    pub unsafe fn formatted(memory: &'a mut [u64], ring: &'a mut [u64]) -> Result<Self, Error> {
         let arena = Self::open(memory, ring).ok_or(Error::TooLittleMemory(0))?;
         arena.places.fill_index();
         Ok(arena)
@@ -200,7 +212,10 @@ impl<'a> Arena<'a> {
             marks: memory.slice(shape.marks_at, header.marks.get() as usize)?,
             names: memory.slice(shape.names_at, header.name_bytes.get() as usize)?,
         };
-        Some(Self { memory, ring, header, shape, places })
+        let arena = Self { memory, ring, header, shape, places };
+        // Whatever a copy says of its own layout gives way to what was checked.
+        arena.cpus().for_each(|cpu| cpu.tree().lay_out(&shape));
+        Some(arena)
     }
 
     /// Says which kernel this is, and what it runs on.
@@ -243,7 +258,7 @@ impl<'a> Arena<'a> {
     }
 
     /// One CPU's part.
-    #[inline(always)]
+    #[inline(never)]
     pub fn cpu(&self, number: usize) -> Option<Cpu<'_>> {
         if number >= self.header.cpus.get() as usize {
             return None;
@@ -303,7 +318,7 @@ impl<'a> Arena<'a> {
     /// Whether only calls are counted, and a timer takes samples.
     #[inline(always)]
     pub fn is_sampling(&self) -> bool {
-        self.header.source.get() == Source::Samples.code() as u8
+        self.header.source.peek() == Source::Samples.code() as u8
     }
 
     /// Whether a tick is an instruction.
@@ -314,7 +329,7 @@ impl<'a> Arena<'a> {
     /// Whether the clock is the 8254, so that every event takes the slow path.
     #[inline(always)]
     pub fn is_on_8254(&self) -> bool {
-        self.header.source.get() == Source::I8254.code() as u8
+        self.header.source.peek() == Source::I8254.code() as u8
     }
 
     /// Whether the clock's readings are fenced.

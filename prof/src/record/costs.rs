@@ -42,13 +42,15 @@ pub struct Costs {
     return_tally: Long,
     /// The parts that a unit of the tally stands for.
     tally_unit: Long,
+    /// The parts of a unit that a tick makes.
+    tally_rate: Long,
     /// A call and its return in parts, at the first start and at the last halt. Zero until measured.
     pub call: [Long; 2],
 }
 
 #[inline(always)]
 fn whole(parts: i64) -> i64 {
-    (parts + PARTS / 2).div_euclid(PARTS)
+    (parts + PARTS / 2) >> PARTS.ilog2()
 }
 
 impl Costs {
@@ -63,6 +65,7 @@ impl Costs {
         self.instruction.set(instruction as u64);
         self.fraction.set(fraction as u64);
         self.owed.set(0);
+        self.tally_rate.set((return_tally * PARTS / whole(ret).max(1)) as u64);
         self.return_tally.set(return_tally as u64);
         self.tally_unit.set((whole(ret).max(0) as u64 * PARTS as u64).checked_div(return_tally as u64).unwrap_or(0));
     }
@@ -70,19 +73,19 @@ impl Costs {
     /// What so many plain instructions take.
     #[inline(always)]
     pub fn ticks(&self, instructions: i32) -> i64 {
-        if instructions == 0 { 0 } else { whole(i64::from(instructions) * self.instruction.get() as i64) }
+        whole(i64::from(instructions) * self.instruction.peek() as i64)
     }
 
     /// The profiler's share of an interval that the gate closes, if so many more instructions came before it.
     #[inline(always)]
     pub fn gate_in(&self, more: i32) -> i64 {
-        self.gate_in.get() as i64 + self.ticks(more)
+        self.gate_in.peek() as i64 + self.ticks(more)
     }
 
     /// Its further share of the interval that it opens, if so many more instructions follow it.
     #[inline(always)]
     pub fn gate_out(&self, more: i32) -> i64 {
-        self.gate_out.get() as i64 + self.ticks(more)
+        self.gate_out.peek() as i64 + self.ticks(more)
     }
 
     /// The tick that this event's fraction completes, if it does.
@@ -96,34 +99,34 @@ impl Costs {
     /// The entry hook's, after so many probes, and with the jump hook's for a tail call.
     #[inline]
     pub(super) fn entry(&self, probes: u16, jumped: bool) -> u64 {
-        let direct = self.entry.get().wrapping_add(self.probe.get().wrapping_mul(probes.into()));
-        direct.wrapping_add(if jumped { self.jump.get() } else { 0 })
+        let direct = self.entry.peek().wrapping_add(self.probe.peek().wrapping_mul(probes.into()));
+        direct.wrapping_add(if jumped { self.jump.peek() } else { 0 })
     }
 
     pub(super) fn ret(&self) -> u64 {
-        self.ret.get()
+        self.ret.peek()
     }
 
     #[inline(always)]
     pub(super) fn jump(&self) -> i64 {
-        self.jump.get() as i64
+        self.jump.peek() as i64
     }
 
     /// What the return hook adds to `top`, besides popping the frame.
     pub fn return_tally(&self) -> u64 {
-        self.return_tally.get() << TALLY_SHIFT
+        self.return_tally.peek() << TALLY_SHIFT
     }
 
     /// What a hook that costs `ticks` must add to `top`.
     #[inline]
     pub(super) fn tally(&self, ticks: u64) -> u32 {
-        let (parts, unit) = ((ticks as i64).clamp(0, 1 << 32) as u64 * PARTS as u64, self.tally_unit.get());
-        ((parts + unit / 2).checked_div(unit).unwrap_or(0).min(u16::MAX.into()) as u32) << TALLY_SHIFT
+        let units = whole((ticks as i64).wrapping_mul(self.tally_rate.peek() as i64));
+        (units.clamp(0, u16::MAX.into()) as u32) << TALLY_SHIFT
     }
 
     /// The ticks that the tally in `top` stands for.
     #[inline(always)]
     pub(super) fn tallied(&self, top: u64) -> u64 {
-        (top >> TALLY_SHIFT).wrapping_mul(self.tally_unit.get()) / PARTS as u64
+        (top >> TALLY_SHIFT).wrapping_mul(self.tally_unit.peek()) / PARTS as u64
     }
 }

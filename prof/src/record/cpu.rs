@@ -26,7 +26,7 @@ pub struct Cpu<'a> {
 impl<'a> Cpu<'a> {
     /// What the hooks must find in the CPU's word. Its low half is never zero.
     pub fn address(&self) -> u64 {
-        self.part.memory().address()
+        self.part.address()
     }
 
     /// Its call paths.
@@ -36,17 +36,18 @@ impl<'a> Cpu<'a> {
     }
 
     /// Its flight recorder.
+    #[inline(never)]
     pub fn trace(&self) -> Trace<'a> {
         Trace { tree: self.tree(), entries: self.arena.ring_of(self.block.number.get() as usize) }
     }
 
     /// For each function, the ticks that may be another's, up to `u32::MAX`, which stands for any more.
     pub(super) fn doubts(&self) -> &'a [Short] {
-        self.part.memory().slice(self.arena.shape.doubts_at, self.arena.places.functions.len()).unwrap_or_default()
+        self.part.slice(self.arena.shape.doubts_at, self.arena.places.functions.len())
     }
 
     pub(super) fn buckets(&self) -> &'a [Short] {
-        self.part.memory().slice(self.arena.shape.buckets_at, self.arena.shape.buckets).unwrap_or_default()
+        self.part.slice(self.arena.shape.buckets_at, self.arena.shape.buckets)
     }
 
     pub(super) fn doubt(&self, function: u32, ticks: i64) {
@@ -61,12 +62,13 @@ impl<'a> Cpu<'a> {
         }
     }
 
+    #[inline(never)]
     pub(super) fn clear(&self, number: usize, trace: Option<TraceMode>) {
         let (block, shape) = (self.block, &self.arena.shape);
         // Of the pool, only what was used needs clearing.
         let used = shape.pool_at + size_of_val(self.tree().nodes());
         for range in [TABLE..used, shape.unplaced_at..shape.cpu_bytes] {
-            let words = self.part.memory().slice::<Long>(range.start, range.len() / 8).unwrap_or_default();
+            let words = self.part.slice::<Long>(range.start, range.len() / 8);
             words.iter().for_each(|word| word.set(0));
         }
         let lost = &block.losses;
@@ -81,7 +83,7 @@ impl<'a> Cpu<'a> {
         block.costs.set(&Calibration::default(), false);
         block.costs.call.iter().for_each(|cost| cost.set(0));
         block.pool.functions.set(self.arena.places.functions().end);
-        self.tree().plant(shape.slots, shape.pool_at, shape.nodes);
+        self.tree().plant();
         self.trace().clear(trace);
     }
 
@@ -91,7 +93,7 @@ impl<'a> Cpu<'a> {
     #[inline(always)]
     pub fn rehearse<T>(&self, now: u64, work: impl FnOnce(&Node) -> T) -> T {
         let (block, tree) = (self.block, self.tree());
-        let (node, slot) = (tree.node(SCRATCH), tree.slot(0).unwrap_or(&block.thread_root));
+        let (node, slot) = (tree.node(SCRATCH), tree.slot(0));
         let (base, first) = (&block.frames[NESTED_FRAMES.start], slot.get());
         node.seed.set(1);
         node.step.set(FRAME_BYTES);
@@ -136,11 +138,11 @@ impl<'a> Cpu<'a> {
         ledger.book_last_event();
         ledger.book_nmis();
         ledger.exclude(self.block.costs.tallied(top));
-        let mut before = ledger.clock.last.get();
+        let mut before = ledger.clock.last.peek();
         let interval = now.wrapping_sub(before) as i64;
         let mut pending = interval.wrapping_sub(gate_in);
         // `last` may lead the clock by `ahead`, which is an estimate on a real CPU.
-        if interval < 0 && interval < -(ledger.clock.ahead.get() as i64) && !self.arena.is_sampling() {
+        if interval < 0 && interval < -(ledger.clock.ahead.peek() as i64) && !self.arena.is_sampling() {
             ledger.step_back(interval);
             (before, pending) = (now, 0);
         }
@@ -174,6 +176,7 @@ impl<'a> Cpu<'a> {
     }
 
     /// Stops a CPU that cannot stop itself. The time since its last event is lost.
+    #[inline(never)]
     pub fn cut_off(&self) {
         let block = self.block;
         let is_busy = block.top.get() == BUSY || block.ledger.is_nested();
@@ -186,6 +189,7 @@ impl<'a> Cpu<'a> {
     }
 
     /// Readies the profile for the dump. Recording can go on afterwards.
+    #[inline(never)]
     pub fn settle(&self) {
         self.tree().settle(self.arena);
     }

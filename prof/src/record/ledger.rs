@@ -97,27 +97,31 @@ impl Ledger {
 
     #[inline(always)]
     pub(super) fn allows_shortcut(&self) -> bool {
-        self.obstacles.get() == 0
+        self.obstacles.peek() == 0
     }
 
     /// Books the event before this one.
     #[inline(always)]
     pub(super) fn book_last_event(&self) {
         let clock = &self.clock;
-        let ticks = clock.resumed.get().wrapping_sub(clock.paused.get());
-        self.ticks[clock.cause.get() as usize % CAUSES].add(ticks);
+        let ticks = clock.resumed.peek().wrapping_sub(clock.paused.peek());
+        self.ticks[clock.cause.peek() as usize % CAUSES].add(ticks);
         clock.excluded.add(ticks);
     }
 
     /// Takes the NMIs that broke into the event before this one out of its overhead, since they kept their own books.
     #[inline]
     pub(super) fn book_nmis(&self) {
-        let obstacles = self.obstacles.get();
-        if obstacles > NESTED | UNUSUAL_MODE && obstacles & NESTED == 0 {
-            let ended = self.clock.resumed.get().wrapping_sub(self.clock.ahead.get());
-            if ended.wrapping_sub(self.stolen_at.get()) as i64 >= 0 {
-                self.take_stolen(self.clock.cause.get() as usize);
-            }
+        if self.obstacles.peek() > NESTED | UNUSUAL_MODE {
+            self.book_stolen();
+        }
+    }
+
+    #[cold]
+    fn book_stolen(&self) {
+        let ended = self.clock.resumed.get().wrapping_sub(self.clock.ahead.get());
+        if !self.is_nested() && ended.wrapping_sub(self.stolen_at.get()) as i64 >= 0 {
+            self.take_stolen(self.clock.cause.get() as usize);
         }
     }
 
@@ -156,7 +160,7 @@ impl Ledger {
     /// The kernel's own time at a reading, but for the tally.
     #[inline(always)]
     pub(super) fn own_time(&self, reading: u64) -> u64 {
-        reading.wrapping_sub(self.clock.excluded.get())
+        reading.wrapping_sub(self.clock.excluded.peek())
     }
 
     /// The clock went back by so much, which must not shorten the recording.
@@ -168,6 +172,7 @@ impl Ledger {
     }
 
     /// Puts the interrupted slow path's readings aside for an NMI. False if one is there already.
+    #[cold]
     pub(super) fn nest(&self, now: u64) -> bool {
         if self.nested_at.claim(now).is_err() {
             return false;
@@ -183,6 +188,7 @@ impl Ledger {
     }
 
     /// Ends the NMI, whose time up to `charged` is accounted for.
+    #[cold]
     pub(super) fn unnest(&self, charged: u64) {
         let began = self.nested_at.get();
         self.stolen_at.set(began);

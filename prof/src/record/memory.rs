@@ -1,4 +1,4 @@
-//! Typed, bounds-checked views of a block of words. This is the recorder's only `unsafe` code.
+//! Typed views of a block of words. This is the recorder's only `unsafe` code.
 
 use super::layout::{Block, Frame, Header, Mark, Node, TraceEntry, Unplaced};
 use core::marker::PhantomData;
@@ -12,7 +12,7 @@ macro_rules! cells {
         #[repr(transparent)]
         pub struct $name($atomic);
 
-        #[allow(missing_docs)]
+        #[allow(missing_docs, dead_code)]
         impl $name {
             pub const fn zero() -> Self {
                 Self(<$atomic>::new(0))
@@ -21,6 +21,13 @@ macro_rules! cells {
             #[inline(always)]
             pub fn get(&self) -> $value {
                 self.0.load(Acquire)
+            }
+
+            /// Reads a number that no other CPU is changing. The compiler can fold this into the instruction that uses it.
+            #[inline(always)]
+            pub(super) fn peek(&self) -> $value {
+                // SAFETY: it is one aligned load, so an NMI comes wholly before it or after.
+                unsafe { self.0.as_ptr().read() }
             }
 
             #[inline(always)]
@@ -124,43 +131,51 @@ impl<'a> Memory<'a> {
 }
 
 /// One CPU's part of the memory, which starts with its block.
+///
+/// Like the hooks, it trusts the offsets that are stored in the part. [`super::Arena::create`] has the promise for that.
 #[derive(Clone, Copy)]
-pub struct Part<'a>(Memory<'a>);
+pub struct Part<'a>(&'a Block);
 
 impl<'a> Part<'a> {
     #[inline(always)]
     pub(super) fn new(memory: Memory<'a>) -> Option<Self> {
-        memory.get::<Block>(0).map(|_| Self(memory))
+        memory.address();
+        memory.get(0).map(Self)
     }
 
-    /// The view that the hooks have: it trusts every offset in the part, and so checks none.
-    ///
     /// # Safety
     ///
-    /// `address` is a live arena's [`super::Cpu::address`], and only the recorder and the hooks have written there.
+    /// `address` is a live arena's [`super::Cpu::address`].
     #[inline(always)]
     pub unsafe fn trusted(address: u64) -> Self {
         // SAFETY: the caller's promise.
-        let start = unsafe { NonNull::new_unchecked(core::ptr::with_exposed_provenance_mut(address as usize)) };
-        Self(Memory { start, bytes: isize::MAX as usize, words: PhantomData })
+        Self(unsafe { &*core::ptr::with_exposed_provenance(address as usize) })
     }
 
     /// What the hooks work on.
     #[inline(always)]
     pub fn block(self) -> &'a Block {
-        // SAFETY: both constructors see to it that there is one.
-        unsafe { self.0.start.cast().as_ref() }
-    }
-
-    /// What lies at an offset that the recorder stored, which is a multiple of 8.
-    #[inline(always)]
-    pub(super) fn at<T: Plain>(self, offset: u32) -> Option<&'a T> {
-        self.0.get(offset as usize & !7)
-    }
-
-    #[inline(always)]
-    pub(super) fn memory(self) -> Memory<'a> {
         self.0
+    }
+
+    #[inline(always)]
+    pub(super) fn address(self) -> u64 {
+        core::ptr::from_ref(self.0).addr() as u64
+    }
+
+    /// What lies at an offset that the recorder made.
+    #[inline(always)]
+    pub(super) fn at<T: Plain>(self, offset: usize) -> &'a T {
+        &self.slice(offset, 1)[0]
+    }
+
+    /// Likewise for several.
+    #[inline(always)]
+    pub(super) fn slice<T: Plain>(self, offset: usize, count: usize) -> &'a [T] {
+        invariant!(fits::<T>(self.0.pool.part_bytes.get() as usize, offset, count), "an offset is inside the part");
+        let start = core::ptr::with_exposed_provenance::<T>(self.address() as usize + offset);
+        // SAFETY: such offsets are inside the part, whose address `new` exposed, and are aligned. `T` is plain.
+        unsafe { core::slice::from_raw_parts(start, count) }
     }
 }
 

@@ -69,8 +69,8 @@ impl Places<'_> {
     #[inline(always)]
     pub(super) fn search(&self, pc: u64) -> Option<u32> {
         let offset = self.offset(pc)?;
-        let mut next = self.index.get(offset as usize / INDEX_BYTES)?.get() as usize;
-        while self.functions.get(next).is_some_and(|start| start.get() <= offset) {
+        let mut next = self.index.get(offset as usize / INDEX_BYTES)?.peek() as usize;
+        while self.functions.get(next).is_some_and(|start| start.peek() <= offset) {
             next += 1;
         }
         (next as u32).checked_sub(1)
@@ -173,6 +173,13 @@ impl Places<'_> {
     /// See [`Self::preamble`]. Once only.
     pub fn set_preamble(&self, function: u32, instructions: u32) {
         self.set(function, (instructions.min(7) as u8) << PREAMBLE_SHIFT, true);
+    }
+
+    /// The offset of a function whose calls need no special care.
+    #[inline(always)]
+    pub(super) fn plain_start(&self, function: u32) -> Option<u32> {
+        self.flags.get(function as usize).filter(|flags| flags.peek() & !ABANDONED == 0)?;
+        self.functions.get(function as usize).map(Short::peek)
     }
 
     /// Whether a call of this function lost its frame while it may still have been running, on some other stack.

@@ -5,9 +5,10 @@
 use super::interval::Interval;
 use super::layout::BUSY;
 use super::stack::{OpenCall, Role, Stack};
+use super::thread::{self, Thread};
 use super::tracker::Tracker;
 use super::tree::{CONTROL, LOST, NOWHERE, Path, WATCH, call_hash};
-use super::{Cpu, Position, Thread};
+use super::{Cpu, Position};
 use crate::dump::{Cause, EventKind, NodeKind};
 
 /// The most code that lies between a tail sled and the end of its jump.
@@ -402,8 +403,7 @@ impl<'a> Recorder<'a> {
     /// The function at `at` is about to change from one thread's stack to another's.
     #[inline(never)]
     pub fn switch(&mut self, at: Position, from: &Thread, to: &Thread) {
-        self.0.interval.count(Cause::Switch);
-        self.0.charge_running(at);
+        self.moment(Cause::Switch, at);
         if self.0.stack.is_nested() {
             return;
         }
@@ -413,9 +413,8 @@ impl<'a> Recorder<'a> {
         } else if cpu.block.has_deferred.get() != 0 {
             self.0.release_all();
         }
-        let Tracker { stack, interval } = &mut self.0;
-        from.save(&interval.cpu, stack);
-        to.restore(&interval.cpu, stack);
+        let moment = self.now();
+        thread::switch(&self.0.interval.cpu, &mut self.0.stack, from, to, moment);
     }
 
     #[cold]

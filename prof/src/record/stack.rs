@@ -91,10 +91,10 @@ impl OpenCall {
 impl Frame {
     #[inline(always)]
     pub(super) fn read(&self) -> OpenCall {
-        let word = self.node.get();
+        let word = self.node.peek();
         let (node, detail) = (word as u32, (word >> 32) as u32);
-        let jumper = (node & JUMPED != 0).then(|| self.jumper.get());
-        OpenCall { node: node & !JUMPED, detail, raw_sp: self.sp.get(), jumper }
+        let jumper = (node & JUMPED != 0).then(|| self.jumper.peek());
+        OpenCall { node: node & !JUMPED, detail, raw_sp: self.sp.peek(), jumper }
     }
 
     #[inline(always)]
@@ -109,7 +109,7 @@ impl Frame {
     #[inline(always)]
     pub(super) fn note_jump(&self, jumper: u64) {
         self.jumper.set(jumper);
-        self.node.set(self.node.get() | u64::from(JUMPED));
+        self.node.set(self.node.peek() | u64::from(JUMPED));
     }
 }
 
@@ -136,8 +136,13 @@ pub(super) enum Role {
 /// The frames of a thread, or of an NMI in the slow path. They are named by depth, and the base is 0.
 pub(super) struct Stack<'a> {
     tree: Tree<'a>,
-    frames: &'a [Frame],
-    depth: usize,
+    /// The offsets of the base and of the top frame.
+    base: usize,
+    top: usize,
+}
+
+const fn offset_of_frame(index: usize) -> usize {
+    offset_of!(Block, frames) + index * size_of::<Frame>()
 }
 
 impl<'a> Stack<'a> {
@@ -164,51 +169,60 @@ impl<'a> Stack<'a> {
 
     #[inline(always)]
     pub(super) fn empty(tree: Tree<'a>, room: Range<usize>) -> Self {
-        let block = tree.0.block();
-        let stack = Self { tree, frames: block.frames.get(room).unwrap_or_default(), depth: 0 };
-        stack.set(0, OpenCall::hidden(block.thread_root.get(), NOWHERE, 0));
+        let stack = Self { tree, base: offset_of_frame(room.start), top: offset_of_frame(room.start) };
+        stack.set(0, OpenCall::hidden(tree.0.block().thread_root.peek(), NOWHERE, 0));
         stack
     }
 
     /// The stack that `Block::top` points into.
     #[inline(always)]
     pub(super) fn at(tree: Tree<'a>, top: u64) -> Self {
-        let index = usize::from(top as u16).saturating_sub(offset_of!(Block, frames)) / size_of::<Frame>();
-        let room = if index >= NESTED_FRAMES.start { NESTED_FRAMES } else { THREAD_FRAMES };
-        invariant!(room.contains(&index), "the top is a frame");
-        let depth = index.saturating_sub(room.start).min(room.len() - 1);
-        Self { tree, frames: tree.0.block().frames.get(room).unwrap_or_default(), depth }
+        let [thread, nested] = [offset_of_frame(THREAD_FRAMES.start), offset_of_frame(NESTED_FRAMES.start)];
+        let top = usize::from(top as u16);
+        invariant!(top >= thread && top < offset_of_frame(NESTED_FRAMES.end), "the top is a frame");
+        Self { tree, base: if top >= nested { nested } else { thread }, top: top.max(thread) }
     }
 
     /// The value for `Block::top`.
     #[inline(always)]
     pub(super) fn top_offset(&self) -> u64 {
-        (self.frames.as_ptr().addr() + self.depth * size_of::<Frame>()) as u64 - self.tree.0.memory().address()
+        self.top as u64
     }
 
     #[inline(always)]
     pub(super) fn is_nested(&self) -> bool {
-        self.frames.len() == NESTED_FRAMES.len()
+        self.base == offset_of_frame(NESTED_FRAMES.start)
+    }
+
+    /// How many frames there may be, the base included.
+    #[inline(always)]
+    fn room(&self) -> usize {
+        if self.is_nested() { NESTED_FRAMES.len() } else { THREAD_FRAMES.len() }
     }
 
     /// How many frames lie above the base.
     #[inline(always)]
     pub(super) fn depth(&self) -> usize {
-        self.depth
+        (self.top - self.base) / size_of::<Frame>()
     }
 
     /// The frames above the base, after making them so many. Their contents stay.
     #[inline(always)]
     pub(super) fn resize(&mut self, depth: usize) -> &'a [Frame] {
-        invariant!(depth < self.frames.len(), "the stack has room");
-        self.depth = depth;
-        self.frames.get(1..depth + 1).unwrap_or_default()
+        invariant!(depth < self.room(), "the stack has room");
+        self.top = self.base + depth * size_of::<Frame>();
+        self.tree.0.slice(self.base + size_of::<Frame>(), depth)
     }
 
     #[inline(always)]
     pub(super) fn frame(&self, depth: usize) -> &'a Frame {
-        invariant!(depth <= self.depth, "only open frames are used");
-        self.frames.get(depth).unwrap_or(&self.tree.0.block().frames[0])
+        invariant!(depth <= self.depth(), "only open frames are used");
+        self.tree.0.at(self.base + depth * size_of::<Frame>())
+    }
+
+    #[inline(always)]
+    pub(super) fn top_frame(&self) -> &'a Frame {
+        self.tree.0.at(self.top)
     }
 
     #[inline(always)]
@@ -223,21 +237,24 @@ impl<'a> Stack<'a> {
 
     #[inline(always)]
     pub(super) fn top(&self) -> OpenCall {
-        self.get(self.depth)
+        self.top_frame().read()
     }
 
     #[inline(never)]
     pub(super) fn role(&self, depth: usize) -> Role {
-        let word = self.frame(depth).node.get();
+        let word = self.frame(depth).node.peek();
         match word as u32 & !JUMPED {
             _ if depth == 0 => Role::Base,
             id if id >= self.tree.top_root() => {
                 let node = self.tree.node(id);
-                match node.kind() {
+                match node.place.peek() {
+                    NOWHERE if node.is(NodeKind::Idle) => Role::Root(NodeKind::Idle),
+                    NOWHERE if node.is(NodeKind::Unwrapped) => Role::Root(NodeKind::Unwrapped),
                     // `Top` serves for an interrupt when the pool has no room for its root.
-                    NodeKind::Top => Role::Root(NodeKind::Interrupt),
-                    kind if kind.is_root() => Role::Root(kind),
-                    _ => Role::Code(node.place.get()),
+                    NOWHERE if node.is(NodeKind::Interrupt) || node.is(NodeKind::Top) => {
+                        Role::Root(NodeKind::Interrupt)
+                    }
+                    place => Role::Code(place),
                 }
             }
             LOST => Role::Code((word >> 32) as u32),
@@ -250,38 +267,38 @@ impl<'a> Stack<'a> {
 
     #[inline(always)]
     pub(super) fn top_role(&self) -> Role {
-        self.role(self.depth)
+        self.role(self.depth())
     }
 
     /// The role of the frame under the top one.
     #[inline(always)]
     pub(super) fn role_below(&self) -> Role {
-        self.role(self.depth.saturating_sub(1))
+        self.role(self.depth().saturating_sub(1))
     }
 
     #[inline(never)]
     pub(super) fn push(&mut self, open: OpenCall) {
-        if self.depth + 1 >= self.frames.len() {
-            self.squeeze(self.frames.len() * 3 / 4);
+        if self.depth() + 1 >= self.room() {
+            self.squeeze(self.room() * 3 / 4);
         }
-        self.depth += 1;
-        self.set(self.depth, open);
+        self.top += size_of::<Frame>();
+        self.top_frame().write(open);
     }
 
     #[inline(always)]
     pub(super) fn pop(&mut self) {
-        invariant!(self.depth > 0, "the base is never popped");
-        self.depth = self.depth.saturating_sub(1);
+        invariant!(self.depth() > 0, "the base is never popped");
+        self.top = self.base.max(self.top - size_of::<Frame>());
     }
 
     /// Frames in one recursion differ only in their function, which any event tells, so they can be dropped.
     /// Returns the recursion's head, or `NONE` for a frame that is in none.
     #[inline(always)]
     fn recursion(&self, frame: &Frame) -> u32 {
-        let word = frame.node.get();
+        let word = frame.node.peek();
         match word as u32 {
             id if id & JUMPED != 0 => NONE,
-            id if id > CONTROL => match self.tree.node(id).place.get() {
+            id if id > CONTROL => match self.tree.node(id).place.peek() {
                 NOWHERE => NONE,
                 _ => self.tree.head(id),
             },
@@ -294,12 +311,12 @@ impl<'a> Stack<'a> {
     /// Leaves at most `most` frames: first by dropping recursive ones, and then the oldest, which is a loss.
     #[cold]
     pub(super) fn squeeze(&mut self, most: usize) {
-        let functions = self.tree.0.block().pool.functions.get();
-        let (depth, mut kept, mut lossy) = (self.depth, 0, false);
+        let functions = self.tree.0.block().pool.functions.peek();
+        let (depth, mut kept, mut lossy) = (self.depth(), 0, false);
         // The recursion of the last frame that was kept, and the last two contents that were dropped from it.
         let (mut head, mut dropped) = (NONE, [u64::MAX; 2]);
         for (frame, next) in self.resize(depth).iter().zip(1..) {
-            let (word, may_go) = (frame.node.get(), next + FRESH_FRAMES <= depth);
+            let (word, may_go) = (frame.node.peek(), next + FRESH_FRAMES <= depth);
             if may_go && (word == dropped[0] || word == dropped[1]) {
                 continue;
             }
@@ -323,6 +340,6 @@ impl<'a> Stack<'a> {
             (kept, lossy) = (kept + 1 - oldest, true);
         }
         self.tree.0.block().losses.too_deep.add(lossy.into());
-        self.depth = kept;
+        self.resize(kept);
     }
 }

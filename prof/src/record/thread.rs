@@ -3,7 +3,7 @@
 use super::layout::{Long, Short};
 use super::stack::{OpenCall, Stack, THREAD_FRAMES};
 use super::tree::{ELIDED, LOST};
-use super::{Arena, Cpu};
+use super::{Arena, Cpu, Moment};
 
 /// How many open calls a thread keeps, recursion aside.
 const SAVED_FRAMES: usize = 96;
@@ -39,7 +39,7 @@ impl Thread {
     }
 
     #[inline(always)]
-    pub(super) fn save(&self, cpu: &Cpu, stack: &mut Stack) {
+    fn save(&self, cpu: &Cpu, stack: &mut Stack) {
         if stack.depth() > SAVED_FRAMES {
             stack.squeeze(SAVED_FRAMES);
         }
@@ -50,14 +50,14 @@ impl Thread {
         }
         self.depth.set(stack.depth() as u32);
         self.root.set(cpu.block.thread_root.get());
-        self.cpu.set(cpu.block.number.get());
-        self.generation.set(cpu.arena.header.generation.get());
+        self.cpu.set(cpu.block.number.peek());
+        self.generation.set(cpu.arena.header.generation.peek());
     }
 
     /// Makes this the running thread. Its calls are unknown if it last ran before the latest start.
     #[inline(always)]
-    pub(super) fn restore<'a>(&self, cpu: &Cpu<'a>, stack: &mut Stack<'a>) {
-        let is_known = self.generation.get() == cpu.arena.header.generation.get();
+    fn restore<'a>(&self, cpu: &Cpu<'a>, stack: &mut Stack<'a>) {
+        let is_known = self.generation.get() == cpu.arena.header.generation.peek();
         cpu.block.thread_root.set(if is_known { self.root.get() } else { cpu.tree().top_root() });
         *stack = Stack::empty(cpu.tree(), THREAD_FRAMES);
         if !is_known {
@@ -69,10 +69,17 @@ impl Thread {
             frame.sp.set(sp.get());
             frame.jumper.set(jumper.get());
         }
-        if self.cpu.get() != cpu.block.number.get() {
+        if self.cpu.get() != cpu.block.number.peek() {
             migrate(cpu, self.cpu.get(), stack);
         }
     }
+}
+
+/// Puts the open calls of one thread aside, and makes another's the CPU's.
+#[inline(never)]
+pub(super) fn switch<'a>(cpu: &Cpu<'a>, stack: &mut Stack<'a>, from: &Thread, to: &Thread, _moment: Moment) {
+    from.save(cpu, stack);
+    to.restore(cpu, stack);
 }
 
 /// Restates the frames of a thread that last ran on another CPU in this one's nodes.

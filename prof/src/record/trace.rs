@@ -59,7 +59,7 @@ impl Ring {
     /// Whether events are traced.
     #[inline(always)]
     pub fn is_on(&self) -> bool {
-        self.is_on.get() != 0
+        self.is_on.peek() != 0
     }
 
     /// Makes the ring keep what it holds. Any CPU may do this, in any context.

@@ -11,7 +11,7 @@ use super::Places;
 use super::interval::Interval;
 use super::layout::JUMPED;
 use super::stack::{OpenCall, Role, Stack};
-use super::tree::{ELIDED, LOST, NOWHERE, Path, Tree};
+use super::tree::{ELIDED, LOST, NOWHERE, Path, Tree, WATCH};
 use crate::dump::{Cause, EventKind, Frozen, NodeKind};
 
 /// Any code whose stack pointer is this near below the open function's is taken to have been called by it.
@@ -49,10 +49,10 @@ impl<'a> Tracker<'a> {
     /// Charges the time since the last event to the code at `at`.
     #[inline(always)]
     pub(super) fn charge_running(&mut self, at: Position) {
-        let top = self.stack.frame(self.stack.depth());
-        let id = top.node.get() as u32;
+        let top = self.stack.top_frame();
+        let id = top.node.peek() as u32;
         // Nearly always the top frame is plainly the right one, and this spares the search for the function.
-        if top.sp.get().wrapping_sub(at.sp) < if at.unwound { 1 } else { NEAR_BYTES } && id & JUMPED == 0 {
+        if top.sp.peek().wrapping_sub(at.sp) < if at.unwound { 1 } else { NEAR_BYTES } && id & JUMPED == 0 {
             let ticks = self.interval.take();
             self.interval.give(id, ticks);
         } else {
@@ -175,17 +175,24 @@ impl<'a> Tracker<'a> {
     }
 
     /// A watch on top means that the watched call returned at the event before.
-    #[inline(never)]
+    #[inline(always)]
     pub(super) fn close_watches(&mut self) {
+        if self.stack.top_frame().node.peek() as u32 & !JUMPED == WATCH {
+            self.end_watches();
+        }
+    }
+
+    #[cold]
+    fn end_watches(&mut self) {
         let arena = self.interval.cpu.arena;
-        while arena.header.watched.get() != 0 && self.stack.top_role() == Role::Watch {
+        while self.stack.top_role() == Role::Watch {
             let watch = self.stack.top();
             if self.interval.before.wrapping_sub(watch.value()) as i64 > arena.header.longest_normal_call.get() as i64 {
                 arena.freeze(Frozen::ByTrigger);
             }
             self.stack.pop();
             if let Some(jumper) = watch.jumper {
-                self.stack.frame(self.stack.depth()).note_jump(jumper);
+                self.stack.top_frame().note_jump(jumper);
             }
         }
     }
@@ -193,10 +200,9 @@ impl<'a> Tracker<'a> {
     /// Clears the top frame's note of a tail jump, and takes out the cost of the hook that made it.
     #[inline(never)]
     pub(super) fn take_jump(&mut self) -> Option<u64> {
-        let open = self.stack.top();
-        let jumper = open.jumper?;
+        let (frame, jumper) = (self.stack.top_frame(), self.stack.top().jumper?);
         self.interval.pending -= self.jump_cost();
-        self.stack.set(self.stack.depth(), OpenCall { jumper: None, ..open });
+        frame.node.set(frame.node.peek() & !u64::from(JUMPED));
         Some(jumper)
     }
 

@@ -7,6 +7,7 @@
 
 use super::Arena;
 use super::Part;
+use super::arena::Shape;
 use super::layout::{Byte, FRAME_BYTES, Half, Long, Short, TABLE};
 use crate::dump::NodeKind;
 
@@ -50,16 +51,16 @@ pub struct Node {
 impl Node {
     #[inline(always)]
     pub(super) fn is(&self, kind: NodeKind) -> bool {
-        self.kind.get() == kind as u8
+        self.kind.peek() == kind as u8
     }
 
     #[inline(always)]
     pub(super) fn kind(&self) -> NodeKind {
-        NodeKind::from_code(self.kind.get().into()).unwrap_or(NodeKind::Top)
+        NodeKind::from_code(self.kind.peek().into()).unwrap_or(NodeKind::Top)
     }
 
     fn path(&self) -> Path {
-        let (parent, pc, site, place) = (self.parent.get(), self.pc.get(), self.site.get(), self.place.get());
+        let (parent, pc, site, place) = (self.parent.peek(), self.pc.peek(), self.site.peek(), self.place.peek());
         Path { kind: self.kind(), parent, pc, site, place }
     }
 }
@@ -84,6 +85,7 @@ pub struct Pool {
     capacity: Short,
     used: Short,
     unplaced_at: Short,
+    pub(super) part_bytes: Short,
     /// How many places are functions. The marks follow them.
     pub(super) functions: Short,
 }
@@ -133,6 +135,12 @@ fn scramble(seed: u64) -> u64 {
     (seed ^ seed >> 31) | 1
 }
 
+/// A second seed from one that is well mixed already.
+#[inline(always)]
+fn another(seed: u64) -> u64 {
+    seed.rotate_left(29) | 1
+}
+
 /// The hash that the entry hook computes, from the two return addresses on its stack.
 #[inline(always)]
 pub(super) fn call_hash(seed: u64, site: u64, pc: u64) -> u64 {
@@ -149,16 +157,22 @@ impl<'a> Tree<'a> {
         &self.0.block().pool
     }
 
-    /// Empties the tree, whose nodes start at the offset `first`, but for the root of threads that have no name.
-    pub(super) fn plant(self, slots: usize, first: usize, capacity: usize) {
-        let (pool, block, slots) = (self.pool(), self.0.block(), slots as u64);
+    /// Says where everything lies.
+    pub(super) fn lay_out(self, shape: &Shape) {
+        let (pool, slots) = (self.pool(), shape.slots as u64);
         pool.slots.set(slots);
         // Each of Newton's steps doubles the bits that are right.
         pool.inverse.set((0..5).fold(slots, |x, _| x.wrapping_mul(2u64.wrapping_sub(slots.wrapping_mul(x)))));
-        pool.first.set(first as u32);
-        pool.capacity.set(capacity as u32);
+        pool.first.set(shape.pool_at as u32);
+        pool.capacity.set(shape.nodes as u32);
+        pool.unplaced_at.set(shape.unplaced_at as u32);
+        pool.part_bytes.set(shape.cpu_bytes as u32);
+    }
+
+    /// Makes a zeroed tree one that has only the root of the threads that have no name.
+    pub(super) fn plant(self) {
+        let (pool, block) = (self.pool(), self.0.block());
         pool.used.set(0);
-        pool.unplaced_at.set((first + capacity * size_of::<Node>()) as u32);
         // A frame that sends calls to the slow path yields a key of zero, which must not match an empty slot.
         self.node(NONE).key.set(1);
         let path = Path { kind: NodeKind::Top, parent: NONE, pc: 0, site: 0, place: NOWHERE };
@@ -167,44 +181,44 @@ impl<'a> Tree<'a> {
         block.thread_root.set(top);
     }
 
-    /// The node with this id, which is its offset.
+    /// The node with this id, which is its offset, and came from a frame, a node or the table.
     #[inline(always)]
     pub fn node(self, id: u32) -> &'a Node {
         invariant!(id < SENTINELS as u32 * NODE_BYTES || id >= self.top_root(), "an id is in the table or block");
-        self.0.at(id).unwrap_or(&self.0.block().sentinels[0])
+        self.0.at(id as usize)
     }
 
     #[inline(always)]
-    pub(super) fn slot(self, index: usize) -> Option<&'a Short> {
-        self.0.memory().get(TABLE + size_of::<Short>() * (index as u32 as usize))
+    pub(super) fn slot(self, index: usize) -> &'a Short {
+        self.0.at(TABLE + size_of::<Short>() * index)
     }
 
     /// A place's totals for paths that had no room.
     #[inline(always)]
     pub(super) fn unplaced(self, place: u32) -> Option<&'a Unplaced> {
-        let offset = self.pool().unplaced_at.get() as usize + place as usize * size_of::<Unplaced>();
-        self.0.memory().get(offset).filter(|_| place != NOWHERE)
+        let offset = self.pool().unplaced_at.peek() as usize + place as usize * size_of::<Unplaced>();
+        (place != NOWHERE).then(|| self.0.at(offset))
     }
 
     /// How many nodes there are.
     #[inline]
     pub fn used(self) -> u32 {
-        self.pool().used.get().min(self.pool().capacity.get())
+        self.pool().used.peek().min(self.pool().capacity.peek())
     }
 
     /// The root of the threads that have no name.
     #[inline(always)]
     pub(super) fn top_root(self) -> u32 {
-        self.pool().first.get()
+        self.pool().first.peek()
     }
 
     /// Every node, parents first. This and [`Self::number_of`] are safe on a damaged tree.
     pub fn nodes(self) -> &'a [Node] {
-        self.0.memory().slice(self.top_root() as usize, self.used() as usize).unwrap_or_default()
+        self.0.slice(self.top_root() as usize, self.used() as usize)
     }
 
     /// A node's number in the dump, or `None` if `id` is no node.
-    #[inline]
+    #[inline(never)]
     pub(super) fn number_of(self, id: u32) -> Option<u32> {
         let offset = id.checked_sub(self.top_root())?;
         (offset % NODE_BYTES == 0 && offset / NODE_BYTES < self.used()).then_some(offset / NODE_BYTES)
@@ -218,7 +232,7 @@ impl<'a> Tree<'a> {
     /// The node that has this one's time and children.
     #[inline(always)]
     pub(super) fn unfolded(self, id: u32) -> u32 {
-        match self.node(id).folded_into.get() {
+        match self.node(id).folded_into.peek() {
             NONE => id,
             other => other,
         }
@@ -229,40 +243,45 @@ impl<'a> Tree<'a> {
     pub(super) fn head(self, id: u32) -> u32 {
         let id = self.unfolded(id);
         let node = self.node(id);
-        if node.is(NodeKind::Repeat) { node.parent.get() } else { id }
+        if node.is(NodeKind::Repeat) { node.parent.peek() } else { id }
     }
 
     /// The hash of a child that no hook looks for.
     #[inline(always)]
     pub(super) fn private_hash(self, parent: u32, kind: NodeKind, detail: u32) -> u64 {
-        ((kind as u64) << 32 | u64::from(detail)).wrapping_mul(self.node(parent).seed.get())
+        ((kind as u64) << 32 | u64::from(detail)).wrapping_mul(self.node(parent).seed.peek())
     }
 
     /// The product's high half is the slot, and its low half the key.
     #[inline(always)]
-    fn locate(self, hash: u64) -> (Option<&'a Short>, u64) {
-        let product = u128::from(hash) * u128::from(self.pool().slots.get());
+    fn locate(self, hash: u64) -> (&'a Short, u64) {
+        let product = u128::from(hash) * u128::from(self.pool().slots.peek());
         (self.slot((product >> 64) as usize), product as u64)
     }
 
     #[inline(always)]
     pub(super) fn find(self, hash: u64) -> Option<u32> {
         let (slot, key) = self.locate(hash);
-        let mut id = slot?.get();
-        while id != NONE {
-            let node = self.node(id);
-            if node.key.get() == key {
-                return Some(id);
+        let mut id = slot.peek();
+        while self.node(id).key.peek() != key {
+            id = self.node(id).next.peek();
+            if id == NONE {
+                return None;
             }
-            id = node.next.get();
         }
-        None
+        Some(id)
+    }
+
+    /// The same, where a call is smaller than the code.
+    #[inline(never)]
+    fn look_up(self, hash: u64) -> Option<u32> {
+        self.find(hash)
     }
 
     /// The thread's root under which roots of this kind are kept. An idle CPU runs no thread.
     #[inline(always)]
     fn owner(self, kind: NodeKind) -> u32 {
-        if kind == NodeKind::Idle { self.top_root() } else { self.0.block().thread_root.get() }
+        if kind == NodeKind::Idle { self.top_root() } else { self.0.block().thread_root.peek() }
     }
 
     /// The running thread's root for an interrupt, user mode or the idle wait, if it has been made.
@@ -284,9 +303,12 @@ impl<'a> Tree<'a> {
     /// Finds or makes a node. `None` if the pool is full.
     #[inline(never)]
     pub(super) fn child(self, hash: u64, path: Path) -> Option<u32> {
-        if let Some(id) = self.find(hash) {
-            return Some(id);
-        }
+        self.find(hash).or_else(|| self.grow(hash, path))
+    }
+
+    /// Makes a node that is not there.
+    #[inline(never)]
+    pub(super) fn grow(self, hash: u64, path: Path) -> Option<u32> {
         if !self.has_room(path.kind) {
             return None;
         }
@@ -301,10 +323,10 @@ impl<'a> Tree<'a> {
         while id != NONE {
             let node = self.node(id);
             // The place of code that was found running is a guess, which may not swallow another function's time.
-            if node.place.get() == place && !node.is(NodeKind::Found) {
+            if node.place.peek() == place && !node.is(NodeKind::Found) {
                 return Some(node);
             }
-            id = node.parent.get();
+            id = node.parent.peek();
         }
         None
     }
@@ -312,7 +334,7 @@ impl<'a> Tree<'a> {
     /// The node for a place that runs again while `head` is the last distinct function, if it has been made.
     #[inline(always)]
     pub(super) fn find_repeat(self, head: u32, place: u32) -> Option<u32> {
-        if self.node(head).place.get() == place {
+        if self.node(head).place.peek() == place {
             return Some(head);
         }
         self.find(self.private_hash(head, NodeKind::Repeat, place))
@@ -322,14 +344,14 @@ impl<'a> Tree<'a> {
     #[inline(never)]
     pub(super) fn repeat(self, head: u32, place: u32) -> Option<u32> {
         self.find_repeat(head, place).or_else(|| {
-            let (kind, pc) = (NodeKind::Repeat, self.on_path(head, place)?.pc.get());
+            let (kind, pc) = (NodeKind::Repeat, self.on_path(head, place)?.pc.peek());
             self.insert(self.private_hash(head, kind, place), Path { kind, parent: head, pc, site: 0, place }, NONE)
         })
     }
 
     #[inline(always)]
     pub(super) fn has_room(self, kind: NodeKind) -> bool {
-        self.pool().used.get() + if kind.is_root() { 0 } else { ROOT_RESERVE } < self.pool().capacity.get()
+        self.pool().used.peek() + if kind.is_root() { 0 } else { ROOT_RESERVE } < self.pool().capacity.peek()
     }
 
     #[inline(never)]
@@ -343,19 +365,19 @@ impl<'a> Tree<'a> {
         let (id, (slot, key)) = (self.top_root() + number * NODE_BYTES, self.locate(hash));
         let node = self.node(id);
         let seed = if folded_into == NONE { scramble(key) } else { self.node(folded_into).seed.get() };
-        let jump_seed = scramble(seed);
+        let jump_seed = another(seed);
         node.key.set(key);
         node.seed.set(seed);
         node.jump_seed.set(jump_seed);
         let is_mark = path.kind == NodeKind::Mark;
-        node.mark_seed.set(if is_mark { self.node(path.parent).mark_seed.get() } else { scramble(jump_seed) });
+        node.mark_seed.set(if is_mark { self.node(path.parent).mark_seed.get() } else { another(jump_seed) });
         node.parent.set(path.parent);
         node.folded_into.set(folded_into);
         node.pc.set(path.pc);
         node.site.set(path.site);
         node.place.set(path.place);
         node.kind.set(path.kind as u8);
-        let mut link = slot?;
+        let mut link = slot;
         while let Err(other) = link.claim(id) {
             node.probes.add(1);
             link = &self.node(other).next;
@@ -366,9 +388,10 @@ impl<'a> Tree<'a> {
     }
 
     /// This CPU's node for a path in another's tree, made if need be.
+    #[inline(never)]
     pub(super) fn adopt(self, from: Tree<'_>, id: u32) -> Option<u32> {
         let hash = |id| from.node(id).key.get().wrapping_mul(self.pool().inverse.get());
-        let here = |id| if id == NONE { Some(NONE) } else { self.find(hash(id)) };
+        let here = |id| if id == NONE { Some(NONE) } else { self.look_up(hash(id)) };
         let mut next = id;
         loop {
             if let Some(found) = here(id) {
@@ -390,7 +413,7 @@ impl<'a> Tree<'a> {
     #[inline]
     pub(super) fn entry_cost(self, node: &Node) -> u64 {
         let jumped = node.is(NodeKind::TailCall);
-        if jumped || node.is(NodeKind::Call) { self.0.block().costs.entry(node.probes.get(), jumped) } else { 0 }
+        if jumped || node.is(NodeKind::Call) { self.0.block().costs.entry(node.probes.peek(), jumped) } else { 0 }
     }
 
     /// Counts a call as the entry hook would have, and returns the cost that this put in its bucket.

@@ -98,7 +98,8 @@ impl<'a> Machine<'a> {
         let functions = (0..FUNCTIONS).map(function);
         let marks = functions.clone().flat_map(|start| [false, true].map(|second| (mark(start, second), &b"m"[..])));
         let inventory = Inventory { text: TEXT..function(FUNCTIONS), functions, marks, cpus: CPUS };
-        let arena = Arena::create(memory, ring, inventory).unwrap();
+        // SAFETY: only the recorder writes there, and it is given only the `top` that it made.
+        let arena = unsafe { Arena::create(memory, ring, inventory) }.unwrap();
         let trace = arena.has_ring().then_some(TraceMode::StopWhenFull);
         arena.reset(&Setup { source: Source::Tsc, ticks_per_second: 1 << 30, trace, ..Setup::default() });
         let [entry, ret, jump, probe] = [34, 23, 12, 6].map(|ticks| ticks * PARTS);
@@ -232,7 +233,11 @@ impl<'a> Machine<'a> {
             Step::Switch(choice) => {
                 let waiting = CPUS + choice % (THREADS - CPUS);
                 let (from, to) = (self.threads[self.cpu], self.threads[waiting]);
-                self.event(ticks, |recorder, saved| recorder.switch(at, &saved[from], &saved[to]));
+                self.announce(
+                    ticks,
+                    |way, arena, saved| way.switch(arena, at.sp, &saved[from], &saved[to]),
+                    |recorder, saved| recorder.switch(at, &saved[from], &saved[to]),
+                );
                 self.threads.swap(self.cpu, waiting);
             }
             Step::OtherCpu => self.cpu = (self.cpu + 1) % CPUS,
@@ -270,7 +275,7 @@ impl<'a> Machine<'a> {
 
     /// An event that has no shortcut.
     fn event(&mut self, ticks: u64, announce: impl FnOnce(&mut Recorder, &[Thread])) {
-        self.announce(ticks, |_, _| None, announce);
+        self.announce(ticks, |_, _, _| None, announce);
     }
 
     fn usual(
@@ -279,14 +284,14 @@ impl<'a> Machine<'a> {
         shortcut: impl FnOnce(Shortcut, &Places) -> Option<u64>,
         announce: impl FnOnce(&mut Recorder),
     ) {
-        self.announce(ticks, shortcut, |recorder, _| announce(recorder));
+        self.announce(ticks, |way, arena, _| shortcut(way, &arena.places), |recorder, _| announce(recorder));
     }
 
     /// What the slow path does.
     fn announce(
         &mut self,
         ticks: u64,
-        shortcut: impl FnOnce(Shortcut, &Places) -> Option<u64>,
+        shortcut: impl for<'b> FnOnce(Shortcut<'b>, &'b Arena<'b>, &[Thread]) -> Option<u64>,
         announce: impl FnOnce(&mut Recorder, &[Thread]),
     ) {
         if self.recording {
@@ -295,7 +300,8 @@ impl<'a> Machine<'a> {
             let (cpu, clock) = (self.arena.cpu(self.cpu).unwrap(), &mut self.clocks[self.cpu]);
             *clock += ticks;
             let top = cpu.block.top.get();
-            let taken = Shortcut::begin(cpu.tree().0, top, *clock, 0).and_then(|way| shortcut(way, &self.arena.places));
+            let taken =
+                Shortcut::begin(cpu.tree().0, top, *clock, 0).and_then(|way| shortcut(way, &self.arena, &self.saved));
             self.shortcuts += usize::from(taken.is_some());
             let top = taken.unwrap_or_else(|| {
                 let mut recorder = cpu.pause(top, *clock, 0);

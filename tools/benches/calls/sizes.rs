@@ -31,7 +31,10 @@ pub fn print() {
     let functions: Vec<_> =
         symbols.functions().map(|function| function.address).filter(|at| text.contains(at)).collect();
     let inventory = Inventory { text: text.clone(), functions: functions.into_iter(), marks: [].into_iter(), cpus: 1 };
-    let Err(Error::TooLittleMemory(least)) = Arena::create(&mut [], &mut [], inventory) else { unreachable!() };
+    // SAFETY: with no memory, no arena is made.
+    let Err(Error::TooLittleMemory(least)) = (unsafe { Arena::create(&mut [], &mut [], inventory) }) else {
+        unreachable!()
+    };
 
     let (given, least, text) =
         (limits::PROFILE_BYTES as f64 / KIB, least as f64 / KIB, (text.end - text.start) as f64 / KIB);
