@@ -119,7 +119,7 @@ pub fn freeze_trace() {
 ///
 /// Give a new thread a new one, even if it reuses a stack.
 #[repr(transparent)]
-pub struct Thread(#[allow(dead_code, reason = "read through the pointer that `switch!` takes")] engine::Thread);
+pub struct Thread(pub(crate) engine::Thread);
 
 impl Thread {
     /// The state of a thread that has not run yet. All its bytes are zero.

@@ -29,6 +29,7 @@
 //! | 3. Interrupts | [`interrupt_handlers!`], or [`interrupt_enter!`] and [`interrupt_leave!`]; [`idle!`] |
 //! | 4. Threads | [`Thread`], [`switch!`] |
 //! | 5. More CPUs | [`Config::cpus`], [`attach_cpu`], [`detach_cpu`], [`rendezvous`] |
+//! | Finding out why | [`name_thread`], [`set_stack`], [`wake!`]; [`interrupts_off!`], [`interrupts_on!`]; [`lock_acquired!`] |
 //! | Regions and assembly | [`mark!`]; [`asm_entry!`], [`asm_return!`], [`asm_jump!`] |
 
 #![no_std]
@@ -48,6 +49,7 @@ mod macros;
 mod off;
 mod port;
 mod serial;
+mod spans;
 mod stub;
 
 #[cfg(not(profiling))]
@@ -61,3 +63,4 @@ pub use command::{dump, kgmon, rescue, serve};
 pub use config::Config;
 pub use guprof::{Clock, Console, Error, Options, State, TraceMode, Trigger};
 pub use serial::Serial;
+pub use spans::{__name_thread, name_thread, set_stack};

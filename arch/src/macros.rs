@@ -67,6 +67,27 @@ macro_rules! __event {
     (ControlReturn) => {
         14
     };
+    (Ready) => {
+        15
+    };
+    (InterruptsOff) => {
+        16
+    };
+    (InterruptsOn) => {
+        17
+    };
+    (LockWait) => {
+        18
+    };
+    (LockAcquired) => {
+        19
+    };
+    (LockReleased) => {
+        20
+    };
+    (Named) => {
+        21
+    };
 }
 
 /// A 5-byte nop and its row in the sled table.

@@ -10,7 +10,11 @@ impl Thread {
     pub(crate) const fn new() -> Self {
         Self
     }
+
+    pub(crate) fn set_stack(&self, _: Range<u64>) {}
 }
+
+pub(crate) fn name_thread(_: &Thread, _: &[u8]) {}
 
 pub(crate) unsafe fn init(_: Config) -> Result<(), Error> {
     Ok(())

@@ -134,6 +134,12 @@ void guprof_detach_cpu(void);
 /* The handler of kick's interrupt calls this, with interrupts off. */
 void guprof_rendezvous(void);
 
+/* Names a thread, or renames it. Reports add up the threads of one name. The first 32 bytes are kept. */
+void guprof_name_thread(struct guprof_thread *thread, const char *name);
+/* Says where a thread's stack lies, from its lowest byte, before the thread runs. Its depth is then measured from the
+ * top, with recursion and with the handlers that share it. */
+void guprof_set_stack(struct guprof_thread *thread, const void *start, size_t bytes);
+
 /* A 5-byte nop, and its row in the table of sleds. The flags `o` and `?` have the linker drop the row with the code. */
 #define GUPROF_SLED_(event, name)                                                                                      \
     ".Lguprof_sled%=: .byte 0x0f, 0x1f, 0x44, 0x00, 0x00\n"                                                            \
@@ -164,6 +170,31 @@ void guprof_rendezvous(void);
     do {                                                                                                               \
         struct guprof_thread *guprof_from_ = (from), *guprof_to_ = (to);                                               \
         __asm__ volatile(GUPROF_SLED_(4, "0, 0") : : "D"(guprof_from_), "S"(guprof_to_) : "memory");                   \
+    } while (0)
+
+/* Announces that a thread may run again, so that its wait for a CPU is shown apart. For one that is pre-empted or
+ * yields, that is before its GUPROF_SWITCH. */
+#define GUPROF_WAKE(thread)                                                                                            \
+    do {                                                                                                               \
+        struct guprof_thread *guprof_woken_ = (thread);                                                                \
+        __asm__ volatile(GUPROF_SLED_(15, "0, 0") : : "D"(guprof_woken_) : "memory");                                  \
+    } while (0)
+
+/* The rest are nops unless the recording has GUPROF_SPANS. These two go right after `cli`, and right before `sti` or
+ * a `popf` that sets the flag. Announced handlers and GUPROF_IDLE need neither. */
+#define GUPROF_INTERRUPTS_OFF() GUPROF_EVENT_(16)
+#define GUPROF_INTERRUPTS_ON() GUPROF_EVENT_(17)
+
+/* A lock was found taken, was acquired, or is about to be released. `lock` is its address. `name` is a string that
+ * stays, under which the locks of that name are added up, or NULL for the lock's symbol. */
+#define GUPROF_LOCK_WAIT(lock, name) GUPROF_LOCK_(18, lock, name)
+#define GUPROF_LOCK_ACQUIRED(lock, name) GUPROF_LOCK_(19, lock, name)
+#define GUPROF_LOCK_RELEASED(lock) __asm__ volatile(GUPROF_SLED_(20, "0, 0") : : "D"((uintptr_t)(lock)) : "memory")
+#define GUPROF_LOCK_(event, lock, name)                                                                                \
+    do {                                                                                                               \
+        uintptr_t guprof_lock_ = (uintptr_t)(lock);                                                                    \
+        const char *guprof_name_ = (name);                                                                             \
+        __asm__ volatile(GUPROF_SLED_(event, "0, 0") : : "D"(guprof_lock_), "S"(guprof_name_), "d"(32ul) : "memory");  \
     } while (0)
 
 #endif /* GUPROF_OFF */

@@ -29,6 +29,8 @@ guprof_failure guprof_start_with(const struct guprof_options *options, uint32_t 
 #define guprof_set_cpu_count(count) GUPROF_UNUSED_(count)
 #define guprof_detach_cpu() ((void)0)
 #define guprof_rendezvous() ((void)0)
+#define guprof_name_thread(thread, name) (GUPROF_UNUSED_(thread), GUPROF_UNUSED_((uintptr_t)(name)))
+#define guprof_set_stack(thread, start, bytes) (GUPROF_UNUSED_(thread), GUPROF_UNUSED_((uintptr_t)(start) + (bytes)))
 
 #define GUPROF_MARK(name) ((void)0)
 #define GUPROF_IDLE(...)                                                                                               \
@@ -36,3 +38,9 @@ guprof_failure guprof_start_with(const struct guprof_options *options, uint32_t 
         __VA_ARGS__;                                                                                                   \
     } while (0)
 #define GUPROF_SWITCH(from, to) (GUPROF_UNUSED_(from), GUPROF_UNUSED_(to))
+#define GUPROF_WAKE(thread) GUPROF_UNUSED_(thread)
+#define GUPROF_INTERRUPTS_OFF() ((void)0)
+#define GUPROF_INTERRUPTS_ON() ((void)0)
+#define GUPROF_LOCK_WAIT(lock, name) (GUPROF_UNUSED_((uintptr_t)(lock)), GUPROF_UNUSED_((uintptr_t)(name)))
+#define GUPROF_LOCK_ACQUIRED(lock, name) GUPROF_LOCK_WAIT(lock, name)
+#define GUPROF_LOCK_RELEASED(lock) GUPROF_UNUSED_((uintptr_t)(lock))

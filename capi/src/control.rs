@@ -1,10 +1,10 @@
 //! Setting the profiler up, and starting and stopping it.
 
 use crate::failure::{Failure, report};
-use core::ffi::c_int;
+use core::ffi::{CStr, c_char, c_int};
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
-use guprof_x86::{Clock, Config, Options, State, TraceMode, Trigger};
+use guprof_x86::{Clock, Config, Options, State, Thread, TraceMode, Trigger};
 
 /// `struct guprof_config`.
 #[repr(C)]
@@ -161,6 +161,17 @@ unsafe extern "C" fn guprof_detach_cpu() {
 #[unsafe(no_mangle)]
 extern "C" fn guprof_forget_text(start: usize, bytes: usize) -> Failure {
     report(guprof_x86::forget_text(start..start.saturating_add(bytes)))
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn guprof_name_thread(thread: &Thread, name: *const c_char) {
+    // SAFETY: the header asks for a C string.
+    guprof_x86::__name_thread(thread, if name.is_null() { &[] } else { unsafe { CStr::from_ptr(name) }.to_bytes() });
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn guprof_set_stack(thread: &Thread, start: usize, bytes: usize) {
+    guprof_x86::set_stack(thread, start..start.saturating_add(bytes));
 }
 
 #[unsafe(no_mangle)]

@@ -16,6 +16,7 @@ impl InterruptsOff {
         let were_on = rflags::read().contains(RFlags::FLAGS_IF);
         // SAFETY: masking interrupts cannot break memory safety.
         unsafe { asm!("cli", options(nostack)) };
+        guprof_x86::interrupts_off!();
         Self { were_on }
     }
 }
@@ -24,6 +25,7 @@ impl Drop for InterruptsOff {
     #[inline(always)]
     fn drop(&mut self) {
         if self.were_on {
+            guprof_x86::interrupts_on!();
             // SAFETY: they were on before.
             unsafe { asm!("sti", options(nostack)) };
         }
@@ -34,6 +36,7 @@ impl Drop for InterruptsOff {
 pub struct Lock<T>(SpinMutex<T>);
 
 pub struct Guard<'a, T> {
+    lock: &'a Lock<T>,
     // Dropped in this order.
     held: SpinMutexGuard<'a, T>,
     _interrupts: InterruptsOff,
@@ -45,8 +48,23 @@ impl<T> Lock<T> {
     }
 
     pub fn lock(&self) -> Guard<'_, T> {
+        self.lock_or_first(|| ())
+    }
+
+    /// Like [`Self::lock`], but if the lock is taken, it calls `before_waiting` first.
+    #[inline(always)]
+    pub fn lock_or_first(&self, before_waiting: impl FnOnce()) -> Guard<'_, T> {
         let _interrupts = InterruptsOff::new();
-        Guard { held: self.0.lock(), _interrupts }
+        let held = match self.0.try_lock() {
+            Some(held) => held,
+            None => {
+                guprof_x86::lock_wait!(self);
+                before_waiting();
+                self.0.lock()
+            }
+        };
+        guprof_x86::lock_acquired!(self);
+        Guard { lock: self, held, _interrupts }
     }
 
     /// Unlocks without a guard, and turns interrupts on.
@@ -55,9 +73,17 @@ impl<T> Lock<T> {
     ///
     /// This CPU holds the lock and no other, and the guard is not used until the lock has been taken again.
     pub unsafe fn release(&self) {
+        guprof_x86::lock_released!(self);
         // SAFETY: the caller's promise is passed on.
         unsafe { self.0.force_unlock() };
         drop(InterruptsOff { were_on: true });
+    }
+}
+
+impl<T> Drop for Guard<'_, T> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        guprof_x86::lock_released!(self.lock);
     }
 }
 

@@ -1,6 +1,6 @@
 //! The reference kernel: a small multiprocessor kernel with a shell, and one user of guprof's public API.
 //!
-//! `profiler.rs` sets guprof up. Its other traces are the macros in `trap/stubs.rs` and `thread.rs`, three handlers in
+//! `profiler.rs` sets guprof up. Its other traces are the macros in `trap/stubs.rs`, `thread.rs` and `lock.rs`, three handlers in
 //! `trap/mod.rs`, the `kgmon` command in `shell/mod.rs` and the dump in `panic.rs`.
 
 #![no_std]

@@ -6,13 +6,14 @@
 use crate::cpu;
 use crate::devices::apic::{self, Message, Target};
 use crate::limits::MAX_CPUS;
-use crate::lock::{Guard, Lock};
+use crate::lock::{Guard, InterruptsOff, Lock};
 use crate::{time, trap};
 use alloc::boxed::Box;
 use alloc::vec::Vec;
 use core::arch::{asm, naked_asm};
 use core::cell::Cell;
 use core::mem::MaybeUninit;
+use core::ops::Range;
 
 /// The lowest word of every stack.
 const CANARY: u64 = 0x5afe_57ac_5afe_57ac;
@@ -95,6 +96,11 @@ impl Thread {
     fn id(&self) -> Channel {
         Channel::of(self)
     }
+
+    fn stack(&self) -> Range<usize> {
+        let words = self.stack.as_ptr_range();
+        words.start.addr()..words.end.addr()
+    }
 }
 
 pub struct Handle(Channel);
@@ -107,7 +113,12 @@ impl Handle {
 }
 
 /// Starts a thread that runs `work(argument)`.
-pub fn spawn(stack_bytes: usize, work: extern "C" fn(u64) -> u64, argument: u64) -> Result<Handle, &'static str> {
+pub fn spawn(
+    name: &str,
+    stack_bytes: usize,
+    work: extern "C" fn(u64) -> u64,
+    argument: u64,
+) -> Result<Handle, &'static str> {
     let (mut stack, words) = (Vec::new(), stack_bytes / 8);
     stack.try_reserve_exact(words).map_err(|_| "there is no memory for a thread's stack; give the machine more")?;
     stack.resize_with(words, MaybeUninit::uninit);
@@ -118,6 +129,8 @@ pub fn spawn(stack_bytes: usize, work: extern "C" fn(u64) -> u64, argument: u64)
     let context = Context { stack_pointer: first_frame.as_ptr().addr().into(), ..Context::default() };
     let thread = Box::new(Thread { context, state: State::Ready.into(), trap_stack: 0.into(), stack });
 
+    guprof_x86::name_thread(&thread.context.call_path, name);
+    guprof_x86::set_stack(&thread.context.call_path, thread.stack());
     let handle = Handle(thread.id());
     QUEUES.lock().add(thread);
     Ok(handle)
@@ -154,6 +167,7 @@ pub fn wake(channel: Channel) {
 
 fn wake_in(queues: &mut Queues, channel: Channel) {
     while let Some(position) = queues.parked.iter().position(|thread| thread.state.get() == State::Waiting(channel)) {
+        guprof_x86::wake!(&queues.parked[position].context.call_path);
         queues.ready.insert(0, queues.parked.remove(position));
         queues.rouse_a_cpu();
     }
@@ -163,8 +177,20 @@ fn wake_in(queues: &mut Queues, channel: Channel) {
 pub fn preempt() {
     let mut queues = QUEUES.lock();
     if !queues.ready.is_empty() && !cpu::this().thread.get().is_null() {
+        guprof_x86::wake!(&running().context.call_path);
         suspend(&mut queues, State::Ready);
     }
+}
+
+/// Renames the calling thread.
+pub fn rename(name: &str) {
+    let _interrupts = InterruptsOff::new();
+    guprof_x86::name_thread(&running().context.call_path, name);
+}
+
+/// The addresses of the calling thread's stack. Interrupts must be off.
+pub fn own_stack() -> Range<usize> {
+    running().stack()
 }
 
 /// Makes the calling thread's traps from ring 3 arrive below `top`, on whichever CPU. Interrupts must be off.
@@ -177,6 +203,7 @@ pub fn set_trap_stack(top: u64) {
 pub fn schedule() -> ! {
     let (cpu, apic_id) = (cpu::this(), apic::id());
     let index = cpu.index.get();
+    guprof_x86::name_thread(&cpu.scheduler.call_path, "scheduler");
     time::start_tick();
     loop {
         let mut queues = QUEUES.lock();

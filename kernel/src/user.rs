@@ -49,6 +49,7 @@ pub extern "C" fn run_program(rounds: u64) -> u64 {
     let _interrupts = InterruptsOff::new();
     // Traps arrive below the frames that are open now, which stay the thread's call path.
     thread::set_trap_stack(x86::bits64::registers::rsp());
+    guprof_x86::interrupts_on!();
     // SAFETY: this builds an interrupt frame for the program's page, and never comes back.
     unsafe {
         asm!(
@@ -66,6 +67,7 @@ pub extern "C" fn run_program(rounds: u64) -> u64 {
 /// Handles a system call, with interrupts on.
 #[inline(never)]
 pub fn system_call(number: u64, argument: u64) -> u64 {
+    guprof_x86::interrupts_on!();
     // SAFETY: the thread is on its kernel stack and holds no lock.
     unsafe { asm!("sti") };
     let answer = match number {
@@ -75,6 +77,7 @@ pub fn system_call(number: u64, argument: u64) -> u64 {
     };
     // SAFETY: masking interrupts cannot break memory safety. The stub needs them off to swap `gs`.
     unsafe { asm!("cli") };
+    guprof_x86::interrupts_off!();
     answer
 }
 

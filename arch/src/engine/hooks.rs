@@ -53,6 +53,15 @@ events! {
     Enter,
     Start,
     ControlReturn,
+    /// A thread may run again.
+    Ready,
+    InterruptsOff,
+    InterruptsOn,
+    LockWait,
+    LockAcquired,
+    LockReleased,
+    /// A thread was given a name.
+    Named,
 }
 
 impl Event {

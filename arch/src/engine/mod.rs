@@ -13,12 +13,14 @@ mod rendezvous;
 mod repair;
 mod sleds;
 mod slow;
+mod spans;
 mod survey;
 mod word;
 
 pub(crate) use control::{control, forget_text, seize, state};
 pub(crate) use guprof::record::Thread;
 pub(crate) use rendezvous::rendezvous;
+pub(crate) use spans::name_thread;
 pub(crate) use word::overhead;
 
 use crate::config::{Config, Cpus};

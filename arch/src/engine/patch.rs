@@ -70,6 +70,8 @@ fn hook_for(kernel: &Kernel, sled: Sled, mode: Mode) -> Option<u64> {
     let places = &kernel.arena.places;
     let event = match sled.event {
         Event::Enter | Event::Leave | Event::Switch | Event::Idle | Event::Wake => sled.event,
+        Event::Ready => Some(sled.event).filter(|_| mode != Mode::Counting)?,
+        event if event.is_of_a_span() => kernel.arena.has_spans().then_some(event)?,
         _ if kernel.is_filtered() && places.function_at(sled.at).is_some_and(|at| places.is_skipped(at)) => {
             return None;
         }

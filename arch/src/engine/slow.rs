@@ -4,7 +4,8 @@
 
 use super::hooks::{self, Event};
 use super::repair::{InterruptFrame, repair};
-use super::{Kernel, clock, jumps, kernel};
+use super::{Kernel, clock, jumps, kernel, spans};
+use guprof::dump::Cause;
 use guprof::record::layout::BUSY;
 use guprof::record::{Call, Cpu, Interrupted, Part, Position, Recorder, Shortcut, Thread, Tree};
 
@@ -17,13 +18,13 @@ pub(super) struct Saved {
     r9: u64,
     r8: u64,
     pub(super) rsi: u64,
-    flags: u64,
-    rdi: u64,
+    pub(super) flags: u64,
+    pub(super) rdi: u64,
     pub(super) rdx: u64,
     rcx: u64,
     pub(super) rax: u64,
     /// The address after the sled. Above it is the kernel's own stack.
-    pc: u64,
+    pub(super) pc: u64,
 }
 
 /// The numbers in the nop after an `interrupt_enter!` or `interrupt_leave!` sled.
@@ -61,6 +62,12 @@ pub(super) unsafe extern "sysv64" fn slow(request: i32, top: u64, now: u64, bloc
         handlers[Event::Idle as usize] = shortcut::<{ Event::Idle as u32 }>;
         handlers[Event::Wake as usize] = shortcut::<{ Event::Wake as u32 }>;
         handlers[Event::Leave as usize] = shortcut::<{ Event::Leave as u32 }>;
+        handlers[Event::Ready as usize] = shortcut::<{ Event::Ready as u32 }>;
+        handlers[Event::InterruptsOff as usize] = shortcut::<{ Event::InterruptsOff as u32 }>;
+        handlers[Event::InterruptsOn as usize] = shortcut::<{ Event::InterruptsOn as u32 }>;
+        handlers[Event::LockWait as usize] = shortcut::<{ Event::LockWait as u32 }>;
+        handlers[Event::LockAcquired as usize] = shortcut::<{ Event::LockAcquired as u32 }>;
+        handlers[Event::LockReleased as usize] = shortcut::<{ Event::LockReleased as u32 }>;
         handlers[Event::Enter as usize] = enter;
         handlers[Event::Probe as usize] = probe;
         handlers
@@ -88,7 +95,7 @@ unsafe extern "sysv64" fn shortcut<const EVENT: u32>(
             Event::Call => {
                 let kernel = kernel()?;
                 let nodes = Tree(part).used();
-                let top = shortcut.call(&sled.call(), &kernel.arena.places)?;
+                let top = shortcut.call(&sled.call(), &kernel.arena)?;
                 if kernel.cpus.is_none() && Tree(part).used() != nodes {
                     kernel.look_for_intruder((nodes, 0), (nodes + 1, 0));
                 }
@@ -103,9 +110,19 @@ unsafe extern "sysv64" fn shortcut<const EVENT: u32>(
             Event::Idle => shortcut.idle(sled.inside().sp),
             Event::Wake => shortcut.wake(),
             Event::Leave => shortcut.interrupt_return(costs.ticks(sled.stub().instructions.into()), costs.ticks(1)),
-            _ => None,
+            _ => shortcut.moment(Cause::Span, sled.inside().sp),
         }
     });
+    if let (Some(top), Some(event)) = (taken, event.filter(|event| event.bears_on_spans(part))) {
+        // SAFETY: likewise.
+        unsafe {
+            if event.is_of_a_span() || event == Event::Ready {
+                note_inline(event, sled, part, top)
+            } else {
+                note_spans(event, sled, part, top)
+            }
+        };
+    }
     // SAFETY: the gate's arguments are passed on.
     taken.unwrap_or_else(|| unsafe { record(request, top, now, block, saved) })
 }
@@ -132,6 +149,11 @@ unsafe extern "sysv64" fn enter(_: i32, mut top: u64, now: u64, block: u64, save
             .and_then(|shortcut| {
                 shortcut.interrupt(stub.vector.into(), from, costs.ticks(stub.instructions.into()), costs.ticks(1))
             })
+            .inspect(|&top| {
+                if Event::Enter.bears_on_spans(part) {
+                    note_spans(Event::Enter, sled, part, top);
+                }
+            })
             .unwrap_or_else(|| record(more << 8 | Event::Enter as i32, top, now, block, saved))
     }
 }
@@ -147,6 +169,20 @@ unsafe extern "sysv64" fn probe(_: i32, top: u64, tsc: u64, block: u64, _: *mut 
         clock::resume_8254(cpu.block);
     }
     top
+}
+
+#[inline(always)]
+unsafe fn note_inline(event: Event, sled: Sled, part: Part, top: u64) {
+    if let Some(kernel) = kernel() {
+        // SAFETY: the caller's event has ended.
+        unsafe { spans::note(event, sled, kernel.arena.cpu_of(part), top) }
+    }
+}
+
+#[inline(never)]
+unsafe fn note_spans(event: Event, sled: Sled, part: Part, top: u64) {
+    // SAFETY: the caller's promise is passed on.
+    unsafe { note_inline(event, sled, part, top) }
 }
 
 /// Records any event.
@@ -192,7 +228,7 @@ unsafe extern "sysv64" fn record(request: i32, mut top: u64, tsc: u64, block: u6
             Event::Branch => match sled.branch(kernel) {
                 Some((Event::Return, instructions)) => recorder.ret(sled.unwound(), costs.ticks(instructions)),
                 Some((_, instructions)) => recorder.jump(at, costs.ticks(instructions)),
-                None => _ = recorder.moment(guprof::dump::Cause::SlowCall, at),
+                None => _ = recorder.moment(Cause::SlowCall, at),
             },
             Event::Mark => recorder.mark(at),
             Event::Switch => {
@@ -212,7 +248,10 @@ unsafe extern "sysv64" fn record(request: i32, mut top: u64, tsc: u64, block: u6
                 recorder.stop(at, || if on_8254 { clock::read_8254(block) } else { clock::tsc() });
                 return BUSY;
             }
-            Event::Start | Event::Probe => {}
+            Event::Named => recorder.rename(at, &*(sled.saved().rdi as *const Thread)),
+            Event::Start => kernel.arena.set_hook_stack_bytes(sled.hook_stack_bytes() as u8),
+            Event::Probe => {}
+            _ => _ = recorder.moment(Cause::Span, at),
         }
     }
     if kernel.cpus.is_none() && cpu.surprises() != surprises {
@@ -220,11 +259,14 @@ unsafe extern "sysv64" fn record(request: i32, mut top: u64, tsc: u64, block: u6
     }
     // A stub's sled ends in a second nop.
     let gate_out = costs.gate_out(matches!(event, Event::Enter | Event::Leave).into());
-    if !on_8254 {
-        return recorder.resume(gate_out);
+    let top = recorder.resume(gate_out + if on_8254 { costs.take_owed() } else { 0 });
+    if event.bears_on_spans(part) {
+        // SAFETY: the event is the one that the sled was patched for.
+        unsafe { note_spans(event, sled, part, top) };
     }
-    let top = recorder.resume(gate_out + costs.take_owed());
-    clock::resume_8254(block);
+    if on_8254 {
+        clock::resume_8254(block);
+    }
     top
 }
 
@@ -245,14 +287,14 @@ fn begin_unusually<'a>(cpu: Cpu<'a>, event: Event, now: u64) -> Result<Recorder<
 
 /// The sled that an event came from, as the gate's stack shows it.
 #[derive(Clone, Copy)]
-struct Sled {
+pub(super) struct Sled {
     saved: *mut Saved,
     tracing: bool,
 }
 
 impl Sled {
     #[inline(always)]
-    fn saved(&self) -> &Saved {
+    pub(super) fn saved(&self) -> &Saved {
         // SAFETY: the gate passes its own stack.
         unsafe { &*self.saved }
     }
@@ -263,10 +305,15 @@ impl Sled {
         self.saved.wrapping_add(1).cast()
     }
 
+    #[inline(always)]
+    fn hook_stack_bytes(self) -> u64 {
+        HOOK_STACK_BYTES + 8 * u64::from(self.tracing)
+    }
+
     /// Puts a stack pointer on the scale of the hooks' frames.
     #[inline(always)]
     fn position(self, pc: u64, sp: u64) -> Position {
-        Position { pc, sp: sp.wrapping_sub(HOOK_STACK_BYTES + 8 * u64::from(self.tracing)), unwound: false }
+        Position { pc, sp: sp.wrapping_sub(self.hook_stack_bytes()), unwound: false }
     }
 
     #[inline(always)]
@@ -314,7 +361,7 @@ impl Sled {
 
     /// Likewise. A system call has no frame.
     #[inline(always)]
-    unsafe fn stub_frame(self) -> Option<*mut InterruptFrame> {
+    pub(super) unsafe fn stub_frame(self) -> Option<*mut InterruptFrame> {
         // SAFETY: the caller's promise.
         let stub = unsafe { self.stub() };
         (stub.vector != SYSCALL).then(|| self.stack().wrapping_add(stub.words.into()).cast())

@@ -60,3 +60,8 @@ pub fn start_other_cpus(apic_ids: &[u8]) {
 pub fn report_online() {
     ONLINE.fetch_add(1, Ordering::Release);
 }
+
+/// How many CPUs run.
+pub fn online() -> usize {
+    ONLINE.load(Ordering::Acquire)
+}

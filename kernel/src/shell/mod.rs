@@ -6,7 +6,7 @@ mod terminal;
 use crate::devices::power;
 use crate::devices::serial::PORTS;
 use crate::limits::{LINE_BYTES, SHELL_STACK_BYTES};
-use crate::workloads::{WORKLOADS, Workload};
+use crate::workloads::{WORKLOADS, Workload, painted};
 use crate::{cpu, heap, thread, time};
 use alloc::format;
 use alloc::string::String;
@@ -14,12 +14,14 @@ use editor::{Editor, TooLong};
 use guprof_x86::Console;
 use terminal::Terminal;
 
+const NAME: &str = "shell";
 const PROMPT: &[u8] = b"guprof> ";
 
-const HELP: [&str; 6] = [
+const HELP: [&str; 7] = [
     "kgmon [-Bbhpr] ...   control the profiler; `kgmon --help` says more",
     "run_test NAME [N]    run a workload and check its result",
     "heap                 show how much of the heap is in use",
+    "stack N              show how much of a painted stack a recursion N deep uses",
     "crash HOW            panic, fault, hang, triple-fault or reboot",
     "help, poweroff",
     "A line may hold several commands, with `;` between them. The workloads, each with its usual N:",
@@ -29,7 +31,7 @@ const HELP: [&str; 6] = [
 pub fn start(cpus: usize) {
     for (number, port) in PORTS.iter().enumerate().filter(|(_, port)| port.is_present()) {
         port.open();
-        thread::spawn(SHELL_STACK_BYTES, shell, (cpus << 8 | number) as u64).expect("no memory for a shell");
+        thread::spawn(NAME, SHELL_STACK_BYTES, shell, (cpus << 8 | number) as u64).expect("no memory for a shell");
     }
 }
 
@@ -68,12 +70,18 @@ fn run_command(command: &str, terminal: &mut Terminal) -> Result<(), String> {
     let (name, arguments) = first_word(command);
     match (name, arguments) {
         ("kgmon", _) => match guprof_x86::kgmon(arguments, terminal) {
-            0 => {}
+            // A recording may have started, and does not know which thread this is.
+            0 => thread::rename(NAME),
             status => return Err(format!("kgmon ended with status {status}")),
         },
         ("run_test", _) => run_test(arguments, terminal)?,
         ("crash", _) => crash(arguments, terminal)?,
         ("heap", "") => terminal.say(format_args!("heap: {} bytes in use", heap::used())),
+        ("stack", _) => {
+            let calls = arguments.parse().ok().filter(|&calls| calls <= painted::MOST_CALLS);
+            let calls = calls.ok_or_else(|| format!("stack takes a number from 0 to {}", painted::MOST_CALLS))?;
+            terminal.say(format_args!("stack: {} bytes used", painted::stack_used(calls)?));
+        }
         ("help", _) => help(terminal),
         ("poweroff", "") => {
             terminal.attach();

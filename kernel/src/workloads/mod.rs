@@ -1,11 +1,14 @@
 //! What `run_test` runs. Each workload checks its own result, which does not depend on timing or profiling.
 
 mod awkward;
+mod events;
 mod libraries;
+pub mod painted;
 mod shapes;
 mod sweep;
 mod system;
 mod tcp;
+mod waiting;
 
 /// A result, or what was wrong with it.
 type Outcome = Result<u64, &'static str>;
@@ -25,7 +28,7 @@ const fn workload(name: &'static str, usual: u64, most: u64, run: fn(u64) -> Out
 
 const MANY: u64 = 100_000_000;
 
-pub static WORKLOADS: [Workload; 24] = [
+pub static WORKLOADS: [Workload; 27] = [
     workload("fib", 20, 60, shapes::run_fib, "the doubly recursive fib(N)"),
     workload("abc", 1, MANY, shapes::run_abc, "a calls b calls c, for 610 : 530 : 26"),
     workload("skew", 100, MANY, shapes::run_skew, "two callers of one function, N calls each, for 1 : 99"),
@@ -42,10 +45,13 @@ pub static WORKLOADS: [Workload; 24] = [
     workload("masked", 10, MANY, system::run_masked, "work with interrupts off"),
     workload("spin", 100, 3_600_000, system::run_busy_wait, "one function that makes no calls for N ms"),
     workload("threads", 8, 512, system::run_threads, "N pre-empted threads, each running fib(20)"),
+    workload("nap", 10, 3_600_000, waiting::run_nap, "a thread sleeps for N ticks"),
+    workload("locks", 1000, MANY, waiting::run_locks, "N acquisitions of a contended lock, and N of a quiet one"),
     workload("syscalls", 1000, MANY, system::run_syscalls, "a ring-3 task that computes and makes N system calls"),
     workload("faults", 100, MANY, system::run_faults, "N page faults, each handled and resumed"),
     workload("nmis", 100, MANY, system::run_nmis, "N times fib(12), each with an NMI"),
     workload("sweep", 100, 60_000, sweep::run_sweep, "an interrupt and an NMI at each of N instructions"),
+    workload("events", 100, MANY, events::run_events, "N of each event that a kernel announces, with no work between"),
     workload("jumps", 100, MANY, awkward::run_jumps, "tail calls, and registers that live across calls"),
     workload("escape", 100, MANY, awkward::run_escape, "a longjmp that the profiler is not told of"),
     workload("coroutines", 100, MANY, awkward::run_coroutines, "changes of stack that the profiler is not told of"),

@@ -133,7 +133,7 @@ fn slow_path() -> u64 {
 pub fn run_deep(depth: u64) -> Outcome {
     /// Enough for an unoptimised build.
     const FRAME_BYTES: usize = 128;
-    check(thread::spawn(THREAD_STACK_BYTES + depth as usize * FRAME_BYTES, dive, depth)?.join(), 2 * depth)
+    check(thread::spawn("diver", THREAD_STACK_BYTES + depth as usize * FRAME_BYTES, dive, depth)?.join(), 2 * depth)
 }
 
 extern "C" fn dive(depth: u64) -> u64 {

@@ -35,7 +35,7 @@ pub fn run_busy_wait(milliseconds: u64) -> Outcome {
 }
 
 pub fn run_threads(count: u64) -> Outcome {
-    let handles: Vec<_> = (0..count).map(|_| thread::spawn(THREAD_STACK_BYTES, worker, 20)).collect();
+    let handles: Vec<_> = (0..count).map(|_| thread::spawn("worker", THREAD_STACK_BYTES, worker, 20)).collect();
     // All are joined, even if some could not start.
     let results: Vec<_> = handles.into_iter().map(|handle| handle.map(thread::Handle::join)).collect();
     check(results.into_iter().sum::<Outcome>()?, count * 6765)
@@ -49,7 +49,7 @@ extern "C" fn worker(n: u64) -> u64 {
 /// The last of the task's system calls is its exit.
 pub fn run_syscalls(calls: u64) -> Outcome {
     let Some(rounds) = calls.checked_sub(1) else { return Ok(0) };
-    check(thread::spawn(THREAD_STACK_BYTES, user::run_program, rounds)?.join(), rounds * (user::STEPS + 1))
+    check(thread::spawn("task", THREAD_STACK_BYTES, user::run_program, rounds)?.join(), rounds * (user::STEPS + 1))
 }
 
 pub fn run_faults(count: u64) -> Outcome {

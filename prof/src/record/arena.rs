@@ -289,6 +289,7 @@ impl<'a> Arena<'a> {
         header.watched.set(setup.trigger.map_or(0, |(function, _)| function + 1));
         header.longest_normal_call.set(setup.trigger.map_or(0, |(_, ticks)| ticks));
         header.starts.set(0);
+        header.resets.add(1);
         header.rescued.set(0);
         header.seized.set(0);
         header.intruded.set(0);
@@ -302,6 +303,11 @@ impl<'a> Arena<'a> {
         self.header.seized.set(0);
         self.header.starts.add(1);
         self.header.generation.add(1);
+    }
+
+    /// Says how far below the stack pointer at a function's entry the hooks read theirs.
+    pub fn set_hook_stack_bytes(&self, bytes: u8) {
+        self.header.hook_stack_bytes.set(bytes);
     }
 
     /// What a tick is.
@@ -335,6 +341,11 @@ impl<'a> Arena<'a> {
     /// Whether the clock's readings are fenced.
     pub fn is_precise(&self) -> bool {
         self.header.precise.get() != 0
+    }
+
+    /// Whether locks and times with interrupts off are recorded.
+    pub fn has_spans(&self) -> bool {
+        self.header.spans.get() != 0
     }
 
     /// What the kernel runs on.

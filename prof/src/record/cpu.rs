@@ -1,11 +1,12 @@
 //! One CPU's part of the memory: its life from reset to halt, and the way to each of its parts.
 
 use super::interval::Interval;
-use super::layout::{BUSY, Block, FRAME_BYTES, Long, Node, Short, TABLE};
+use super::layout::{BUSY, Block, FRAME_BYTES, Frame, JUMPED, Long, Node, Short, TABLE};
 use super::stack::{NESTED_FRAMES, OpenCall, Role, Stack, THREAD_FRAMES};
+use super::totals::{THREADS, Totals};
 use super::trace::Trace;
 use super::tree::{NONE, NOWHERE, Path, SCRATCH, call_hash};
-use super::{Arena, Calibration, Part, Recorder, Tree};
+use super::{Arena, Calibration, Moment, Part, Recorder, Tree};
 use crate::control::TraceMode;
 use crate::dump::{BUCKET_BYTES, EventKind, NodeKind};
 
@@ -67,7 +68,9 @@ impl<'a> Cpu<'a> {
         let (block, shape) = (self.block, &self.arena.shape);
         // Of the pool, only what was used needs clearing.
         let used = shape.pool_at + size_of_val(self.tree().nodes());
-        for range in [TABLE..used, shape.unplaced_at..shape.cpu_bytes] {
+        let totals = shape.unplaced_at - Totals(self.part).all().count() * size_of::<Node>();
+        Totals(self.part).clear();
+        for range in [TABLE..used, totals..shape.cpu_bytes] {
             let words = self.part.slice::<Long>(range.start, range.len() / 8);
             words.iter().for_each(|word| word.set(0));
         }
@@ -75,6 +78,8 @@ impl<'a> Cpu<'a> {
         let losses = [&lost.resyncs, &lost.too_deep, &lost.unwrapped_interrupts, &lost.dropped_interrupts];
         losses.iter().for_each(|count| count.set(0));
         lost.dropped_samples.set(0);
+        lost.dropped_spans.set(0);
+        block.has_spans.set(self.arena.header.spans.get());
         block.number.set(number as u32);
         block.is_cut_off.set(0);
         block.final_top.set(0);
@@ -123,6 +128,10 @@ impl<'a> Cpu<'a> {
         let block = self.block;
         Stack::open_frames(block);
         block.thread_root.set(self.tree().top_root());
+        block.running.reset(self.arena);
+        if !self.arena.is_sampling() {
+            Totals(self.part).make(THREADS, NONE, 0);
+        }
         let is_timed_by_hooks = !self.arena.is_sampling() && !self.arena.is_on_8254();
         block.ledger.start(now, is_timed_by_hooks && !block.ring.is_on());
         let interval = Interval::new(self, now, now, 0);
@@ -147,6 +156,15 @@ impl<'a> Cpu<'a> {
             (before, pending) = (now, 0);
         }
         Recorder::new(Stack::at(self.tree(), top), Interval::new(self, before, now, pending))
+    }
+
+    /// The moment of the event that has just ended, and left `top`. `None` in an NMI that broke into the slow path.
+    #[inline(always)]
+    pub fn moment_after(&self, top: u64) -> Option<Moment> {
+        let (ledger, frame) = (&self.block.ledger, self.part.at::<Frame>((top as u16).into()));
+        let time = ledger.own_time(ledger.charged()).wrapping_sub(self.block.costs.tallied(top));
+        let node = frame.node.get() as u32 & !JUMPED;
+        (top != BUSY && !ledger.is_nested()).then_some(Moment { node, time, reading: ledger.charged() })
     }
 
     /// Makes room for an NMI that came while the slow path ran. `None`, and a counted loss, if one is there already.
@@ -182,6 +200,7 @@ impl<'a> Cpu<'a> {
         let is_busy = block.top.get() == BUSY || block.ledger.is_nested();
         block.is_cut_off.set(if is_busy { IN_AN_EVENT } else { BETWEEN_EVENTS });
         block.final_top.set(if is_busy { 0 } else { block.top.get() as u16 });
+        block.spans.stop(block.ledger.clock.last.get(), None);
         block.ledger.bar_shortcuts();
         block.recording.set(0);
         Stack::close_frames(block);
@@ -192,6 +211,7 @@ impl<'a> Cpu<'a> {
     #[inline(never)]
     pub fn settle(&self) {
         self.tree().settle(self.arena);
+        self.block.spans.settle(Totals(self.part));
     }
 
     /// When sampling, counts a call that the hook did not find.

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! memory: Header | the tables of Places | CPU 0 | CPU 1 | ...
-//! a CPU:  Block | hash table | pool of Nodes | Unplaced, for each place | unsure ticks | sample buckets
+//! a CPU:  Block | hash table | pool of Nodes, and of Totals | Unplaced, for each place | unsure ticks | sample buckets
 //! ```
 //!
 //! Nodes and frames are named by their offset in the CPU's part. Addresses are kept as offsets in the text.
@@ -14,6 +14,7 @@ pub use super::ledger::Ledger;
 pub use super::memory::{Byte, Half, Long, Short};
 pub use super::places::Mark;
 pub use super::stack::{BUSY, FRAME_BYTES, FRAMES, Frame, JUMPED, TALLY_SHIFT};
+pub use super::totals::Total;
 pub use super::trace::{Ring, TRACED_CALL, TRACED_RETURN, TraceEntry};
 pub use super::tree::{Node, Pool, SENTINELS, SITE_FACTOR, Unplaced};
 
@@ -49,6 +50,8 @@ pub struct Header {
     /// The kernel halted the recording because it was dying.
     pub seized: Byte,
     pub intruded: Byte,
+    /// How far below the stack pointer at a function's entry its `Frame::sp` lies.
+    pub hook_stack_bytes: Byte,
     /// The trigger's function, plus one.
     pub watched: Short,
     pub longest_normal_call: Long,
@@ -57,6 +60,9 @@ pub struct Header {
     /// Counts starts and is never reset, so that a thread's saved path can be known to be stale.
     pub generation: Long,
     pub threads: Long,
+    /// Counts resets, so that a thread is counted once in each profile.
+    pub resets: Long,
+    pub waiters: Long,
 }
 
 /// The counts behind [`crate::dump::Losses`].
@@ -67,6 +73,7 @@ pub struct Losses {
     pub unwrapped_interrupts: Long,
     pub dropped_interrupts: Long,
     pub dropped_samples: Long,
+    pub dropped_spans: Long,
 }
 
 /// The part of a CPU's memory whose size is fixed.
@@ -92,7 +99,12 @@ pub struct Block {
     pub final_top: Half,
     pub number: Short,
     pub attached: Short,
+    /// A copy of `Header::spans`.
+    pub has_spans: Byte,
+    pub running: super::thread::Running,
     pub frames: [Frame; FRAMES],
+    pub spans: super::spans::OpenSpans,
+    pub totals: super::totals::Index,
 }
 
 /// The hash table follows the block.

@@ -183,6 +183,13 @@ impl Ledger {
         true
     }
 
+    /// The reading up to which the latest event gave the time out.
+    #[inline(always)]
+    pub(super) fn charged(&self) -> u64 {
+        self.clock.paused.get()
+    }
+
+    #[inline(always)]
     pub(super) fn is_nested(&self) -> bool {
         self.nested_at.get() != 0
     }

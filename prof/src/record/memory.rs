@@ -1,6 +1,6 @@
 //! Typed views of a block of words. This is the recorder's only `unsafe` code.
 
-use super::layout::{Block, Frame, Header, Mark, Node, TraceEntry, Unplaced};
+use super::layout::{Block, Frame, Header, Mark, Node, Total, TraceEntry, Unplaced};
 use core::marker::PhantomData;
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Release};
@@ -41,6 +41,18 @@ macro_rules! cells {
                 self.0.fetch_add(value, AcqRel)
             }
 
+            /// Stores `value`, and returns what was here.
+            #[inline(always)]
+            pub fn swap(&self, value: $value) -> $value {
+                self.0.swap(value, AcqRel)
+            }
+
+            /// Stores `value` if it is greater.
+            #[inline(always)]
+            pub fn raise(&self, value: $value) {
+                self.0.fetch_max(value, AcqRel);
+            }
+
             /// Sets or clears these bits.
             #[inline(always)]
             pub fn flag(&self, bits: $value, on: bool) {
@@ -76,7 +88,7 @@ macro_rules! plain {
         unsafe impl Plain for $type {}
     )*};
 }
-plain!(u8, Byte, Short, Long, Header, Mark, Block, Node, Frame, Unplaced, TraceEntry);
+plain!(u8, Byte, Short, Long, Header, Mark, Block, Node, Frame, Total, Unplaced, TraceEntry);
 
 /// Shared memory. The recorder views each byte as one type only, and never writes those that it views as `u8`.
 #[derive(Clone, Copy)]

@@ -22,6 +22,7 @@ macro_rules! invariant {
 mod arena;
 mod costs;
 mod cpu;
+mod depth;
 #[cfg(feature = "alloc")]
 mod image;
 mod interval;
@@ -33,8 +34,10 @@ mod output;
 mod places;
 mod recorder;
 mod shortcut;
+mod spans;
 mod stack;
 mod thread;
+mod totals;
 mod trace;
 mod tracker;
 mod tree;
@@ -49,6 +52,8 @@ pub use memory::Part;
 pub use places::Places;
 pub use recorder::{Call, Interrupted, Moment, Recorder};
 pub use shortcut::Shortcut;
+pub use spans::{Lock, Spans};
 pub use thread::Thread;
+pub use totals::NAME_BYTES;
 pub use tracker::Position;
 pub use tree::Tree;

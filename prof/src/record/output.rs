@@ -18,6 +18,7 @@ impl Arena<'_> {
         for (cpu, number) in self.cpus().zip(0..).filter(|(cpu, _)| cpu.block.attached.get() != 0) {
             dump_totals(&cpu, number, &mut encoder);
             dump_profile(&cpu, &mut encoder);
+            dump_spans(&cpu, &mut encoder);
             if cpu.block.ring.is_on() {
                 dump_trace(&cpu, &mut encoder);
             }
@@ -46,6 +47,7 @@ fn dump_header(arena: &Arena, encoder: &mut Encoder) {
         unattached: arena.cpus().take(header.expected_cpus.get() as usize).any(|cpu| cpu.block.attached.get() == 0),
         precise: arena.is_precise(),
         spans: header.spans.get() != 0,
+        threads: !arena.is_sampling(),
         ..dump::Header::default()
     }));
     places.skipped().for_each(|range| encoder.put(Item::Skipped { start: range.start, end: range.end }));
@@ -109,7 +111,7 @@ fn dump_totals(cpu: &Cpu, number: u32, encoder: &mut Encoder) {
             unwrapped_interrupts: lost.unwrapped_interrupts.get(),
             dropped_interrupts: lost.dropped_interrupts.get(),
             dropped_samples: lost.dropped_samples.get(),
-            dropped_spans: 0,
+            dropped_spans: lost.dropped_spans.get(),
         },
         call_cost: cpu.block.costs.call.each_ref().map(Long::get),
     }));
@@ -150,6 +152,25 @@ fn dump_profile(cpu: &Cpu, encoder: &mut Encoder) {
     for (bucket, index) in cpu.buckets().iter().zip(0..).filter(|(bucket, _)| bucket.get() != 0) {
         let pc = places.address(index * BUCKET_BYTES as u32);
         encoder.put(Item::Samples(Samples { pc, count: bucket.get().into() }));
+    }
+}
+
+#[inline(never)]
+fn dump_spans(cpu: &Cpu, encoder: &mut Encoder) {
+    for total in super::totals::Totals(cpu.part).all() {
+        let (key, count, max, max_at) = (total.key.get(), total.count.get(), total.max.get(), total.max_at.get());
+        let name = total.name.each_ref().map(|word| word.get().to_le_bytes());
+        if let Some(name) = name.as_flattened().split(|&byte| byte == 0).next().filter(|name| !name.is_empty()) {
+            encoder.put(Item::Name { key, name });
+        }
+        let Some(kind) = total.kind() else {
+            let deepest = cpu.tree().number_of(max_at);
+            encoder.put(Item::Thread(dump::Thread { name: key, count, stack_bytes: max, deepest }));
+            continue;
+        };
+        let (node, ticks) = (cpu.tree().number_of(total.node()), total.ticks.get());
+        let ended_at = max_at.checked_sub(1).map_or(0, |offset| cpu.arena.places.address(offset));
+        encoder.put(Item::Span(dump::Span { kind, node, lock: key, count, total: ticks, max, ended_at }));
     }
 }
 

@@ -45,6 +45,8 @@ pub struct Moment {
     pub node: u32,
     /// The clock, less all of this CPU's overhead. Only the difference of two on one CPU means anything.
     pub time: u64,
+    /// The clock itself.
+    pub reading: u64,
 }
 
 /// The slow path at work on one event. Hooks do nothing until it is [resumed](Self::resume).
@@ -83,6 +85,8 @@ impl<'a> Recorder<'a> {
         self.0.charge_top();
         self.0.release_all();
         let block = self.cpu().block;
+        block.spans.stop(0, Some(self.now().time));
+        block.running.depth.note_recursion(&self.cpu());
         block.final_top.set(if self.0.stack.is_nested() { 0 } else { self.0.stack.top_offset() as u16 });
         block.ledger.bar_shortcuts();
         block.recording.set(0);
@@ -105,8 +109,8 @@ impl<'a> Recorder<'a> {
     #[inline(always)]
     pub fn now(&self) -> Moment {
         let Tracker { stack, interval } = &self.0;
-        let time = interval.block().ledger.own_time(interval.charged.wrapping_add(interval.pending as u64));
-        Moment { node: stack.top().node, time }
+        let reading = interval.charged.wrapping_add(interval.pending as u64);
+        Moment { node: stack.top().node, time: interval.block().ledger.own_time(reading), reading }
     }
 
     /// Counts a call or a return, and tells whether to record it. The profiler's own functions make none.
@@ -194,6 +198,8 @@ impl<'a> Recorder<'a> {
             self.0.stack.push(OpenCall::hidden(WATCH, NOWHERE, self.0.interval.now));
         }
         self.enter(place, OpenCall { node: id, ..open });
+        let Tracker { stack, interval } = &self.0;
+        interval.block().running.depth.note_top(interval.cpu.arena, tree, stack.top_offset(), open.sp());
     }
 
     /// Pops the top frame, which `id` takes over.
@@ -415,6 +421,16 @@ impl<'a> Recorder<'a> {
         }
         let moment = self.now();
         thread::switch(&self.0.interval.cpu, &mut self.0.stack, from, to, moment);
+    }
+
+    /// A thread was given a name, by the code at `at`. If it is the running one, its calls go under that name from here.
+    #[inline(never)]
+    pub fn rename(&mut self, at: Position, thread: &Thread) {
+        self.moment(Cause::Control, at);
+        let Tracker { stack, interval } = &mut self.0;
+        if !stack.is_nested() && thread.is_running(&interval.cpu, at.sp) {
+            thread.identify(&interval.cpu, stack);
+        }
     }
 
     #[cold]

@@ -137,8 +137,8 @@ impl<'a> Shortcut<'a> {
 
     /// A call along a new path or one that has no room, or from a caller whose frame was elided.
     #[inline(always)]
-    pub fn call(self, call: &Call, places: &Places) -> Option<u64> {
-        let (tree, above) = (self.tree, self.above()?);
+    pub fn call(self, call: &Call, arena: &'a Arena<'a>) -> Option<u64> {
+        let (tree, above, places) = (self.tree, self.above()?, &arena.places);
         let (caller, bucket) =
             if self.id == ELIDED { self.elided(call.caller, places)? } else { self.running(call.caller.sp)? };
         let hash = call_hash(tree.node(caller).seed.peek(), call.site, call.pc);
@@ -160,7 +160,9 @@ impl<'a> Shortcut<'a> {
         });
         bucket.add(self.ticks() as u64);
         self.block().ledger.count(Cause::SlowCall);
-        Some(self.end(Cause::SlowCall, cost as i64, 0, FRAME))
+        let top = self.end(Cause::SlowCall, cost as i64, 0, FRAME);
+        self.block().running.depth.note_top(arena, tree, top, call.sp);
+        Some(top)
     }
 
     /// The return of such a call, after `rest` more ticks.
@@ -189,13 +191,10 @@ impl<'a> Shortcut<'a> {
         Some(self.charge(Cause::Mark, &node.own, 0, 0))
     }
 
-    /// An event that changes no path. The caller may act on it until the gate's closing reading.
+    /// An event that changes no path.
     #[inline(always)]
-    pub fn moment(self, cause: Cause, sp: u64) -> Option<(Moment, u64)> {
-        let (block, (node, bucket)) = (self.block(), self.running(sp)?);
-        let top = self.charge(cause, bucket, 0, 0);
-        let time = block.ledger.own_time(self.reached);
-        Some((Moment { node, time: time.wrapping_sub(block.costs.tallied(top)) }, top))
+    pub fn moment(self, cause: Cause, sp: u64) -> Option<u64> {
+        Some(self.charge(cause, self.running(sp)?.1, 0, 0))
     }
 
     /// A context switch, with no ticks deferred.
@@ -205,8 +204,10 @@ impl<'a> Shortcut<'a> {
         if block.has_deferred.peek() != 0 {
             return None;
         }
-        let (moment, top) = self.moment(Cause::Switch, sp)?;
-        block.ledger.exclude(block.costs.tallied(top));
+        let (node, bucket) = self.running(sp)?;
+        self.charge(Cause::Switch, bucket, 0, 0);
+        block.ledger.exclude(block.costs.tallied(self.top));
+        let moment = Moment { node, time: block.ledger.own_time(self.reached), reading: self.reached };
         thread::switch(&arena.cpu_of(self.tree.0), &mut stack, from, to, moment);
         Some(stack.top_offset())
     }

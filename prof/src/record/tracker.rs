@@ -17,7 +17,7 @@ use crate::dump::{Cause, EventKind, Frozen, NodeKind};
 /// Any code whose stack pointer is this near below the open function's is taken to have been called by it.
 pub(super) const NEAR_BYTES: u64 = 2048;
 /// So is code this far below, unless it seems to be a function that was left running on another stack.
-const FAR_BYTES: u64 = 1 << 20;
+pub(super) const FAR_BYTES: u64 = 1 << 20;
 
 /// Where the kernel is at an event.
 #[derive(Clone, Copy, Debug)]

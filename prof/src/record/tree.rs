@@ -141,6 +141,12 @@ fn another(seed: u64) -> u64 {
     seed.rotate_left(29) | 1
 }
 
+/// What undoes a multiplication by an odd number. Each of Newton's steps doubles the bits that are right.
+#[inline(never)]
+fn inverse(odd: u64) -> u64 {
+    (0..5).fold(odd, |x, _| x.wrapping_mul(2u64.wrapping_sub(odd.wrapping_mul(x))))
+}
+
 /// The hash that the entry hook computes, from the two return addresses on its stack.
 #[inline(always)]
 pub(super) fn call_hash(seed: u64, site: u64, pc: u64) -> u64 {
@@ -161,8 +167,7 @@ impl<'a> Tree<'a> {
     pub(super) fn lay_out(self, shape: &Shape) {
         let (pool, slots) = (self.pool(), shape.slots as u64);
         pool.slots.set(slots);
-        // Each of Newton's steps doubles the bits that are right.
-        pool.inverse.set((0..5).fold(slots, |x, _| x.wrapping_mul(2u64.wrapping_sub(slots.wrapping_mul(x)))));
+        pool.inverse.set(inverse(slots));
         pool.first.set(shape.pool_at as u32);
         pool.capacity.set(shape.nodes as u32);
         pool.unplaced_at.set(shape.unplaced_at as u32);
@@ -172,6 +177,7 @@ impl<'a> Tree<'a> {
     /// Makes a zeroed tree one that has only the root of the threads that have no name.
     pub(super) fn plant(self) {
         let (pool, block) = (self.pool(), self.0.block());
+        pool.capacity.set(self.room());
         pool.used.set(0);
         // A frame that sends calls to the slow path yields a key of zero, which must not match an empty slot.
         self.node(NONE).key.set(1);
@@ -407,6 +413,46 @@ impl<'a> Tree<'a> {
                 }
             };
         }
+    }
+
+    /// The node for the same path as `id`, but under another thread's root, made if need be.
+    pub(super) fn transplant(self, id: u32, root: u32) -> Option<u32> {
+        let ancestors =
+            || core::iter::successors(Some(id), |&id| Some(self.node(id).parent.get())).take_while(|&id| id != NONE);
+        if ancestors().any(|id| self.node(id).is(NodeKind::Idle)) {
+            return Some(id);
+        }
+        (0..ancestors().count().saturating_sub(1)).rev().try_fold(root, |parent, level| {
+            let node = self.node(ancestors().nth(level)?);
+            let seed = |parent: u32| match (node.kind(), self.node(parent)) {
+                (NodeKind::TailCall, parent) => parent.jump_seed.get(),
+                (NodeKind::Mark, parent) => parent.mark_seed.get(),
+                (_, parent) => parent.seed.get(),
+            };
+            let step =
+                node.key.get().wrapping_mul(self.pool().inverse.get()).wrapping_mul(inverse(seed(node.parent.get())));
+            self.child(step.wrapping_mul(seed(parent)), Path { parent, ..node.path() })
+        })
+    }
+
+    /// Takes the last node's room out of the pool, and returns its offset, or zero if the pool is full.
+    pub(super) fn give_up_a_node(self) -> u32 {
+        let pool = self.pool();
+        if !self.has_room(NodeKind::Call) {
+            return 0;
+        }
+        let last = pool.capacity.add(u32::MAX) - 1;
+        // An NMI may have taken every node meanwhile.
+        if pool.used.get() > last {
+            pool.capacity.add(1);
+            return 0;
+        }
+        self.top_root() + last * NODE_BYTES
+    }
+
+    /// How many nodes the pool held before it gave any room up.
+    pub(super) fn room(self) -> u32 {
+        (self.pool().unplaced_at.get() - self.top_root()) / NODE_BYTES
     }
 
     /// What the hooks leave in a node's `before` for each call.

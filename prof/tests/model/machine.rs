@@ -176,7 +176,7 @@ impl<'a> Machine<'a> {
                         self.usual(ticks, |way, _| way.interrupt_return(0, 0), |to| to.interrupt_return(0))
                     }
                     Row::Idle => self.usual(ticks, |way, _| way.wake(), |to| to.wake()),
-                    _ => self.usual(ticks, |way, places| way.ret(unwound, 0, places), |to| to.ret(unwound, 0)),
+                    _ => self.usual(ticks, |way, arena| way.ret(unwound, 0, &arena.places), |to| to.ret(unwound, 0)),
                 }
                 self.stack().pop();
             }
@@ -224,9 +224,9 @@ impl<'a> Machine<'a> {
                 let call = entry(function(0), OUTSIDE, top.sp - 3 * FRAME_BYTES);
                 let unwound = Position { pc: call.pc, sp: call.sp, unwound: true };
                 self.clocks[self.cpu] += ticks;
-                self.usual(0, |way, places| way.call(&call, places), |to| to.call(&call));
+                self.usual(0, |way, arena| way.call(&call, arena), |to| to.call(&call));
                 self.clocks[self.cpu] += ticks;
-                self.usual(0, |way, places| way.ret(unwound, 0, places), |to| to.ret(unwound, 0));
+                self.usual(0, |way, arena| way.ret(unwound, 0, &arena.places), |to| to.ret(unwound, 0));
                 self.clocks[self.cpu] += ticks;
                 self.event(0, |recorder, _| recorder.control_return());
             }
@@ -256,7 +256,7 @@ impl<'a> Machine<'a> {
         if let Some(target) = self.top_mut().jumps_to.take() {
             let Frame { site, sp, .. } = *self.top();
             let call = entry(target, site, sp);
-            self.usual(3, |way, places| way.call(&call, places), |to| to.call(&call));
+            self.usual(3, |way, arena| way.call(&call, arena), |to| to.call(&call));
             self.top_mut().function = target;
             self.enter(Row::Function(target));
         }
@@ -264,7 +264,7 @@ impl<'a> Machine<'a> {
 
     fn call(&mut self, ticks: u64, number: u64, site: u64, sp: u64) {
         let (start, call) = (function(number), entry(function(number), site, sp));
-        self.usual(ticks, |way, places| way.call(&call, places), |to| to.call(&call));
+        self.usual(ticks, |way, arena| way.call(&call, arena), |to| to.call(&call));
         self.push(Frame { rows: vec![Row::Function(start)], function: start, site, sp, jumps_to: None });
     }
 
@@ -281,10 +281,10 @@ impl<'a> Machine<'a> {
     fn usual(
         &mut self,
         ticks: u64,
-        shortcut: impl FnOnce(Shortcut, &Places) -> Option<u64>,
+        shortcut: impl for<'b> FnOnce(Shortcut<'b>, &'b Arena<'b>) -> Option<u64>,
         announce: impl FnOnce(&mut Recorder),
     ) {
-        self.announce(ticks, |way, arena, _| shortcut(way, &arena.places), |recorder, _| announce(recorder));
+        self.announce(ticks, |way, arena, _| shortcut(way, arena), |recorder, _| announce(recorder));
     }
 
     /// What the slow path does.

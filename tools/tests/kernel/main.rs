@@ -9,6 +9,7 @@ mod counts;
 mod cpus;
 mod editing;
 mod load;
+mod questions;
 mod reading;
 mod shell;
 mod times;
