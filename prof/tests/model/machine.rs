@@ -4,7 +4,7 @@ use crate::naive::{Books, Row};
 use guprof::TraceMode;
 use guprof::dump::{Cause, Source};
 use guprof::profile::Profile;
-use guprof::record::{Arena, Calibration, Call, Cpu, Interrupted, Inventory, PARTS, Places, Position};
+use guprof::record::{Arena, Calibration, Call, Cpu, Interrupted, Inventory, PARTS, Position};
 use guprof::record::{Recorder, Setup, Shortcut, Thread};
 
 pub const FUNCTIONS: u64 = 400;
@@ -206,14 +206,11 @@ impl<'a> Machine<'a> {
                 self.push(Frame::root(Row::Idle, top.sp - FRAME_BYTES));
             }
             Step::Moment => {
-                let time = std::cell::Cell::new(0);
-                self.usual(
-                    ticks,
-                    |way, _| way.moment(Cause::Span, at.sp).map(|(moment, top)| (time.set(moment.time), top).1),
-                    |to| time.set(to.moment(Cause::Span, at).time),
-                );
+                self.usual(ticks, |way, _| way.moment(Cause::Span, at.sp), |to| _ = to.moment(Cause::Span, at));
+                let cpu = self.arena.cpu(self.cpu).unwrap();
+                let time = cpu.moment_after(cpu.block.top.get()).map_or(0, |moment| moment.time);
                 let (ran, offset) = &mut self.own_times[self.cpu];
-                let apart = time.get().wrapping_sub(*ran);
+                let apart = time.wrapping_sub(*ran);
                 assert!(
                     !self.recording || *offset.get_or_insert(apart) == apart,
                     "overhead is in the kernel's own time"
