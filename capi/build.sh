@@ -13,7 +13,7 @@ archive=$("$guprof" build --profiling none --release --locked)
 # One object that exports only what a kernel or the tools need. The profiler keeps its own memcpy, which uses no vector
 # register, and nothing of Rust's can clash with the kernel's symbols.
 object=$folder/guprof.o
-mapfile -t roots < <(grep -ohP 'extern "C" fn \Kguprof_\w+' src/*.rs)
+mapfile -t roots < <(grep -ohP '(extern "C" fn |__overhead_stub!\(")\Kguprof_\w+' src/*.rs)
 ld --relocatable --gc-sections --force-group-allocation --script library.ld "${roots[@]/#/--undefined=}" \
     -o "$object" "$archive"
 # guprof_asm.h calls the first, tables.S replaces the second, and the tools look the others up.

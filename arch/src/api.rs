@@ -66,8 +66,11 @@ pub unsafe fn detach_cpu() {
 /// unmapped. The profiler does not read or write there afterwards, and what they recorded stays.
 ///
 /// It fails with [`Error::Busy`] while another CPU starts or halts the profiler. Up to 16 separate ranges are kept.
+#[inline(always)]
 pub fn forget_text(addresses: Range<usize>) -> Result<(), Error> {
-    engine::overhead(|| engine::forget_text(addresses.start as u64..addresses.end as u64))
+    overhead!("forget_text", fn(addresses: Range<usize>) -> Result<(), Error> {
+        engine::forget_text(addresses.start as u64..addresses.end as u64)
+    })
 }
 
 /// Waits while another CPU starts or halts the profiler. The handler of [`Config::cpus`]' `kick` calls this,
@@ -91,28 +94,36 @@ pub fn sample(rip: u64, cs: u64) {
 /// guprof_x86::halt()?;
 /// # Ok::<(), guprof_x86::Error>(())
 /// ```
+#[inline(always)]
 pub fn start(options: Options) -> Result<(), Error> {
-    engine::overhead(|| failure::note(engine::control().and_then(|mut profiler| profiler.start(options))))
+    let options = &options;
+    overhead!("start", fn(options: &Options) -> Result<(), Error> {
+        failure::note(engine::control().and_then(|mut profiler| profiler.start(*options)))
+    })
 }
 
 /// Stops recording on every CPU, and keeps the data.
+#[inline(always)]
 pub fn halt() -> Result<(), Error> {
-    engine::overhead(|| engine::control()?.halt())
+    overhead!("halt", fn() -> Result<(), Error> { engine::control().and_then(|mut profiler| profiler.halt()) })
 }
 
 /// Clears the data. A running recording goes on.
+#[inline(always)]
 pub fn reset() -> Result<(), Error> {
-    engine::overhead(|| while_paused(&mut engine::control()?, Profiler::reset))
+    overhead!("reset", fn() -> Result<(), Error> { while_paused(&mut engine::control()?, Profiler::reset) })
 }
 
 /// Whether the profiler records, and how.
+#[inline(always)]
 pub fn state() -> State {
     engine::state()
 }
 
 /// Makes every CPU's trace ring keep what it holds now. The profile goes on. It may be called in any context.
+#[inline(always)]
 pub fn freeze_trace() {
-    engine::overhead(engine::freeze_trace);
+    overhead!("freeze_trace", fn() { engine::freeze_trace() })
 }
 
 /// A thread's call path while it is off the CPU. Keep one with each thread, and pass it to [`crate::switch!`].

@@ -24,8 +24,9 @@ static SERVED_LINE: SpinMutex<Line> = SpinMutex::new(Line::EMPTY);
 ///     }
 /// }
 /// ```
+#[inline(always)]
 pub fn kgmon(arguments: &str, console: &mut dyn Console) -> u8 {
-    engine::overhead(|| run_kgmon(arguments, console))
+    overhead!("kgmon", fn(arguments: &str, console: &mut dyn Console) -> u8 { run_kgmon(arguments, console) })
 }
 
 fn run_kgmon(arguments: &str, console: &mut dyn Console) -> u8 {
@@ -54,8 +55,9 @@ fn run_kgmon(arguments: &str, console: &mut dyn Console) -> u8 {
 ///     guprof_x86::serve(&mut port);
 /// }
 /// ```
+#[inline(always)]
 pub fn serve(console: &mut dyn Console) {
-    engine::overhead(|| poll(console));
+    overhead!("serve", fn(console: &mut dyn Console) { poll(console) })
 }
 
 #[inline(always)]
@@ -84,8 +86,9 @@ fn poll(console: &mut dyn Console) {
 /// guprof_x86::dump(console)
 /// # }
 /// ```
+#[inline(always)]
 pub fn dump(console: &mut dyn Console) -> Result<(), Error> {
-    engine::overhead(|| {
+    overhead!("dump", fn(console: &mut dyn Console) -> Result<(), Error> {
         failure::print(console);
         while_paused(&mut engine::control()?, |profiler| kgmon::print_dump(console, &|out| profiler.dump(out)))
     })

@@ -34,6 +34,9 @@
 
 #![no_std]
 
+#[macro_use]
+mod overhead;
+
 mod api;
 #[cfg(any(profiling, test))]
 mod code;

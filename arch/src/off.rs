@@ -22,11 +22,6 @@ pub(crate) unsafe fn init(_: Config) -> Result<(), Error> {
 
 pub(crate) unsafe fn attach_cpu(_: usize) {}
 
-#[inline(always)]
-pub(crate) fn overhead<T>(work: impl FnOnce() -> T) -> T {
-    work()
-}
-
 pub(crate) fn set_cpu_count(_: usize) {}
 
 pub(crate) unsafe fn detach_cpu() {}

@@ -16,7 +16,7 @@ pub fn name_thread(thread: &Thread, name: &str) {
 #[doc(hidden)]
 #[inline(always)]
 pub fn __name_thread(thread: &Thread, name: &[u8]) {
-    engine::name_thread(&thread.0, name);
+    overhead!("name_thread", fn(thread: &Thread, name: &[u8]) { engine::name_thread(&thread.0, name) })
 }
 
 /// Says where a thread's stack lies, before the thread runs.

@@ -3,7 +3,7 @@
 use crate::failure::{Failure, report};
 use core::ffi::{CStr, c_char, c_int, c_void};
 use core::mem::MaybeUninit;
-use guprof_x86::{Console, Serial};
+use guprof_x86::{__overhead_stub, Console, Serial};
 
 /// `struct guprof_console`.
 #[derive(Clone, Copy)]
@@ -57,8 +57,8 @@ unsafe extern "C" fn guprof_serial_open(serial: &mut MaybeUninit<CSerial>, base:
     core::ptr::null()
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn guprof_dump(console: &CConsole) -> Failure {
+__overhead_stub!("guprof_dump", dump);
+extern "C" fn dump(console: &CConsole) -> Failure {
     report(guprof_x86::dump(&mut { *console }))
 }
 
@@ -67,13 +67,13 @@ extern "C" fn guprof_rescue(console: &CConsole) {
     guprof_x86::rescue(&mut { *console });
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn guprof_serve(console: &CConsole) {
+__overhead_stub!("guprof_serve", serve);
+extern "C" fn serve(console: &CConsole) {
     guprof_x86::serve(&mut { *console });
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn guprof_kgmon(arguments: *const c_char, console: &CConsole) -> c_int {
+__overhead_stub!("guprof_kgmon", kgmon);
+unsafe extern "C" fn kgmon(arguments: *const c_char, console: &CConsole) -> c_int {
     // SAFETY: the header asks for a C string.
     let Ok(arguments) = unsafe { CStr::from_ptr(arguments) }.to_str() else {
         { *console }.write(b"kgmon: the line is not UTF-8; type it again\r\n");

@@ -4,7 +4,7 @@ use crate::failure::{Failure, report};
 use core::ffi::{CStr, c_char, c_int};
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
-use guprof_x86::{Clock, Config, Options, State, Thread, TraceMode, Trigger};
+use guprof_x86::{__overhead_stub, Clock, Config, Options, State, Thread, TraceMode, Trigger};
 
 /// `struct guprof_config`.
 #[repr(C)]
@@ -87,13 +87,13 @@ unsafe extern "C" fn guprof_init(given: &CConfig) -> Failure {
     report(unsafe { guprof_x86::init(config) }.map(|()| _ = CALLBACKS.call_once(|| given.callbacks)))
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn guprof_start(given: Option<&COptions>) -> Failure {
-    guprof_start_with(given, 0)
+__overhead_stub!("guprof_start", start);
+extern "C" fn start(given: Option<&COptions>) -> Failure {
+    start_with(given, 0)
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn guprof_start_with(given: Option<&COptions>, flags: u32) -> Failure {
+__overhead_stub!("guprof_start_with", start_with);
+extern "C" fn start_with(given: Option<&COptions>, flags: u32) -> Failure {
     const PRECISE: u32 = 1;
     const SPANS: u32 = 2;
     if flags & !(PRECISE | SPANS) != 0 {
@@ -112,13 +112,13 @@ extern "C" fn guprof_start_with(given: Option<&COptions>, flags: u32) -> Failure
     report(guprof_x86::start(options))
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn guprof_halt() -> Failure {
+__overhead_stub!("guprof_halt", halt);
+extern "C" fn halt() -> Failure {
     report(guprof_x86::halt())
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn guprof_reset() -> Failure {
+__overhead_stub!("guprof_reset", reset);
+extern "C" fn reset() -> Failure {
     report(guprof_x86::reset())
 }
 
@@ -131,8 +131,8 @@ extern "C" fn guprof_state() -> c_int {
     }
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn guprof_freeze_trace() {
+__overhead_stub!("guprof_freeze_trace", freeze_trace);
+extern "C" fn freeze_trace() {
     guprof_x86::freeze_trace();
 }
 
@@ -158,13 +158,13 @@ unsafe extern "C" fn guprof_detach_cpu() {
     unsafe { guprof_x86::detach_cpu() }
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn guprof_forget_text(start: usize, bytes: usize) -> Failure {
+__overhead_stub!("guprof_forget_text", forget_text);
+extern "C" fn forget_text(start: usize, bytes: usize) -> Failure {
     report(guprof_x86::forget_text(start..start.saturating_add(bytes)))
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn guprof_name_thread(thread: &Thread, name: *const c_char) {
+__overhead_stub!("guprof_name_thread", name_thread);
+unsafe extern "C" fn name_thread(thread: &Thread, name: *const c_char) {
     // SAFETY: the header asks for a C string.
     guprof_x86::__name_thread(thread, if name.is_null() { &[] } else { unsafe { CStr::from_ptr(name) }.to_bytes() });
 }

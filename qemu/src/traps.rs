@@ -108,6 +108,9 @@ impl Traps {
             self.triple_faulted = true;
         } else if line.starts_with("Servicing hardware") {
             self.is_from_device = true;
+        } else if line.starts_with("check_exception") {
+            // In real mode, an interrupt has no line of its own to end it.
+            self.is_from_device = false;
         } else if line.starts_with("CR0=") {
             let cr3 =
                 line.split_whitespace().find_map(|field| u64::from_str_radix(field.strip_prefix("CR3=")?, 16).ok());

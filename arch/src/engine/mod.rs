@@ -21,7 +21,6 @@ pub(crate) use control::{control, forget_text, seize, state};
 pub(crate) use guprof::record::Thread;
 pub(crate) use rendezvous::rendezvous;
 pub(crate) use spans::name_thread;
-pub(crate) use word::overhead;
 
 use crate::config::{Config, Cpus};
 use crate::cpuid;

@@ -77,17 +77,3 @@ pub(super) fn stop(cpu: Cpu) {
     }
     rest(cpu, false);
 }
-
-/// Runs one of the profiler's own functions. All that it runs, interrupts aside, counts as overhead.
-#[inline(always)]
-pub(crate) fn overhead<T>(work: impl FnOnce() -> T) -> T {
-    let is_on = super::state() != guprof::State::Off;
-    if is_on {
-        Event::Control.announce();
-    }
-    let result = work();
-    if is_on {
-        Event::ControlReturn.announce();
-    }
-    result
-}

@@ -18,7 +18,7 @@ fn a_sum_loses_nothing_and_can_be_saved_and_added_to() {
     sum.assert_conserved();
     assert_eq!((sum.elapsed, sum.row("fib").calls, sum.row("parse:body").own), (20_026, 355, 300));
     assert_eq!(sum.arc("costly", "shared").unwrap()["inclusive"], 2 * 3960);
-    assert_says(&sum.json["warnings"].to_string(), &["resynchronised, 2 times"]);
+    assert_says(&sum.json["warnings"].to_string(), &["resynchronised 2 times"]);
     assert_eq!(kernel.json("gmon.sum"), sum);
 
     let size = kernel.read("gmon.sum.guprof").len();

@@ -46,7 +46,7 @@ fn a_small_machine_does_without_the_trace_ring() {
     });
     assert!(booted.run("kgmon -B --trace").contains("no trace ring"));
     assert!(booted.run("run_test deep 250000").contains("error: deep failed: there is no memory"));
-    assert_eq!(results(&mut booted, &format!("kgmon -B; {EVERY_WORKLOAD}")).len(), 26);
+    assert_eq!(results(&mut booted, &format!("kgmon -B; {EVERY_WORKLOAD}")).len(), 27);
 }
 
 #[test]

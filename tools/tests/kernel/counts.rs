@@ -121,16 +121,16 @@ fn the_demos_dump_is_under_64_kib_on_the_wire() {
 }
 
 #[test]
-fn the_slow_path_and_the_callbacks_have_sleds_and_are_not_recorded() {
+fn neither_the_slow_path_nor_a_callback_with_sleds_is_recorded() {
     let scratch = Scratch::new();
     scratch.record(Level::High, "run_test json 1; run_test threads 2", &["--exact"]);
     let (report, image) = (scratch.report(Level::High, &["-z"]), std::fs::read(kernel(Level::High)).unwrap());
     let elf = object::File::parse(&*image).unwrap();
-    for name in ["engine::slow::slow", "time::restart_tick"] {
-        let row = report.row(name);
-        let start = elf.sections().find_map(|section| section.data_range(row.address.unwrap(), 2).unwrap());
-        assert_eq!(start, Some(&[0xeb, 9][..]), "{name} starts with a sled");
-        assert_eq!((row.calls, row.own), (0, 0), "{name}");
+    let callback = report.row("time::restart_tick");
+    let start = elf.sections().find_map(|section| section.data_range(callback.address.unwrap(), 2).unwrap());
+    assert_eq!(start, Some(&[0xeb, 9][..]), "the callback starts with a sled");
+    for row in [callback, report.row("engine::slow::slow")] {
+        assert_eq!((row.calls, row.own), (0, 0), "{}", row.name);
     }
     assert_no_losses(&report);
 }

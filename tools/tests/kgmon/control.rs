@@ -188,11 +188,11 @@ fn a_script_is_told_the_size_and_time_of_a_dump_on_a_real_line() {
     let mock = Mock::new(&profile(2000, 9));
     let (master, _slave, path) = pty();
     bridge(master.try_clone().unwrap(), master, &mock.socket());
-    let said = text(&mock.kgmon_at(&path, "--baud 9600 -p").output().unwrap().stderr);
-    // Each 50 bytes take 80 characters, of which 960 go in a second.
+    let said = text(&mock.kgmon_at(&path, "--baud 19200 -p").output().unwrap().stderr);
+    // Each 50 bytes take 80 characters, of which 1,920 go in a second.
     let bytes = saved(&mock.scratch).encode().len();
-    let (kilobytes, seconds) = (bytes as f64 / 1000.0, (bytes.div_ceil(50) * 80).div_ceil(960));
-    assert_has(&said, &format!("the dump has {kilobytes:.2} kB, which takes about {seconds} seconds at 9600 baud"));
+    let (kilobytes, seconds) = (bytes as f64 / 1000.0, (bytes.div_ceil(50) * 80).div_ceil(1920));
+    assert_has(&said, &format!("the dump has {kilobytes:.2} kB, which takes about {seconds} seconds at 19200 baud"));
 }
 
 #[test]

@@ -19,14 +19,14 @@ const DATA: &str = r#"
 #[unsafe(no_mangle)] #[cold] pub extern "C" fn rare() {}
 "#;
 
-/// Compiles without `core`, and has a module that tells how.
+/// Compiles without `core`, and has documentation that tells how.
 const WITHOUT_CORE: &str = r#"
 #![feature(no_core)]
 #![no_core]
 #![allow(unexpected_cfgs)]
-#[cfg(guprof = "high")] pub mod level_was_high {}
-#[cfg(guprof = "low")] pub mod level_was_low {}
-#[cfg(not(any(guprof = "high", guprof = "low")))] pub mod level_was_plain {}
+#![cfg_attr(guprof = "high", doc = "level_was_high")]
+#![cfg_attr(guprof = "low", doc = "level_was_low")]
+#![cfg_attr(not(any(guprof = "high", guprof = "low")), doc = "level_was_plain")]
 "#;
 
 #[test]

@@ -18,6 +18,8 @@ const STOP_DOOR: u64 = 11 * 16;
 const SMALLEST_GAP: u64 = 1024;
 /// The events of the two stub macros, whose sleds have a second nop.
 const STUB_EVENTS: [u32; 2] = [7, 12];
+/// The events whose sleds stay nops without `--spans`. Those run as the kernel's own instructions.
+const SPAN_EVENTS: Range<u32> = 16..21;
 
 /// What one function did between the last start and the halt.
 #[derive(Clone, Debug, Default)]
@@ -44,7 +46,7 @@ struct Image {
 }
 
 impl Image {
-    fn read(kernel: &Path) -> Self {
+    fn read(kernel: &Path, has_spans: bool) -> Self {
         let bytes = std::fs::read(kernel).unwrap();
         let elf = object::File::parse(&*bytes).unwrap();
         let rows = |section: &str, size: usize| {
@@ -59,7 +61,7 @@ impl Image {
         sleds.extend(rows("__return_loc", 8).map(|(_, row)| (long(row), false)));
         for (at, row) in rows("guprof_sleds", 16) {
             let (sled, event) = (at.wrapping_add_signed((short(row) as i32).into()), short(&row[4..]));
-            sleds.push((sled, event == 0));
+            sleds.extend((has_spans || !SPAN_EVENTS.contains(&event)).then_some((sled, event == 0)));
             sleds.extend(STUB_EVENTS.contains(&event).then_some((sled + 5, false)));
         }
         let entries: HashSet<u64> = sleds.iter().filter(|sled| sled.1).map(|sled| sled.0).collect();
@@ -141,7 +143,7 @@ pub fn executed(log: impl BufRead, mut each: impl FnMut(u64)) {
 impl Truth {
     /// Runs `cargo guprof record KERNEL --exact FLAGS` with the log on. The profile is the folder's gmon.out.
     pub fn record(scratch: &Scratch, kernel: &Path, flags: &[&str]) -> Self {
-        let (image, pipe) = (Image::read(kernel), scratch.path("instructions"));
+        let (image, pipe) = (Image::read(kernel, flags.contains(&"--spans")), scratch.path("instructions"));
         succeed(Command::new("mkfifo").arg(&pipe));
         let help = succeed(Command::new("qemu-system-x86_64").arg("-help"));
         let stepping = if help.contains("one-insn-per-tb") { "-accel tcg,one-insn-per-tb=on" } else { "-singlestep" };

@@ -16,7 +16,7 @@ await check({
 
   "losses are in sight": (visit) => visit("lossy.html", async (page) => {
     assert.equal(await text(page, "#losses"), "Losses 3 and 4 events not in the trace");
-    assert.match(await text(page, "#warnings"), /resynchronised, 3 times/);
+    assert.match(await text(page, "#warnings"), /resynchronised 3 times/);
   }),
 
   "a trace that lost events is no green None": (visit) => visit("wrapped.html", async (page) => {

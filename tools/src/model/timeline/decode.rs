@@ -20,8 +20,13 @@ const MAX_CLOCK: u64 = 1 << 61;
 impl Timeline {
     /// Decodes the traces of a profile that passed [`Profile::decode`]'s checks. `row_of` gives the row for a CPU's
     /// index and one of its nodes' numbers. Given `only` one CPU, a call is cut short when its thread moves to
-    /// another. Returns `None` if no such CPU has a trace.
-    pub fn decode(profile: &Profile, only: Option<u32>, mut row_of: impl FnMut(usize, usize) -> usize) -> Option<Self> {
+    /// another. The self time of the row `serving` is overhead. Returns `None` if no such CPU has a trace.
+    pub fn decode(
+        profile: &Profile,
+        only: Option<u32>,
+        serving: Option<usize>,
+        mut row_of: impl FnMut(usize, usize) -> usize,
+    ) -> Option<Self> {
         let traced: Vec<_> = (profile.cpus.iter().enumerate())
             .filter_map(|(index, cpu)| {
                 let trace = cpu.trace.as_ref()?;
@@ -30,7 +35,7 @@ impl Timeline {
             })
             .collect();
         let origin = traced.iter().map(|(_, trace, _)| trace.window.started_at).min()?;
-        let events: Vec<_> = traced.iter().map(|(_, trace, tree)| net_out(&trace.events, tree)).collect();
+        let events: Vec<_> = traced.iter().map(|(_, trace, tree)| net_out(&trace.events, tree, serving)).collect();
         let rings: Vec<_> = (traced.iter().zip(&events))
             .map(|((cpu, trace, tree), events)| Ring::new(*cpu, trace, events, tree, origin))
             .collect();

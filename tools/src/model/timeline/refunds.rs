@@ -7,8 +7,8 @@
 use super::walk::CpuNodes;
 use guprof::dump::{Event, EventKind, NodeKind};
 
-/// The events, with ticks moved only between two that charge the same call.
-pub fn net_out(events: &[Event], tree: &CpuNodes) -> Vec<Event> {
+/// The events, with ticks moved only between two that charge the same call, and with none for the row `serving`.
+pub fn net_out(events: &[Event], tree: &CpuNodes, serving: Option<usize>) -> Vec<Event> {
     let node = |number: Option<u32>| tree.nodes.get(number? as usize);
     let row = |number: Option<u32>| tree.rows.get(number? as usize).copied();
     let is_interrupt = |number| node(number).is_some_and(|node| node.kind == NodeKind::Interrupt);
@@ -19,9 +19,12 @@ pub fn net_out(events: &[Event], tree: &CpuNodes) -> Vec<Event> {
         let kind = events[index].kind;
         let charged = match kind {
             EventKind::Call(number) => row(node(number).and_then(|callee| callee.parent)),
-            EventKind::Return(number) | EventKind::Charge(number) => row(number),
+            EventKind::Return(number) | EventKind::Abandon(number) | EventKind::Charge(number) => row(number),
             _ => None,
         };
+        if charged.is_some() && charged == serving {
+            events[index].spent = 0;
+        }
         if let Some((_, earlier)) = charge.filter(|&(row, _)| Some(row) == charged) {
             let moved = events[earlier].spent.min(-events[index].spent.min(0));
             events[earlier].spent -= moved;

@@ -165,10 +165,11 @@ impl Channel<'_> {
             return Ok(heard);
         }
         let text = plain_text(line);
+        // A late prompt may cut into the echo, but seldom into the checksum at its end.
+        self.echoes |= self.request.len() > 16 && text.contains(&self.request[self.request.len() - 8..]);
         if let Some(before) = text.rfind(&self.request).map(|at| &text[..at]) {
             // The whole request comes back after the mark, so no damage to an echo can pass for this.
             ensure!(!before.ends_with(wire::NOT_CONFIGURED), guprof::Error::NotConfigured);
-            self.echoes |= before.ends_with(wire::COMMAND);
         } else if text.contains(wire::DAMAGE_NOTICE) {
             heard.push(Heard::Garbled);
         } else if !is_dialogue(&text) && !text.trim().is_empty() && !self.recent.iter().any(|seen| *seen == text) {

@@ -11,7 +11,7 @@ use std::collections::BTreeSet;
 
 /// Decodes with each node's `pc` as its row, and checks what must hold for any input.
 fn decode(profile: &Profile) -> Timeline {
-    let timeline = Timeline::decode(profile, None, |cpu, node| profile.cpus[cpu].nodes[node].pc as usize).unwrap();
+    let timeline = Timeline::decode(profile, None, None, |cpu, node| profile.cpus[cpu].nodes[node].pc as usize).unwrap();
     for track in timeline.tracks() {
         let mut around: Vec<Slice> = Vec::new();
         for slice in track.slices {
@@ -88,7 +88,7 @@ fn a_full_trace_gives_every_call_and_the_profiles_totals() {
 fn one_cpu_alone_has_its_own_totals_and_no_false_call() {
     for (_, kernel) in random_kernels() {
         let profile = profile(kernel.cpus);
-        let timeline = Timeline::decode(&profile, Some(0), |cpu, node| profile.cpus[cpu].nodes[node].pc as usize);
+        let timeline = Timeline::decode(&profile, Some(0), None, |cpu, node| profile.cpus[cpu].nodes[node].pc as usize);
         let timeline = timeline.unwrap();
         assert!(whole_calls(&timeline).is_subset(&kernel.returned.into_iter().collect()));
         assert!(scopes(&timeline).all(|scope| (scope.start.cpu, scope.end.cpu) == (0, 0)));
