@@ -69,7 +69,7 @@ pub struct Model {
     /// In an estimated tree, the node above the members of a cycle.
     cycle: RowId,
     /// The root of the tree for what the profiler's own functions called.
-    serving: RowId,
+    pub serving: RowId,
     /// The row for samples at addresses that no symbol covers, if there are any.
     uncovered: Option<RowId>,
     /// Inlined functions have rows of their own.

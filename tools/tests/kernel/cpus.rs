@@ -64,23 +64,27 @@ fn consistent_calls(profile: &Profile) -> u64 {
     placed.chain(profile.cpus.iter().flat_map(|cpu| &cpu.unplaced).map(|lost| lost.calls)).sum()
 }
 
-#[test]
-fn a_thousand_starts_dumps_and_halts_under_load() {
-    let (mut booted, scratch) = (Booted::start(Level::High, |machine| machine.cpus = 4), Scratch::new());
-    let (port, gmon) = (booted.port(), scratch.path("gmon.out"));
-    let kgmon = |flags| succeed(scratch.tool("kgmon").arg("--port").arg(&port).arg(flags));
-    let rounds = repeat_during(&mut booted, "run_test threads 8; run_test syscalls 100; run_test nmis 5", || {
-        let mut calls = 0;
-        for cycle in 0..1000 {
-            let reset = cycle % 4 == 0;
-            kgmon(if reset { "-rB" } else { "-B" });
-            kgmon("-hp");
-            let Ok(Companion::Found(profile)) = load_companion(&gmon, &std::fs::read(&gmon).unwrap()) else {
-                panic!("cycle {cycle} left no sound dump")
-            };
-            let before = std::mem::replace(&mut calls, consistent_calls(&profile));
-            assert!(calls > if reset { 0 } else { before }, "cycle {cycle}: {calls} calls after {before}");
-        }
-    });
-    assert!(rounds > 10, "the load ran only {rounds} times");
+mod long {
+    use super::*;
+
+    #[test]
+    fn a_thousand_starts_dumps_and_halts_under_load() {
+        let (mut booted, scratch) = (Booted::start(Level::High, |machine| machine.cpus = 4), Scratch::new());
+        let (port, gmon) = (booted.port(), scratch.path("gmon.out"));
+        let kgmon = |flags| succeed(scratch.tool("kgmon").arg("--port").arg(&port).arg(flags));
+        let rounds = repeat_during(&mut booted, "run_test threads 8; run_test syscalls 100; run_test nmis 5", || {
+            let mut calls = 0;
+            for cycle in 0..1000 {
+                let reset = cycle % 4 == 0;
+                kgmon(if reset { "-rB" } else { "-B" });
+                kgmon("-hp");
+                let Ok(Companion::Found(profile)) = load_companion(&gmon, &std::fs::read(&gmon).unwrap()) else {
+                    panic!("cycle {cycle} left no sound dump")
+                };
+                let before = std::mem::replace(&mut calls, consistent_calls(&profile));
+                assert!(calls > if reset { 0 } else { before }, "cycle {cycle}: {calls} calls after {before}");
+            }
+        });
+        assert!(rounds > 10, "the load ran only {rounds} times");
+    }
 }

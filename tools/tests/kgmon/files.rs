@@ -1,9 +1,9 @@
 //! `gmon.out` and its companion.
 
 use crate::sample::{TEXT, assert_has, listing, load, node, profile};
-use crate::support::{Scratch, root, succeed};
-use guprof::dump::{Event, EventKind, Frozen, Losses, Node, NodeKind, Samples, Source, TraceWindow, Unplaced};
-use guprof::profile::{Profile, Trace};
+use crate::support::Scratch;
+use guprof::dump::{Node, NodeKind, Source};
+use guprof::profile::Profile;
 use guprof_tools::files::store::{self, Companion};
 use guprof_tools::files::{companion, gmon};
 use std::fs;
@@ -106,67 +106,4 @@ fn a_dump_that_claims_too_much_is_not_saved() {
         assert_has(&store::save(&scratch.path("gmon.out"), &data.encode(), 0).unwrap_err().to_string(), message);
     }
     assert_eq!(listing(scratch.folder()), [""; 0]);
-}
-
-/// What the fixtures of version 1 hold: every kind of item, node and event.
-fn version_1() -> Profile {
-    use NodeKind::*;
-    let mut data = profile(1, 0);
-    data.header.text_end = TEXT + 0x100;
-    data.skipped.push(TEXT + 0xe0..TEXT + 0xf0);
-    data.marks.insert(TEXT + 0x28, "größe".into());
-    let cpu = &mut data.cpus[0];
-    cpu.nodes.extend([
-        Node { site: TEXT + 9, ..node(Call, Some(0), TEXT + 0x20, 5_000_000_000, 700) },
-        node(Mark, Some(1), TEXT + 0x28, 3, 40),
-        node(TailCall, Some(1), TEXT + 0x40, 2, -1),
-        Node { site: TEXT + 0x48, folded_into: Some(1), ..node(Call, Some(3), TEXT + 0x20, 6, 0) },
-        node(Found, Some(0), TEXT + 0x60, 0, 11),
-        node(Repeat, Some(5), TEXT + 0x40, 0, 12),
-        node(Idle, None, 0, 1, 1000),
-        node(User, None, 0, 2, 2000),
-        node(Interrupt, None, 32, 4, 30),
-        node(Unwrapped, None, 0, 1, 8),
-    ]);
-    cpu.unplaced.push(Unplaced { function: TEXT + 0x80, calls: 9, ticks: 90 });
-    cpu.totals.losses = Losses {
-        resyncs: 1,
-        too_deep: 2,
-        clock_steps: 3,
-        unwrapped_interrupts: 4,
-        dropped_interrupts: 5,
-        dropped_samples: 6,
-        dropped_spans: 0,
-    };
-    (cpu.totals.elapsed, cpu.totals.overhead, cpu.totals.interrupts, cpu.totals.switches) = (4000, 110, 4, 1);
-    let kinds = {
-        use EventKind::*;
-        [
-            Start,
-            Found(Some(5)),
-            Abandon(Some(5)),
-            Call(Some(1)),
-            Charge(None),
-            Return(Some(1)),
-            SwitchOut(1),
-            SwitchIn(2),
-            Stop,
-        ]
-    };
-    let events =
-        kinds.into_iter().zip(0..).map(|(kind, n)| Event { at: 1000 + 50 * n, spent: n as i64, kind }).collect();
-    let window = TraceWindow { started_at: 900, lost_before: 7, lost_after: 8, frozen: Frozen::ByTrigger, thread: 2 };
-    cpu.trace = Some(Trace { window, events });
-    data.cpus[1].nodes.push(Node { site: TEXT + 0x29, ..node(Arc, None, TEXT + 0x40, 13, 0) });
-    data.cpus[1].samples.push(Samples { pc: TEXT + 0x40, count: 14 });
-    data
-}
-
-#[test]
-fn the_files_of_version_1_open_whole() {
-    let (fixtures, scratch) = (root().join("tools/tests/kgmon/fixtures/v1"), Scratch::new());
-    assert_eq!(load(&fixtures.join("profile.gmon")), version_1());
-    succeed(scratch.tool("kgmon").args(["-p", "-M"]).arg(fixtures.join("console.log")));
-    assert_eq!(load(&scratch.path("gmon.out")), version_1());
-    assert_eq!(fs::read(scratch.path("gmon.out")).unwrap(), fs::read(fixtures.join("profile.gmon")).unwrap());
 }

@@ -17,3 +17,4 @@ mod filter;
 mod logs;
 mod reference;
 mod shell;
+mod versions;

@@ -1,9 +1,10 @@
 //! The public API, as one line for each thing that a kernel may rely on.
 //!
-//! After adding to it, run `UPDATE_API=1 cargo test --test library api::` and read the change to `api/`.
+//! `released/` lists what release 0.1.0 had, and never changes. `api/` lists what has been added since. After adding
+//! more, run `UPDATE_API=1 cargo test --test library api::` and read the change to `api/`.
 
-use crate::kernels::{C_LIBRARY, kept, unpack_release};
-use crate::support::{Scratch, root, succeed};
+use crate::kernels::{C_LIBRARY, kept, released};
+use crate::support::{root, succeed};
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
@@ -86,18 +87,16 @@ fn assert_is_stored(name: &str, listing: &Listing) {
     assert!(gone.is_empty() && new.is_empty(), "gone: {gone:#?}\nnew: {new:#?}\nif that is meant, set UPDATE_API=1");
 }
 
-fn assert_keeps(released: &Listing, listing: &Listing) {
-    assert!(released.len() > 30, "{released:#?}");
+fn assert_keeps_the_released(name: &str, listing: &Listing) {
+    let released: Listing = fs::read_to_string(released(name)).unwrap().lines().map(String::from).collect();
     let gone: Vec<_> = released.difference(listing).collect();
     assert!(gone.is_empty(), "released, and now gone or changed: {gone:#?}");
+    assert_is_stored(name, &(listing - &released));
 }
 
 #[test]
 fn the_c_api_is_the_stored_one_and_keeps_the_released_one() {
-    let (scratch, listing) = (Scratch::new(), c_api(root()));
-    unpack_release(scratch.folder(), &["capi/include"]);
-    assert_keeps(&c_api(scratch.folder()), &listing);
-    assert_is_stored("c.txt", &listing);
+    assert_keeps_the_released("c.txt", &c_api(root()));
 }
 
 mod long {
@@ -105,10 +104,7 @@ mod long {
 
     #[test]
     fn the_rust_api_is_the_stored_one_and_keeps_the_released_one() {
-        let listing = rust_api(root(), "api");
-        unpack_release(&kept("api-release"), &[]);
-        assert_keeps(&rust_api(&kept("api-release"), "api-release/target"), &listing);
-        assert_is_stored("rust.txt", &listing);
+        assert_keeps_the_released("rust.txt", &rust_api(root(), "api"));
     }
 
     #[test]

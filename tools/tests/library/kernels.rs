@@ -1,14 +1,11 @@
 //! Builds small kernels around the files in `kernels/`. The released examples, which never change, boot them.
 
-use crate::support::{Booted, Scratch, build, root, succeed, tool};
+use crate::support::{Booted, Scratch, build, c_library, root, succeed, tool};
 use guprof_qemu::{Accelerator, Machine};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
-
-/// Release 0.1.0.
-const RELEASE: &str = "2fd6df6";
 
 pub const GCC: &[&str] = &[];
 pub const CLANG: &[&str] = &["CC=clang-14", "LD=ld.lld-14"];
@@ -22,45 +19,42 @@ pub fn source(name: &str) -> String {
     fs::read_to_string(root().join("tools/tests/library/kernels").join(name)).unwrap()
 }
 
-/// Puts these paths of the release, from the checkout's history, into `folder`.
-pub fn unpack_release(folder: &Path, paths: &[&str]) {
-    let scratch = Scratch::new();
-    let mut git = Command::new("git");
-    succeed(git.current_dir(root()).args(["archive", "-o"]).arg(scratch.path("release.tar")).arg(RELEASE).args(paths));
+/// A file of release 0.1.0.
+pub fn released(name: &str) -> PathBuf {
+    root().join("tools/tests/library/released").join(name)
+}
+
+/// Puts one of that release's examples into `folder`.
+pub fn unpack_release(folder: &Path, example: &str) {
     fs::create_dir_all(folder).unwrap();
-    succeed(Command::new("tar").current_dir(folder).arg("-xf").arg(scratch.path("release.tar")));
+    succeed(Command::new("tar").current_dir(folder).arg("-xf").arg(released("examples.tar.gz")).arg(example));
 }
 
-/// Builds the C library of the checkout at `top`, as `make capi` does.
-pub fn c_library(top: &Path, name: &str) -> PathBuf {
-    let mut script = Command::new(top.join("capi/build.sh"));
-    script.env("CARGO_TARGET_DIR", kept(&format!("{name}-build")));
-    succeed(script.arg(env!("CARGO_BIN_EXE_cargo-guprof")).arg(kept(name)));
-    kept(name)
-}
-
-pub static C_LIBRARY: LazyLock<PathBuf> = LazyLock::new(|| c_library(root(), "capi"));
+pub static C_LIBRARY: LazyLock<PathBuf> = LazyLock::new(|| {
+    c_library(&kept("capi"));
+    kept("capi")
+});
 
 /// Runs the released C example's Makefile in `scratch`.
-pub fn make(scratch: &Scratch, library: &Path, settings: &[&str]) -> PathBuf {
+pub fn make(scratch: &Scratch, settings: &[&str]) -> PathBuf {
     let mut make = Command::new("make");
-    succeed(make.current_dir(scratch.path("examples/c")).arg(format!("CAPI={}", library.display())).args(settings));
+    succeed(make.current_dir(scratch.path("examples/c")).arg(format!("CAPI={}", C_LIBRARY.display())).args(settings));
     scratch.path("examples/c/target/kernel")
 }
 
 /// The kernel whose own code is the file `name`.
 pub fn c_kernel(scratch: &Scratch, name: &str, settings: &[&str]) -> PathBuf {
-    unpack_release(scratch.folder(), &["examples/c"]);
+    unpack_release(scratch.folder(), "examples/c");
     fs::remove_file(scratch.path("examples/c/work.c")).unwrap();
     fs::write(scratch.path("examples/c/scenario.h"), source("scenario.h")).unwrap();
     fs::write(scratch.path("examples/c/main.c"), source(name)).unwrap();
-    make(scratch, &C_LIBRARY, settings)
+    make(scratch, settings)
 }
 
 /// A folder that has the released Rust example, and today's library where that looks for it.
 pub fn rust_example(name: &str) -> PathBuf {
     let top = kept("library").join(name);
-    unpack_release(&top, &["examples/rust"]);
+    unpack_release(&top, "examples/rust");
     let manifest = top.join("examples/rust/Cargo.toml");
     let library = root().join("arch");
     fs::write(&manifest, fs::read_to_string(&manifest).unwrap().replace("../../arch", library.to_str().unwrap()))

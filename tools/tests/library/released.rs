@@ -1,24 +1,14 @@
 //! Release 0.1.0 beside today's: its examples with our library, and its library with our tools.
 
-use crate::kernels::{C_LIBRARY, CLANG, GCC, c_library, cargo_build, kept, make, rust_example, unpack_release};
+use crate::kernels::{CLANG, GCC, cargo_build, make, released, rust_example, unpack_release};
 use crate::support::{Booted, Report, Scratch, fail, succeed};
 use guprof::profile::Profile;
 use guprof_qemu::Machine;
 use guprof_tools::sources::kgmon::{from_core, from_log};
-use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
+use std::fs::File;
+use std::path::Path;
 
 const FIB_20_CALLS: u64 = 21_891;
-
-static RELEASED_LIBRARY: LazyLock<PathBuf> = LazyLock::new(|| {
-    unpack_release(&kept("release"), &[]);
-    c_library(&kept("release"), "released-capi")
-});
-
-fn c_example(scratch: &Scratch, library: &Path, settings: &[&str]) -> PathBuf {
-    unpack_release(scratch.folder(), &["examples/c"]);
-    make(scratch, library, settings)
-}
 
 fn recorded(scratch: &Scratch, kernel: &Path) -> Report {
     succeed(scratch.recorder(kernel).arg("--exact"));
@@ -27,9 +17,11 @@ fn recorded(scratch: &Scratch, kernel: &Path) -> Report {
     report
 }
 
-/// The released C example with the released library, once it has done its work and serves kgmon.
+/// The released C example, as `make SERVE=1` built it with the released library, once it has done its work.
 fn serving(scratch: &Scratch) -> Booted {
-    let mut machine = Machine::new(c_example(scratch, &RELEASED_LIBRARY, &["SERVE=1"]));
+    let mut packed = flate2::read::GzDecoder::new(File::open(released("serving-kernel.gz")).unwrap());
+    std::io::copy(&mut packed, &mut File::create(scratch.path("kernel")).unwrap()).unwrap();
+    let mut machine = Machine::new(scratch.path("kernel"));
     machine.extra = vec!["-m".into(), "16".into()];
     let mut booted = Booted::machine(&machine);
     booted.read_until("@E");
@@ -54,7 +46,8 @@ mod long {
     fn the_released_c_example_works_with_todays_library() {
         for compiler in [GCC, CLANG] {
             let scratch = Scratch::new();
-            let report = recorded(&scratch, &c_example(&scratch, &C_LIBRARY, compiler));
+            unpack_release(scratch.folder(), "examples/c");
+            let report = recorded(&scratch, &make(&scratch, compiler));
             assert_eq!(["fib", "look_up:miss"].map(|name| report.row(name).calls), [FIB_20_CALLS, 10]);
         }
     }

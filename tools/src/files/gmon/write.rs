@@ -1,14 +1,16 @@
-//! A bare gmon.out, written with no loss in the family of layouts that it came in.
+//! Writes a gmon.out with no loss, in FreeBSD's layout or GNU's.
 
 use super::{Gmon, Hints, Histogram, Layout, bsd, gnu};
 use anyhow::{Context, Result, ensure};
 use std::io::Write;
 
 /// Writes a file for a program of which these things are known. Its repeats must have been merged.
+///
+/// Bins are as narrow as their values allow, but have 32 bits at least if a counter is hinted.
 pub fn write(out: &mut dyn Write, gmon: &Gmon, hints: Hints) -> Result<()> {
     let mut file = File { out, pointer: hints.pointer_bytes };
     match &gmon.histograms[..] {
-        [histogram] if gmon.layout != Layout::Gnu => file.bsd(gmon, histogram, hints.count_bytes()),
+        [histogram] if gmon.layout != Layout::Gnu => file.bsd(gmon, histogram, hints),
         _ => file.gnu(gmon),
     }
 }
@@ -24,10 +26,14 @@ impl File<'_> {
         Ok(fields.iter().try_for_each(|&(value, len)| self.out.write_all(&value.to_le_bytes()[..len]))?)
     }
 
-    fn bsd(&mut self, gmon: &Gmon, histogram: &Histogram, count_bytes: usize) -> Result<()> {
+    fn bsd(&mut self, gmon: &Gmon, histogram: &Histogram, hints: Hints) -> Result<()> {
         let pointer = self.pointer;
-        let is_narrow = histogram.bins.iter().all(|bin| u16::try_from(bin.1).is_ok());
-        let (counter_type, bin_bytes) = if is_narrow { (16, 2) } else { (-64i64, 8) };
+        // The bits in a counter, negated if it is signed.
+        let types = [(16i64, 0..1 << 16), (-32, -1 << 31..1 << 31), (32, 0..1 << 32)];
+        let mut types = types.into_iter().skip(hints.counter.is_some().into());
+        let fitting = types.find(|(_, values)| histogram.bins.iter().all(|bin| values.contains(&bin.1)));
+        let counter_type = fitting.map_or(-64, |(bits, _)| bits);
+        let bin_bytes = counter_type.unsigned_abs() as usize / 8;
         let size = u32::try_from(2 * pointer + 24 + histogram.bin_count as usize * bin_bytes);
         let size = size.context("the histogram is too large for the BSD layout")?;
         // A rate that is no whole number came from the user or the kind of executable, and will again.
@@ -35,7 +41,7 @@ impl File<'_> {
         self.put(&[(histogram.range.start, pointer), (histogram.range.end, pointer), (size.into(), 4)])?;
         self.put(&[(bsd::VERSION.into(), 4), (rate, 4), (counter_type as u64, 4), (0, 8)])?;
         dense(histogram).into_iter().try_for_each(|ticks| self.put(&[(ticks as u64, bin_bytes)]))?;
-        self.arcs(gmon, None, count_bytes)
+        self.arcs(gmon, None, hints.count_bytes())
     }
 
     fn gnu(&mut self, gmon: &Gmon) -> Result<()> {

@@ -11,7 +11,8 @@ use std::collections::BTreeSet;
 
 /// Decodes with each node's `pc` as its row, and checks what must hold for any input.
 fn decode(profile: &Profile) -> Timeline {
-    let timeline = Timeline::decode(profile, None, None, |cpu, node| profile.cpus[cpu].nodes[node].pc as usize).unwrap();
+    let timeline =
+        Timeline::decode(profile, None, None, |cpu, node| profile.cpus[cpu].nodes[node].pc as usize).unwrap();
     for track in timeline.tracks() {
         let mut around: Vec<Slice> = Vec::new();
         for slice in track.slices {
