@@ -30,9 +30,7 @@ const DRAIN_READS: u32 = 1_000_000;
 ///
 /// Pass it to [`crate::serve`], [`crate::dump`] or [`crate::rescue`].
 #[derive(Debug)]
-pub struct Serial {
-    base: u16,
-}
+pub struct Serial(u16);
 
 impl Serial {
     /// Sets up the port whose registers start at `base`: 0x3f8 for COM1, 0x2f8 for COM2. Bytes that an earlier driver
@@ -48,7 +46,7 @@ impl Serial {
         let divisor = FASTEST_BAUD.checked_div(baud).filter(|divisor| divisor * baud == FASTEST_BAUD)?;
         let [low, high] = u16::try_from(divisor).ok()?.to_le_bytes();
         base.checked_add(SCRATCH)?;
-        let port = Self { base };
+        let port = Self(base);
         for pattern in [0x5a, 0xa5] {
             port.set(SCRATCH, pattern);
             (port.get(SCRATCH) == pattern).then_some(())?;
@@ -72,12 +70,12 @@ impl Serial {
 
     fn get(&self, register: u16) -> u8 {
         // SAFETY: `new`'s caller gave these ports.
-        unsafe { inb(self.base + register) }
+        unsafe { inb(self.0 + register) }
     }
 
     fn set(&self, register: u16, value: u8) {
         // SAFETY: `new`'s caller gave these ports.
-        unsafe { outb(self.base + register, value) }
+        unsafe { outb(self.0 + register, value) }
     }
 }
 

@@ -242,7 +242,8 @@ unsafe extern "sysv64" fn record(request: i32, mut top: u64, tsc: u64, block: u6
                 recorder.interrupt(stub.vector.into(), &from, costs.ticks(stub.instructions.into()));
             }
             Event::Leave => recorder.interrupt_return(costs.ticks(sled.stub().instructions.into())),
-            Event::Control => recorder.control(at),
+            // The door is called by a stub's first instruction, so the kernel was in the stub's caller.
+            Event::Control => recorder.control(sled.call().caller),
             Event::ControlReturn => recorder.control_return(),
             Event::Stop => {
                 recorder.stop(at, || if on_8254 { clock::read_8254(block) } else { clock::tsc() });

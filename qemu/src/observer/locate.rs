@@ -23,7 +23,7 @@ const TOLERATED: u64 = 50;
 pub enum Sighting {
     /// None of its code ran, and nothing ran at its addresses.
     NeverRan,
-    /// None of its code ran, and other code ran at its addresses.
+    /// Next to none of its code ran, and other code ran at its addresses.
     Replaced,
     /// More of the code differs from the file than patches explain, as that of another build would.
     Differs {
@@ -88,8 +88,10 @@ impl Locator {
     }
 
     pub(super) fn sighting(&self) -> Sighting {
+        // Another build may well begin with the same few instructions.
+        let is_trusted = self.biases.iter().any(|bias| bias.matched_bytes >= TRUSTED_BYTES);
         match self.has_run {
-            false if self.was_replaced => Sighting::Replaced,
+            _ if self.was_replaced && !is_trusted => Sighting::Replaced,
             false => Sighting::NeverRan,
             true if self.unlike * TOLERATED > self.judged => Sighting::Differs { blocks: self.unlike, of: self.judged },
             true => Sighting::Ran,
@@ -100,7 +102,8 @@ impl Locator {
     pub(super) fn place(&mut self, text: &Text, block: &Declaration, approach: Approach) -> Option<u64> {
         let Some((index, equal)) = self.known(text, block, approach).or_else(|| self.discover(text, block, approach))
         else {
-            self.was_replaced |= text.bytes_at(block.pc).is_some();
+            let seen = self.biases.iter().filter(|bias| bias.matched_bytes > 0).map(|bias| bias.offset);
+            self.was_replaced |= seen.chain([0]).any(|offset| text.bytes_at(block.pc.wrapping_sub(offset)).is_some());
             return None;
         };
         self.has_run = true;

@@ -194,12 +194,13 @@ impl Thread {
             return 0;
         }
         // No callback sees an x86 CPU store its frame. That lies above the handler's calls and below the thread's.
-        let interrupted = self.frames[trap.depth - 1].depth_of(address);
-        address.wrapping_sub(handler.scratch).min(if trap.exit.mode == Mode::Kernel {
-            interrupted.into()
-        } else {
-            u64::MAX
-        })
+        let frame = &self.frames[trap.depth - 1];
+        let below_thread = match (trap.exit.mode, trap.exit.shape.flow) {
+            (Mode::Kernel, Flow::Call(_)) => frame.scratch.wrapping_sub(address).min(frame.depth_of(address).into()),
+            (Mode::Kernel, _) => frame.depth_of(address).into(),
+            _ => u64::MAX,
+        };
+        address.wrapping_sub(handler.scratch).min(below_thread)
     }
 
     /// Forgets the outer half of the frames.
