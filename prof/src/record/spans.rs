@@ -328,11 +328,16 @@ impl OpenSpans {
         self.stopped_at.set(time.unwrap_or(reading.wrapping_sub(self.overhead.get())));
     }
 
-    /// Ends every open span at the stop. No CPU may be recording.
+    /// Ends the open spans at the stop. No CPU may be recording.
     pub(super) fn settle(&self, totals: Totals) {
         self.interrupts_off.forget();
         self.locks.iter().for_each(|slot| slot.key.set(0));
         for total in totals.all().filter(|total| total.kind().is_some()) {
+            // A thread that has not come back may have ended, so its wait is none.
+            if matches!(total.kind(), Some(SpanKind::OffCpu | SpanKind::Runnable)) {
+                total.count.set(total.ended.get());
+                total.opened.set(0);
+            }
             let open = (total.count.get().wrapping_sub(total.ended.get()) as i64).max(0) as u64;
             let ticks =
                 (open.wrapping_mul(self.stopped_at.get()).wrapping_sub(total.opened.get()) as i64).max(0) as u64;

@@ -92,7 +92,7 @@ mod long {
             let scratch = Scratch::new();
             build(&scratch, toolchain, FIRST, "first_rest.c");
             let report = record(&scratch, &["--exact"]);
-            assert_eq!((report.row("work").calls, report.row("work").own), (1, 3), "{toolchain:?}");
+            assert_eq!((report.row("work").calls, report.row("work").own), (1, 4), "{toolchain:?}");
         }
     }
 
@@ -108,8 +108,8 @@ mod long {
             assert_eq!(warnings(&report), "", "{toolchain:?}");
             let calls = ["traps", "interrupt 3", "interrupt 13", "in_second_thread"].map(|name| report.row(name).calls);
             assert_eq!(calls, [10; 4], "{toolchain:?}");
-            // No instruction of either stub is the trapping function's.
-            assert_eq!(report.row("traps").own, 10 * 5, "{toolchain:?}");
+            // No instruction of either stub is the trapping function's, and the one that faults never ends.
+            assert_eq!(report.row("traps").own, 10 * 4, "{toolchain:?}");
             assert_eq!(paths_to(&report, "on_fault"), [("interrupt 13 > trap > on_fault".into(), 10)]);
             assert_eq!(paths_to(&report, "in_second_thread"), [("second_thread > in_second_thread".into(), 10)]);
             assert!(paths_to(&report, "traps")[0].0.starts_with("syscall entry > handle_system_call"));

@@ -52,6 +52,13 @@ fn a_thread_that_sleeps_ten_ticks_is_off_the_cpu_that_long() {
 }
 
 #[test]
+fn a_thread_that_has_ended_is_not_waiting() {
+    let report = profile("run_test threads 3; run_test nap 10", &["--exact"]);
+    assert!(passes_through(&report.json["waits"][0], "nap"), "{:#}", report.json["waits"]);
+    assert!(!list(&report.json["waits"]).iter().any(|wait| passes_through(wait, "exit")));
+}
+
+#[test]
 fn a_preempted_thread_waits_only_for_a_cpu() {
     let report = profile("run_test threads 8", &["--exact"]);
     let preempted: Vec<_> = list(&report.json["waits"]).iter().filter(|wait| passes_through(wait, "tick")).collect();

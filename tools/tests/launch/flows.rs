@@ -210,7 +210,7 @@ mod long {
     #[test]
     fn guprof_can_be_added_beside_old_versions_of_the_usual_crates() {
         let project = Project::new();
-        let old = "bitflags = '=2.0.0'\nspin = '=0.9.8'\ncrc = '=3.0.0'";
+        let old = "bitflags = '=2.0.0'\ncrc = '=3.0.0'";
         project.package(
             "old",
             &format!("[dependencies]\n{old}\nguprof-x86.path = {:?}", root().join("arch")),

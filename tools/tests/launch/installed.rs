@@ -30,7 +30,7 @@ fn install(lab: &Lab, source: &[&str]) {
     cargo.args(["install", "--locked", "--debug", "--root", ".", "--target-dir", "target"]).args(source);
     cargo.env("CARGO_BUILD_BUILD_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap());
     let settings =
-        ["opt-level=1", "debug='line-tables-only'", "package.guprof-tools.opt-level=0", "package.guprof-tools.debug=0"];
+        ["debug=0", "package.miniz_oxide.opt-level=1", "package.guprof.opt-level=0", "package.guprof-qemu.opt-level=0"];
     cargo.args(settings.map(|setting| format!("--config=profile.dev.{setting}"))).env("CARGO_INCREMENTAL", "0");
     // Cargo would take the checkout's own build of these crates as fresh. A wrapper's path keeps the two apart.
     symlink("/usr/bin/env", lab.path("env")).unwrap();

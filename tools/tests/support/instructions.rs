@@ -14,6 +14,9 @@ use std::process::Command;
 /// The doors of the slow path are 16 bytes apart.
 const START_DOOR: u64 = 13 * 16;
 const STOP_DOOR: u64 = 11 * 16;
+/// What a call of the library runs between these two is overhead.
+const CONTROL_DOOR: u64 = 9 * 16;
+const CONTROL_RETURN_DOOR: u64 = 14 * 16;
 /// QEMU tries every range of its filter at every instruction, so small gaps between them are logged too.
 const SMALLEST_GAP: u64 = 1024;
 /// The events of the two stub macros, whose sleds have a second nop.
@@ -83,7 +86,7 @@ impl Image {
 
     /// The ranges for `-dfilter`. Without the hooks and the profiler's own code, the log is a tenth as long.
     fn filter(&self) -> String {
-        let landmarks = [self.doors + STOP_DOOR, self.doors + START_DOOR, self.slow_call, self.slow_call + 5];
+        let doors = [STOP_DOOR, START_DOOR, CONTROL_DOOR, CONTROL_RETURN_DOOR].map(|door| self.doors + door);
         let mut ranges = Vec::<Range<u64>>::new();
         for (&start, function) in &self.functions {
             match ranges.last_mut() {
@@ -91,23 +94,25 @@ impl Image {
                 _ => ranges.push(start..function.end),
             }
         }
-        ranges.extend(landmarks.map(|pc| pc..pc + 1));
+        ranges.extend(doors.into_iter().chain([self.slow_call, self.slow_call + 5]).map(|pc| pc..pc + 1));
         ranges.iter().map(|range| format!("{:#x}..{:#x}", range.start, range.end - 1)).collect::<Vec<_>>().join(",")
     }
 
     fn count(mut self, log: impl BufRead) -> Truth {
         let (mut runs, mut recording) = (BTreeMap::<u64, u64>::new(), false);
-        let mut in_slow_path = 0;
+        let (mut in_slow_path, mut in_library) = (0, false);
         executed(log, |pc| {
             if pc == self.doors + START_DOOR {
-                (runs, recording) = (BTreeMap::new(), true);
+                (runs, recording, in_library) = (BTreeMap::new(), true, false);
             } else if pc == self.doors + STOP_DOOR {
                 recording = false;
+            } else if pc == self.doors + CONTROL_DOOR || pc == self.doors + CONTROL_RETURN_DOOR {
+                in_library = pc == self.doors + CONTROL_DOOR;
             } else if pc == self.slow_call {
                 in_slow_path += 1;
             } else if pc == self.slow_call + 5 {
                 in_slow_path -= 1;
-            } else if recording && in_slow_path == 0 {
+            } else if recording && in_slow_path == 0 && !in_library {
                 *runs.entry(pc).or_default() += 1;
             }
         });

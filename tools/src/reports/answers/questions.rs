@@ -43,7 +43,8 @@ const WAITS: Form = Form {
     order: 1,
     lists: &[],
     legend: "A wait lasts from a thread's leaving the CPU until it runs again. `for a CPU` is the part in which it \
-             could have run. Threads wait side by side, so the sum may exceed the elapsed time.",
+             could have run. Threads wait side by side, so the sum may exceed the elapsed time. A wait that the \
+             start or the halt cut short is left out.",
 };
 
 const INTERRUPTS_OFF: Form = Form {

@@ -6,7 +6,8 @@ void check(guprof_failure failure) {
         print(failure), out8(0xf4, 1);
 }
 
-NOINLINE void work(void) { __asm__ volatile("nop; nop"); }
+/* With an even number of bytes, clang would add a nop to align the exit sled. */
+NOINLINE void work(void) { __asm__ volatile("nop; nop; nop"); }
 
 void kernel_main(void) {
     profile_work();
