@@ -6,7 +6,7 @@ TARGET := $(or $(CARGO_TARGET_DIR),target)
 BIN := $(TARGET)/release
 WEB := tools/web/node_modules
 
-.PHONY: help demo build capi install tools test test-long test-compilers test-linux test-qemus lint bench soak clean
+.PHONY: help demo build capi install tools test test-long test-compilers test-linux test-qemus generated lint bench soak clean
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile
@@ -48,6 +48,10 @@ test-qemus: ## Test the observer on two later QEMUs, which are unpacked in targe
 test-compilers: ## Profile with other releases of Rust, from conda-forge; RELEASES names them
 	@scripts/setup.sh run test
 	scripts/compilers.sh $(RELEASES)
+
+generated: ## Compare generated kernels with QEMU's instruction log; SEEDS=0..2000 runs more of them
+	@scripts/setup.sh run test
+	$(CARGO) test --locked --test generated -- --nocapture generated_kernels
 
 lint: $(WEB) ## Check the format and lints of all code
 	@scripts/setup.sh lint

@@ -14,6 +14,7 @@ archive=$("$guprof" build --profiling none --release --locked)
 # register, and nothing of Rust's can clash with the kernel's symbols.
 object=$folder/guprof.o
 mapfile -t roots < <(grep -ohP '(extern "C" fn |__overhead_stub!\(")\Kguprof_\w+' src/*.rs)
+mapfile -t -O "${#roots[@]}" roots < <(nm --defined-only --quiet "$archive" | grep -oP ' T \Kguprof_event_\d+')
 ld --relocatable --gc-sections --force-group-allocation --script library.ld "${roots[@]/#/--undefined=}" \
     -o "$object" "$archive"
 # guprof_asm.h calls the first, tables.S replaces the second, and the tools look the others up.

@@ -11,6 +11,7 @@ run         qemu-system-x86      ${GUPROF_QEMU:-qemu-system-x86_64}
 test,linux  qemu-system-arm      qemu-system-aarch64
 test        qemu-system-misc     qemu-system-riscv64
 test        git                  git
+test        g++                  g++
 test,bench  binutils             gprof
 test        gcc-multilib         /usr/lib32/gcrt1.o
 test        valgrind             callgrind_annotate

@@ -1,13 +1,13 @@
 //! Getting the profile out: the `kgmon` command, and dumps from code.
 
+use crate::sync::TryLock;
 use crate::{Console, ENABLED, Error, engine, failure};
 use guprof::control::{Profiler, while_paused};
 use guprof::kgmon::{self, Buffers, Line};
-use spin::mutex::SpinMutex;
 
 // These would not fit the stack that guprof may use.
-static BUFFERS: SpinMutex<Buffers> = SpinMutex::new(Buffers::EMPTY);
-static SERVED_LINE: SpinMutex<Line> = SpinMutex::new(Line::EMPTY);
+static BUFFERS: TryLock<Buffers> = TryLock::new(Buffers::EMPTY);
+static SERVED_LINE: TryLock<Line> = TryLock::new(Line::EMPTY);
 
 /// Runs the `kgmon` command with `arguments`, the rest of its line, and returns its exit status: 0, 20 in a build
 /// without profiling, or 1 after any other failure, which it has printed.

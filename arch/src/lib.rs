@@ -54,6 +54,7 @@ mod port;
 mod serial;
 mod spans;
 mod stub;
+mod sync;
 
 #[cfg(not(profiling))]
 use off as engine;

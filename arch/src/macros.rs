@@ -90,14 +90,17 @@ macro_rules! __event {
     };
 }
 
-/// A 5-byte nop and its row in the sled table.
+/// A 5-byte nop and its row in the sled table, which ends in a mark's name or in the event's handler.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __sled {
     ($event:ident) => {
-        $crate::__sled!($event, "0, 0")
+        concat!(
+            $crate::__when_profiling!(concat!(".hidden guprof_event_", $crate::__event!($event))),
+            $crate::__sled!($event, concat!("guprof_event_", $crate::__event!($event), " - ., 1")),
+        )
     };
-    ($event:ident, $name:literal) => {
+    ($event:ident, $name:expr) => {
         $crate::__when_profiling!(
             "77401: .byte 0x0f, 0x1f, 0x44, 0x00, 0x00",
             ".pushsection guprof_sleds, \"a\"",
@@ -266,7 +269,7 @@ macro_rules! interrupt_leave {
 macro_rules! asm_entry {
     () => {
         // With the limit, the section is aligned but a function in the middle of one gets no padding to speak of.
-        concat!($crate::__when_profiling!(".balign 16, , 1"), $crate::__sled!(Call))
+        concat!($crate::__when_profiling!(".balign 16, , 1"), $crate::__sled!(Call, "0, 0"))
     };
 }
 
@@ -274,7 +277,7 @@ macro_rules! asm_entry {
 #[macro_export]
 macro_rules! asm_return {
     () => {
-        concat!($crate::__sled!(Return), "ret")
+        concat!($crate::__sled!(Return, "0, 0"), "ret")
     };
 }
 
@@ -282,6 +285,6 @@ macro_rules! asm_return {
 #[macro_export]
 macro_rules! asm_jump {
     ($target:literal) => {
-        concat!($crate::__sled!(Jump), "jmp ", $target)
+        concat!($crate::__sled!(Jump, "0, 0"), "jmp ", $target)
     };
 }

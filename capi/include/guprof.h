@@ -147,7 +147,9 @@ void guprof_set_stack(struct guprof_thread *thread, const void *start, size_t by
     ".balign 4\n"                                                                                                      \
     ".long .Lguprof_sled%= - ., " #event ", " name "\n"                                                                \
     ".popsection\n"
-#define GUPROF_EVENT_(event) __asm__ volatile(GUPROF_SLED_(event, "0, 0") : : : "memory")
+/* This row names the event's handler, which --gc-sections drops from a kernel that has no such row. */
+#define GUPROF_HANDLED_(event) ".hidden guprof_event_" #event "\n" GUPROF_SLED_(event, "guprof_event_" #event " - ., 1")
+#define GUPROF_EVENT_(event) __asm__ volatile(GUPROF_HANDLED_(event) : : : "memory")
 
 /* Starts a region that the report shows as `function:name`. It lasts until the next mark or the return.
  * The name is a string literal, with no % { | or } in it. */
@@ -169,7 +171,7 @@ void guprof_set_stack(struct guprof_thread *thread, const void *start, size_t by
 #define GUPROF_SWITCH(from, to)                                                                                        \
     do {                                                                                                               \
         struct guprof_thread *guprof_from_ = (from), *guprof_to_ = (to);                                               \
-        __asm__ volatile(GUPROF_SLED_(4, "0, 0") : : "D"(guprof_from_), "S"(guprof_to_) : "memory");                   \
+        __asm__ volatile(GUPROF_HANDLED_(4) : : "D"(guprof_from_), "S"(guprof_to_) : "memory");                        \
     } while (0)
 
 /* Announces that a thread may run again, so that its wait for a CPU is shown apart. For one that is pre-empted or
@@ -177,7 +179,7 @@ void guprof_set_stack(struct guprof_thread *thread, const void *start, size_t by
 #define GUPROF_WAKE(thread)                                                                                            \
     do {                                                                                                               \
         struct guprof_thread *guprof_woken_ = (thread);                                                                \
-        __asm__ volatile(GUPROF_SLED_(15, "0, 0") : : "D"(guprof_woken_) : "memory");                                  \
+        __asm__ volatile(GUPROF_HANDLED_(15) : : "D"(guprof_woken_) : "memory");                                       \
     } while (0)
 
 /* The rest are nops unless the recording has GUPROF_SPANS. These two go right after `cli`, and right before `sti` or
@@ -189,12 +191,12 @@ void guprof_set_stack(struct guprof_thread *thread, const void *start, size_t by
  * stays, under which the locks of that name are added up, or NULL for the lock's symbol. */
 #define GUPROF_LOCK_WAIT(lock, name) GUPROF_LOCK_(18, lock, name)
 #define GUPROF_LOCK_ACQUIRED(lock, name) GUPROF_LOCK_(19, lock, name)
-#define GUPROF_LOCK_RELEASED(lock) __asm__ volatile(GUPROF_SLED_(20, "0, 0") : : "D"((uintptr_t)(lock)) : "memory")
+#define GUPROF_LOCK_RELEASED(lock) __asm__ volatile(GUPROF_HANDLED_(20) : : "D"((uintptr_t)(lock)) : "memory")
 #define GUPROF_LOCK_(event, lock, name)                                                                                \
     do {                                                                                                               \
         uintptr_t guprof_lock_ = (uintptr_t)(lock);                                                                    \
         const char *guprof_name_ = (name);                                                                             \
-        __asm__ volatile(GUPROF_SLED_(event, "0, 0") : : "D"(guprof_lock_), "S"(guprof_name_), "d"(32ul) : "memory");  \
+        __asm__ volatile(GUPROF_HANDLED_(event) : : "D"(guprof_lock_), "S"(guprof_name_), "d"(32ul) : "memory");       \
     } while (0)
 
 #endif /* GUPROF_OFF */

@@ -5,7 +5,12 @@
 .Lguprof_sled\@: .byte 0x0f, 0x1f, 0x44, 0x00, 0x00
     .pushsection guprof_sleds, "ao?", @progbits, .Lguprof_sled\@
     .balign 4
+    .if \event > 3
+    .hidden guprof_event_\event
+    .long .Lguprof_sled\@ - ., \event, guprof_event_\event - ., 1
+    .else
     .long .Lguprof_sled\@ - ., \event, 0, 0
+    .endif
     .popsection
 #endif
 .endm

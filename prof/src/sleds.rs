@@ -18,7 +18,8 @@ pub enum Table {
     /// LLVM's. A row has the distances to the sled and to its function, the event, and padding to 32 bytes.
     Xray,
     /// Ours. A row has four 32-bit fields: the distance to the sled, the event, and a mark's name by distance and
-    /// length. An entry, return or jump that a compiler made has a length of 1.
+    /// length. An entry, return or jump that a compiler made has a length of 1. So has any event after a mark in
+    /// number, with the code that handles it in place of the name.
     Own,
     /// The addresses of gcc's entry sleds.
     GccEntries,

@@ -23,9 +23,11 @@ pub(super) enum Flow {
 pub(super) fn decode(code: &[u8]) -> Option<(usize, Flow)> {
     let is_prefix =
         |byte: &&u8| matches!(byte, 0x26 | 0x2e | 0x36 | 0x3e | 0x40..=0x4f | 0x64..=0x67 | 0xf0 | 0xf2 | 0xf3);
-    let (prefixes, rest) = code.split_at(code.iter().take_while(is_prefix).count());
+    let (prefixes, rest) = code.split_at_checked(code.iter().take_while(is_prefix).count())?;
+    // `contains` would bring `memchr` into the kernel.
+    let has = |sought| prefixes.iter().fold(false, |found, &prefix| found | (prefix == sought));
     let wide = matches!(prefixes, [.., 0x48..=0x4f]);
-    let word = if prefixes.contains(&0x66) && !wide { 2 } else { 4 };
+    let word = if has(0x66) && !wide { 2 } else { 4 };
     let operation = rest.get(1).map_or(0, |modrm| modrm >> 3 & 7);
     let (opcode_bytes, (has_operand, immediate)) = match *rest {
         [0x0f, 0x38, ..] => (3, escaped(2, 0)?),
@@ -33,7 +35,7 @@ pub(super) fn decode(code: &[u8]) -> Option<(usize, Flow)> {
         [0x0f, opcode, ..] => (2, escaped(1, opcode)?),
         [0xc5, _, opcode, ..] => (3, escaped(1, opcode)?),
         [0xc4, map, _, opcode, ..] => (4, escaped(map & 31, opcode)?),
-        [0xa0..=0xa3, ..] => (1, (false, if prefixes.contains(&0x67) { 4 } else { 8 })),
+        [0xa0..=0xa3, ..] => (1, (false, if has(0x67) { 4 } else { 8 })),
         [0xb8..=0xbf, ..] if wide => (1, (false, 8)),
         [opcode, ..] => (1, plain(opcode, operation, word)?),
         [] => return None,

@@ -103,7 +103,7 @@ static TSC_THEN: AtomicU64 = AtomicU64::new(0);
 static RESUMED: AtomicU64 = AtomicU64::new(0);
 
 /// The 8254 as a 64-bit clock. It wraps every 55 ms, perhaps many times between events, so the TSC tells how often.
-#[inline]
+#[inline(never)]
 fn ticks() -> u64 {
     let per_wrap = TSC_PER_WRAP.load(Relaxed);
     let (count, now) = loop {

@@ -4,21 +4,21 @@ use super::cpu::{self, Masked};
 use super::patch::patch_sleds;
 use super::rendezvous::{gather, join, release, set_offline};
 use super::{Kernel, Mode, clock, forgotten, hooks, kernel, word};
+use crate::sync::{Guard, TryLock};
 use core::ops::Range;
 use core::sync::atomic::AtomicU8;
 use core::sync::atomic::Ordering::Relaxed;
 use guprof::control::{Identity, Profiler, Rules};
 use guprof::{Clock, Error, Options, State};
-use spin::mutex::{SpinMutex, SpinMutexGuard};
 
 /// How long a CPU may keep interrupts off. An emulator on a busy host needs seconds.
 const PATIENCE_MS: u64 = 20_000;
 const PANIC_PATIENCE_MS: u64 = 2_000;
 
 /// How the data so far was recorded, if there is any. Its holder controls the profiler, perhaps for minutes.
-static RECORDED: SpinMutex<Option<Options>> = SpinMutex::new(None);
+static RECORDED: TryLock<Option<Options>> = TryLock::new(None);
 /// Held while the sleds, the data or `STATE` change. A rescue takes this alone, so it never shares with the holder above.
-static CHANGING: SpinMutex<()> = SpinMutex::new(());
+static CHANGING: TryLock<()> = TryLock::new(());
 static STATE: AtomicU8 = AtomicU8::new(State::Off as u8);
 
 #[inline]
@@ -33,7 +33,7 @@ pub(crate) fn state() -> State {
 /// The profiler, held by one caller.
 pub(crate) struct Control {
     kernel: &'static Kernel,
-    recorded: SpinMutexGuard<'static, Option<Options>>,
+    recorded: Guard<Option<Options>>,
 }
 
 /// Takes the profiler for this caller alone.
@@ -42,7 +42,7 @@ pub(crate) fn control() -> Result<Control, Error> {
 }
 
 /// The lock comes first, so it is given back before interrupts are on again, and its holder is never pre-empted.
-fn change() -> Result<(SpinMutexGuard<'static, ()>, Masked), Error> {
+fn change() -> Result<(Guard<()>, Masked), Error> {
     let masked = Masked::begin();
     Ok((CHANGING.try_lock().ok_or(Error::Busy)?, masked))
 }
@@ -53,7 +53,7 @@ pub(crate) fn forget_text(text: Range<u64>) -> Result<(), Error> {
 }
 
 /// A profiler that was halted by force. Nobody can start or reset it while this lives.
-pub(crate) struct Seized(&'static Kernel, #[allow(dead_code)] Option<SpinMutexGuard<'static, ()>>);
+pub(crate) struct Seized(&'static Kernel, #[allow(dead_code)] Option<Guard<()>>);
 
 impl Seized {
     pub(crate) fn dump(&self, out: &mut dyn FnMut(&[u8])) {

@@ -23,7 +23,7 @@
 // A door is 16 bytes that take one event to the gate, for the sleds that no hook serves.
 //
 // At the gate rax, rcx, rdx and rdi are pushed. edi is the event, plus 256 times the instructions that came before
-// beyond a door's. `Saved` in slow.rs is the picture of the stack.
+// beyond a door's. `Saved` in snapshot.rs is the picture of the stack.
 .macro guprof_doors_and_gate doors, name, precise
     .balign 16
     guprof_function \doors

@@ -22,7 +22,7 @@ macro_rules! events {
             pub(super) const COUNT: usize = [$(Self::$name),*].len();
 
             #[inline(always)]
-            pub(super) fn from_code(code: u32) -> Option<Self> {
+            pub(super) const fn from_code(code: u32) -> Option<Self> {
                 match code {
                     $(__event!($name) => Some(Self::$name),)*
                     _ => None,

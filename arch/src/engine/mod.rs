@@ -13,6 +13,7 @@ mod rendezvous;
 mod repair;
 mod sleds;
 mod slow;
+mod snapshot;
 mod spans;
 mod survey;
 mod word;
@@ -24,9 +25,10 @@ pub(crate) use spans::name_thread;
 
 use crate::config::{Config, Cpus};
 use crate::cpuid;
+use core::mem::MaybeUninit;
 use core::ops::Range;
-use core::sync::atomic::AtomicIsize;
-use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicBool, AtomicIsize};
 use guprof::control::{Abilities, Rules};
 use guprof::dump::{BuildId, Frozen};
 use guprof::record::{Arena, Inventory};
@@ -58,11 +60,23 @@ struct Kernel {
     skipped: AtomicIsize,
 }
 
-static KERNEL: spin::Once<Kernel> = spin::Once::new();
+/// It is written once, by `init`, which then sets the flag.
+static mut KERNEL: MaybeUninit<Kernel> = MaybeUninit::uninit();
+static IS_INITIALISED: AtomicBool = AtomicBool::new(false);
 
-#[inline]
+#[inline(always)]
 fn kernel() -> Option<&'static Kernel> {
-    KERNEL.get()
+    // SAFETY: the flag is set.
+    IS_INITIALISED.load(Acquire).then(|| unsafe { initialised_kernel() })
+}
+
+/// # Safety
+///
+/// `init` has succeeded, as it has wherever the gate finds a block in the CPU's word.
+#[inline(always)]
+unsafe fn initialised_kernel() -> &'static Kernel {
+    // SAFETY: the caller's promise.
+    unsafe { &*(&raw const KERNEL).cast() }
 }
 
 impl Kernel {
@@ -84,9 +98,9 @@ impl Kernel {
     /// Without a lent word, a second CPU would write into the first one's block. Only `cpuid` tells them apart, and
     /// a hypervisor makes that slow. So it is asked at each new path, and at the first resyncs, and seldom after.
     #[cold]
-    fn look_for_intruder(&self, before: (u32, u64), (nodes, resyncs): (u32, u64)) {
-        let is_due = nodes != before.0 || resyncs < 256 || resyncs % 61 == 0;
-        if is_due && cpu::id() != self.first_cpu {
+    fn look_for_intruder(&self, is_new_path: bool, resyncs: u64) {
+        let is_due = is_new_path || resyncs < 256 || resyncs % 61 == 0;
+        if self.cpus.is_none() && is_due && cpu::id() != self.first_cpu {
             self.arena.note_intruder();
         }
     }
@@ -100,7 +114,7 @@ impl Kernel {
 
 /// Its steps are not inlined, so that their values do not add up on a small stack.
 pub(crate) unsafe fn init(mut config: Config) -> Result<(), Error> {
-    if KERNEL.is_completed() {
+    if kernel().is_some() {
         return Err(Error::AlreadyInitialised);
     }
     if cpu::enforces_control_flow() {
@@ -112,7 +126,9 @@ pub(crate) unsafe fn init(mut config: Config) -> Result<(), Error> {
     lay_out(&mut config, &survey)?;
     // SAFETY: the caller's promise is passed on, and no sled is patched yet.
     let (handlers, tsc_hz) = unsafe { adapt(&mut config, &survey) }?;
-    install(&mut config, &survey, handlers, tsc_hz)?.clear();
+    // SAFETY: likewise.
+    unsafe { install(&mut config, &survey, handlers, tsc_hz) }?;
+    kernel().into_iter().for_each(Kernel::clear);
     hooks::guprof_memory.iter().zip(extents.as_flattened()).for_each(|(word, &value)| word.store(value, Relaxed));
     // SAFETY: no other CPU runs yet.
     unsafe { attach_cpu(0) };
@@ -137,6 +153,7 @@ unsafe fn adapt(config: &mut Config, survey: &Survey) -> Result<(Range<u64>, u64
     // SAFETY: the caller gives up channel 2, no sled is patched yet, and no other CPU runs.
     unsafe {
         survey.mend_entries(&arena.places);
+        sleds::all().for_each(|sled| sled.handler().into_iter().for_each(|handler| slow::install(sled.event, handler)));
         patch::adapt_hooks(config.cpus.map(|cpus| cpus.gs_offset));
         // A measurement beats the CPU's word, which under an emulator need not be true.
         let tsc_hz = config.tsc_hz.or_else(|| clock::measure_tsc());
@@ -145,11 +162,11 @@ unsafe fn adapt(config: &mut Config, survey: &Survey) -> Result<(Range<u64>, u64
 }
 
 #[inline(never)]
-fn install(config: &mut Config, survey: &Survey, handlers: Range<u64>, tsc_hz: u64) -> Result<&'static Kernel, Error> {
-    KERNEL.try_call_once(|| {
-        Ok(Kernel {
-            // SAFETY: the memory is the profiler's alone, for good.
-            arena: unsafe { Arena::formatted(core::mem::take(&mut config.memory), core::mem::take(&mut config.ring)) }?,
+unsafe fn install(config: &mut Config, survey: &Survey, handlers: Range<u64>, tsc_hz: u64) -> Result<(), Error> {
+    // SAFETY: the memory is the profiler's alone, for good. No other CPU runs, and nothing has seen `KERNEL` yet.
+    unsafe {
+        KERNEL = MaybeUninit::new(Kernel {
+            arena: Arena::formatted(core::mem::take(&mut config.memory), core::mem::take(&mut config.ring))?,
             handlers,
             readable: survey.readable(),
             abilities: Abilities {
@@ -163,8 +180,10 @@ fn install(config: &mut Config, survey: &Survey, handlers: Range<u64>, tsc_hz: u
             cpus: config.cpus,
             first_cpu: cpu::id(),
             skipped: AtomicIsize::new(0),
-        })
-    })
+        });
+    }
+    IS_INITIALISED.store(true, Release);
+    Ok(())
 }
 
 pub(crate) unsafe fn attach_cpu(index: usize) {

@@ -4,7 +4,7 @@
 
 use super::hooks::{self, Fix, Step, Store, guprof_probe_length};
 use super::kernel;
-use super::slow::Saved;
+use super::snapshot::Saved;
 use guprof::record::layout::{BUSY, Block, FRAME_BYTES, Frame, TRACED_CALL, TRACED_RETURN};
 use guprof::record::{Part, Tree};
 

@@ -18,13 +18,23 @@ pub(super) struct Sled {
     pub(super) event: Event,
     /// A compiler made it, so the flags are dead there unless a conditional jump follows.
     pub(super) compiled: bool,
-    /// The address and length of a mark's name.
+    /// The address and length of a mark's name, or the address of a later event's handler and 1.
     name: (u64, u32),
 }
 
 impl Sled {
     pub(super) fn end(&self) -> u64 {
         self.at + self.shape.bytes()
+    }
+
+    /// The code for its event, if that is linked only on demand.
+    pub(super) fn handler(&self) -> Option<usize> {
+        (self.event as u8 > Event::Mark as u8).then_some(self.name.0 as usize)
+    }
+
+    /// False for a row from the header of an earlier release, which names no handler.
+    pub(super) fn is_whole(&self) -> bool {
+        self.handler().is_none() || self.name.1 == 1
     }
 
     pub(super) fn is_idle(&self) -> bool {

@@ -57,7 +57,7 @@ impl Survey {
         let (mut span, mut has_returns, mut first) = (hooks::code(), false, u64::MAX);
         for sled in sleds::all() {
             span = span.start.min(sled.at)..span.end.max(sled.end());
-            if span.end - span.start > MAX_TEXT_BYTES - 2 * PAGE_BYTES || !sled.is_idle() {
+            if span.end - span.start > MAX_TEXT_BYTES - 2 * PAGE_BYTES || !sled.is_idle() || !sled.is_whole() {
                 return Err(Error::BadSled(sled.at));
             }
             has_returns |= sled.compiled && sled.event != Event::Call;

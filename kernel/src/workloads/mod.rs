@@ -28,7 +28,7 @@ const fn workload(name: &'static str, usual: u64, most: u64, run: fn(u64) -> Out
 
 const MANY: u64 = 100_000_000;
 
-pub static WORKLOADS: [Workload; 27] = [
+pub static WORKLOADS: [Workload; 28] = [
     workload("fib", 20, 60, shapes::run_fib, "the doubly recursive fib(N)"),
     workload("abc", 1, MANY, shapes::run_abc, "a calls b calls c, for 610 : 530 : 26"),
     workload("skew", 100, MANY, shapes::run_skew, "two callers of one function, N calls each, for 1 : 99"),
@@ -51,6 +51,7 @@ pub static WORKLOADS: [Workload; 27] = [
     workload("faults", 100, MANY, system::run_faults, "N page faults, each handled and resumed"),
     workload("nmis", 100, MANY, system::run_nmis, "N times fib(12), each with an NMI"),
     workload("sweep", 100, 60_000, sweep::run_sweep, "an interrupt and an NMI at each of N instructions"),
+    workload("deep-sweep", 100, 60_000, sweep::run_deep_sweep, "the same, in a recursion that is 300 deep"),
     workload("events", 100, MANY, events::run_events, "N of each event that a kernel announces, with no work between"),
     workload("jumps", 100, MANY, awkward::run_jumps, "tail calls, and registers that live across calls"),
     workload("escape", 100, MANY, awkward::run_escape, "a longjmp that the profiler is not told of"),

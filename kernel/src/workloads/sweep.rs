@@ -3,6 +3,7 @@
 //! Under `--exact` the 8254 fires a fixed number of instructions after it is set, and each round wastes one more of
 //! them. A profile must then show the same calls and times under all three callers.
 
+use super::events::each_event;
 use super::{Outcome, check, repeat};
 use crate::devices::apic::Message;
 use crate::devices::pit;
@@ -14,14 +15,43 @@ use guprof_x86::mark;
 const STEP: u64 = 838;
 const LEAVES: u64 = 16;
 
+/// A closure might become a function of its own, and stand in the call path.
+macro_rules! disturbed {
+    ($message:expr, $steps:expr, $wait:expr, $call:expr) => {{
+        pit::request($message, $steps);
+        waste($wait);
+        let result = $call;
+        waste(u64::from($steps) * STEP);
+        result
+    }};
+}
+
 pub fn run_sweep(instructions: u64) -> Outcome {
     let steps = instructions.div_ceil(STEP) as u16;
     let waits = u64::from(steps) * STEP;
     repeat(instructions, |round| {
         let wait = waits - round;
         let results = [undisturbed(), with_interrupts(steps, wait), with_nmis(steps, wait)];
-        check(results.iter().sum(), 3 * (LEAVES + 1))
+        check(results.iter().sum(), 3 * (LEAVES + 1 + 8))
     })
+}
+
+/// The same for calls in a recursion that is deeper than the profiler's stack.
+pub fn run_deep_sweep(instructions: u64) -> Outcome {
+    check(swept_recursion(300, instructions), 300 + 2 * instructions)
+}
+
+#[inline(never)]
+fn swept_recursion(depth: u64, instructions: u64) -> u64 {
+    if depth > 0 {
+        return black_box(swept_recursion(depth - 1, instructions)) + 1;
+    }
+    let (steps, mut sum) = (instructions.div_ceil(STEP) as u16, 0);
+    for round in 0..2 * instructions {
+        let message = if round % 2 == 0 { Message::Interrupt(trap::WAKE_UP) } else { Message::Nmi };
+        sum += disturbed!(message, steps, u64::from(steps) * STEP - round / 2, swept_recursion(1, 0));
+    }
+    sum
 }
 
 #[inline(never)]
@@ -31,21 +61,12 @@ fn undisturbed() -> u64 {
 
 #[inline(never)]
 fn with_interrupts(steps: u16, wait: u64) -> u64 {
-    disturbed(Message::Interrupt(trap::WAKE_UP), steps, wait)
+    disturbed!(Message::Interrupt(trap::WAKE_UP), steps, wait, swept())
 }
 
 #[inline(never)]
 fn with_nmis(steps: u16, wait: u64) -> u64 {
-    disturbed(Message::Nmi, steps, wait)
-}
-
-#[inline(always)]
-fn disturbed(message: Message, steps: u16, wait: u64) -> u64 {
-    pit::request(message, steps);
-    waste(wait);
-    let result = swept();
-    waste(u64::from(steps) * STEP);
-    result
+    disturbed!(Message::Nmi, steps, wait, swept())
 }
 
 #[inline(always)]
@@ -54,11 +75,11 @@ fn waste(instructions: u64) {
     unsafe { core::arch::asm!("2: loop 2b", inout("rcx") instructions => _, options(nomem, nostack)) };
 }
 
-/// A tail call, a mark for the slow path, and enough call sites that some share a slot of a well-filled hash table.
+/// A tail call, each event for the slow path, and enough call sites that some share a slot of a well-filled hash table.
 #[inline(never)]
 fn swept() -> u64 {
     let four = |leaf: fn() -> u64| leaf() + leaf() + leaf() + leaf();
-    let first = swept_jumper();
+    let first = swept_jumper() + each_event();
     mark!("rest");
     first + four(swept_leaf) + four(swept_leaf) + four(swept_leaf) + four(swept_leaf)
 }

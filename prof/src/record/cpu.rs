@@ -19,7 +19,8 @@ const IN_AN_EVENT: u8 = 2;
 pub struct Cpu<'a> {
     /// The whole.
     pub arena: &'a Arena<'a>,
-    pub(super) part: Part<'a>,
+    /// Its own part.
+    pub part: Part<'a>,
     /// What the hooks work on.
     pub block: &'a Block,
 }

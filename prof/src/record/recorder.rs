@@ -3,7 +3,7 @@
 //! An interrupt, a trap and the idle wait are each a root, whose frame lies on the stack of the thread that it befell.
 
 use super::interval::Interval;
-use super::layout::BUSY;
+use super::layout::{BUSY, Block};
 use super::stack::{OpenCall, Role, Stack};
 use super::thread::{self, Thread};
 use super::tracker::Tracker;
@@ -58,19 +58,21 @@ impl<'a> Recorder<'a> {
         Self(Tracker { stack, interval })
     }
 
+    /// The CPU whose event this is.
     #[inline(always)]
-    fn cpu(&self) -> Cpu<'a> {
+    pub fn cpu(&self) -> Cpu<'a> {
         self.0.interval.cpu
     }
 
     /// Ends the event, and returns what the caller must store in `top` to let the hooks work again.
     ///
     /// Unless that is [`BUSY`], the caller first reads the clock and stores the reading plus `ahead` in `last` and
-    /// `resumed`. `gate_out` is how much longer it takes from that reading to the kernel's code than in a hook.
-    #[inline(always)]
-    pub fn resume(&self, gate_out: i64) -> u64 {
+    /// `resumed`. `more` instructions of the profiler's follow the gate's.
+    #[inline(never)]
+    pub fn resume(&self, more: i32) -> u64 {
         let Tracker { stack, interval } = &self.0;
-        let ledger = &interval.block().ledger;
+        let Block { ledger, costs, .. } = interval.block();
+        let gate_out = costs.gate_out(more) + costs.take_owed();
         if stack.is_nested() && stack.depth() == 0 {
             ledger.unnest(interval.charged);
             return BUSY;

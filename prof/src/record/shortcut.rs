@@ -137,7 +137,7 @@ impl<'a> Shortcut<'a> {
 
     /// A call along a new path or one that has no room, or from a caller whose frame was elided.
     #[inline(always)]
-    pub fn call(self, call: &Call, arena: &'a Arena<'a>) -> Option<u64> {
+    pub fn call(self, call: &Call, arena: &'a Arena<'a>, on_new_path: impl FnOnce()) -> Option<u64> {
         let (tree, above, places) = (self.tree, self.above()?, &arena.places);
         let (caller, bucket) =
             if self.id == ELIDED { self.elided(call.caller, places)? } else { self.running(call.caller.sp)? };
@@ -149,15 +149,17 @@ impl<'a> Shortcut<'a> {
             if caller != LOST && tree.has_room(NodeKind::Call) {
                 let (kind, parent, site) = (NodeKind::Call, tree.unfolded(caller), places.site(call.site));
                 id = Some(tree.grow(hash, Path { kind, parent, pc, site, place })?);
+                on_new_path();
             } else {
                 tree.unplaced(place)?.calls.add(1);
                 above.write(OpenCall::hidden(LOST, place, call.sp));
             }
         }
-        let cost = id.map_or(0, |id| {
+        let mut cost = 0;
+        if let Some(id) = id {
             above.write(OpenCall::plain(id, call.sp));
-            tree.count_call(tree.node(id))
-        });
+            cost = tree.count_call(tree.node(id));
+        }
         bucket.add(self.ticks() as u64);
         self.block().ledger.count(Cause::SlowCall);
         let top = self.end(Cause::SlowCall, cost as i64, 0, FRAME);
@@ -174,6 +176,19 @@ impl<'a> Shortcut<'a> {
             _ => return None,
         };
         Some(self.charge(Cause::SlowCall, bucket, rest, bytes))
+    }
+
+    /// A tail jump that no hook could judge, after `rest` more ticks. Unless it `arrives` at an entry hook, it is a return.
+    #[inline(always)]
+    pub fn jump(self, at: Position, rest: i64, arrives: bool) -> Option<u64> {
+        let (node, block) = (self.node().filter(|_| self.frame.sp.peek() == at.sp)?, self.block());
+        node.own.add((self.ticks() + rest) as u64);
+        block.ledger.count(Cause::SlowCall);
+        if !arrives {
+            return Some(self.end(Cause::SlowCall, rest, rest, -FRAME));
+        }
+        self.frame.note_jump(at.pc);
+        Some(self.end(Cause::SlowCall, rest, rest - block.costs.jump(), 0))
     }
 
     /// A mark that has been reached on this path before.

@@ -141,6 +141,7 @@ pub(super) struct Stack<'a> {
     top: usize,
 }
 
+#[inline(always)]
 const fn offset_of_frame(index: usize) -> usize {
     offset_of!(Block, frames) + index * size_of::<Frame>()
 }

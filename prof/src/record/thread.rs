@@ -1,7 +1,7 @@
 //! A thread takes its open calls along when it leaves a CPU, so time off the CPU is nobody's.
 
 use super::depth::Depth;
-use super::layout::{Byte, Long, Short};
+use super::layout::{Byte, JUMPED, Long, Short};
 use super::spans::{OpenSpan, Spans};
 use super::stack::{OpenCall, Stack, THREAD_FRAMES};
 use super::totals::{Name, THREADS, Totals, store_name};
@@ -66,6 +66,8 @@ pub struct Thread {
     key: Short,
     /// It was woken before it left the CPU.
     is_woken_early: Byte,
+    /// Some open call has reached a tail jump.
+    has_jumper: Byte,
     name: Name,
     stack: [Long; 2],
     /// The reset and the name under which it was last counted.
@@ -73,8 +75,10 @@ pub struct Thread {
     running: Running,
     off_cpu: OpenSpan,
     runnable: OpenSpan,
-    /// Each frame's node, stack pointer and jumper.
-    frames: [[Long; 3]; SAVED_FRAMES],
+    /// Each frame's node and stack pointer.
+    frames: [[Long; 2]; SAVED_FRAMES],
+    /// Its jumper, which is kept only if `has_jumper`.
+    jumpers: [Long; SAVED_FRAMES],
 }
 
 impl Thread {
@@ -82,7 +86,7 @@ impl Thread {
     #[allow(clippy::new_without_default)]
     pub const fn new() -> Self {
         let [number, cpu, root, depth, key] = [const { Short::zero() }; 5];
-        let frames = [const { [const { Long::zero() }; 3] }; SAVED_FRAMES];
+        let frames = [const { [const { Long::zero() }; 2] }; SAVED_FRAMES];
         let [generation, counted] = [const { Long::zero() }; 2];
         let (name, stack) = ([const { Long::zero() }; size_of::<Name>() / 8], [const { Long::zero() }; 2]);
         let (is_woken_early, running, [off_cpu, runnable]) =
@@ -95,6 +99,7 @@ impl Thread {
             depth,
             key,
             is_woken_early,
+            has_jumper: Byte::zero(),
             name,
             stack,
             counted,
@@ -102,6 +107,7 @@ impl Thread {
             off_cpu,
             runnable,
             frames,
+            jumpers: [const { Long::zero() }; SAVED_FRAMES],
         }
     }
 
@@ -247,10 +253,15 @@ impl Thread {
         if stack.depth() > SAVED_FRAMES {
             stack.squeeze(SAVED_FRAMES);
         }
-        for ([node, sp, jumper], frame) in self.frames.iter().zip(stack.resize(stack.depth())) {
-            node.set(frame.node.get());
-            sp.set(frame.sp.get());
-            jumper.set(frame.jumper.get());
+        let (frames, mut all) = (stack.resize(stack.depth()), 0);
+        for ([node, sp], frame) in self.frames.iter().zip(frames) {
+            all |= frame.node.peek();
+            node.set(frame.node.peek());
+            sp.set(frame.sp.peek());
+        }
+        self.has_jumper.set(all as u8 & JUMPED as u8);
+        if all as u32 & JUMPED != 0 {
+            self.jumpers.iter().zip(frames).for_each(|(jumper, frame)| jumper.set(frame.jumper.get()));
         }
         self.depth.set(stack.depth() as u32);
         self.root.set(cpu.block.thread_root.get());
@@ -268,10 +279,13 @@ impl Thread {
             return;
         }
         let depth = SAVED_FRAMES.min(self.depth.get() as usize);
-        for ([node, sp, jumper], frame) in self.frames.iter().zip(stack.resize(depth)) {
-            frame.node.set(node.get());
-            frame.sp.set(sp.get());
-            frame.jumper.set(jumper.get());
+        let frames = stack.resize(depth);
+        for ([node, sp], frame) in self.frames.iter().zip(frames) {
+            frame.node.set(node.peek());
+            frame.sp.set(sp.peek());
+        }
+        if self.has_jumper.peek() != 0 {
+            self.jumpers.iter().zip(frames).for_each(|(jumper, frame)| frame.jumper.set(jumper.get()));
         }
         if self.cpu.get() != cpu.block.number.peek() {
             migrate(cpu, self.cpu.get(), stack);
@@ -280,7 +294,7 @@ impl Thread {
 }
 
 /// Puts the open calls of one thread aside, and makes another's the CPU's.
-#[inline(never)]
+#[inline(always)]
 pub(super) fn switch<'a>(cpu: &Cpu<'a>, stack: &mut Stack<'a>, from: &Thread, to: &Thread, now: Moment) {
     from.leave(cpu, stack, now);
     to.arrive(cpu, stack, now);

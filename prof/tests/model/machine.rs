@@ -221,7 +221,7 @@ impl<'a> Machine<'a> {
                 let call = entry(function(0), OUTSIDE, top.sp - 3 * FRAME_BYTES);
                 let unwound = Position { pc: call.pc, sp: call.sp, unwound: true };
                 self.clocks[self.cpu] += ticks;
-                self.usual(0, |way, arena| way.call(&call, arena), |to| to.call(&call));
+                self.usual(0, |way, arena| way.call(&call, arena, || ()), |to| to.call(&call));
                 self.clocks[self.cpu] += ticks;
                 self.usual(0, |way, arena| way.ret(unwound, 0, &arena.places), |to| to.ret(unwound, 0));
                 self.clocks[self.cpu] += ticks;
@@ -253,7 +253,7 @@ impl<'a> Machine<'a> {
         if let Some(target) = self.top_mut().jumps_to.take() {
             let Frame { site, sp, .. } = *self.top();
             let call = entry(target, site, sp);
-            self.usual(3, |way, arena| way.call(&call, arena), |to| to.call(&call));
+            self.usual(3, |way, arena| way.call(&call, arena, || ()), |to| to.call(&call));
             self.top_mut().function = target;
             self.enter(Row::Function(target));
         }
@@ -261,7 +261,7 @@ impl<'a> Machine<'a> {
 
     fn call(&mut self, ticks: u64, number: u64, site: u64, sp: u64) {
         let (start, call) = (function(number), entry(function(number), site, sp));
-        self.usual(ticks, |way, arena| way.call(&call, arena), |to| to.call(&call));
+        self.usual(ticks, |way, arena| way.call(&call, arena, || ()), |to| to.call(&call));
         self.push(Frame { rows: vec![Row::Function(start)], function: start, site, sp, jumps_to: None });
     }
 

@@ -1,6 +1,6 @@
 //! The instructions that a call gains in the reference kernel under `--exact`.
 
-use crate::support::{Booted, Level};
+use crate::support::{Booted, EVENTS, Level};
 use crate::{at_most, below, subject::decode};
 use guprof_qemu::Accelerator;
 use guprof_tools::symbols::Executable;
@@ -36,6 +36,11 @@ pub fn print() {
         let on = (on - plain) / calls;
         let verdicts = [at_most(unused.max(halted), 3.0), at_most(on, target), at_most(tracing, 90.0)].join("; ");
         println!("{workload:<10} {calls:>8} {unused:>10.2} {halted:>7.2} {on:>7.2} {tracing:>8.2}   {verdicts}");
+    }
+    println!("\nInstructions of overhead for each other event\n");
+    for event in EVENTS {
+        let cost = event.cost();
+        println!("{:<30} {cost:>7.1}   {}", event.name, at_most(cost, event.target));
     }
 }
 

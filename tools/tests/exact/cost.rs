@@ -1,6 +1,6 @@
 //! Guards the instructions that profiling adds to a call, against a build without it.
 
-use crate::support::{Booted, Level, Scratch};
+use crate::support::{Booted, EVENTS, Level, Scratch};
 use guprof_qemu::Accelerator;
 
 /// The instructions that a workload took, by the last line of what it printed.
@@ -42,6 +42,12 @@ fn a_call_in_real_code_costs_at_most_75() {
         let (on, _) = added(workload, &[]);
         assert!(on <= 75.0, "{workload}: {on}");
     }
+}
+
+#[test]
+fn no_event_costs_more_than_its_target() {
+    let costs = EVENTS.map(|event| (event.name, event.cost(), event.target));
+    assert!(costs.iter().all(|(_, cost, target)| cost <= target), "{costs:#?}");
 }
 
 #[test]

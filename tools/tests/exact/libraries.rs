@@ -1,5 +1,6 @@
 //! Real code, with the timer running: every function's calls and self time equal the instruction log's.
 
+use crate::reading::assert_no_losses;
 use crate::support::{Level, Scratch, Truth, kernel};
 
 #[test]
@@ -15,4 +16,18 @@ fn json_deflate_and_tcp_equal_the_instruction_log() {
     let unhooked: i64 = truth.0.values().filter(|ran| !ran.hooked).map(|ran| ran.instructions).sum();
     assert_eq!(report.row("interrupt 32").own, unhooked, "the stubs' time is the interrupt's");
     assert_eq!(report.json["warnings"], serde_json::json!([]));
+}
+
+#[test]
+fn every_other_event_equals_the_instruction_log_in_each_mode() {
+    for mode in [&[][..], &["--spans"], &["--precise"], &["--trace", "--spans"]] {
+        let scratch = Scratch::new();
+        let line = "run_test events 30; run_test deep 400; run_test locks 20; run_test threads 2";
+        let truth = Truth::record(&scratch, kernel(Level::High), &[&["--run", line], mode].concat());
+        let report = scratch.report(Level::High, &[]);
+        println!("{mode:?}");
+        truth.assert_matches(&report, &[]);
+        assert_eq!((report.row("each_event:announcing").calls, report.row("descend").calls), (30, 400));
+        assert_no_losses(&report);
+    }
 }

@@ -1,7 +1,7 @@
 //! An interrupt and an NMI on every instruction boundary of each hook.
 
 use crate::reading::{assert_no_losses, list, short};
-use crate::support::{Level, Report, Scratch, kernel, succeed};
+use crate::support::{Level, Report, Scratch, Truth, kernel, succeed};
 use std::collections::{BTreeMap, HashSet};
 use std::process::Command;
 
@@ -90,10 +90,37 @@ fn sweep(rounds: u64, flags: &[&str], hooks: [&str; 2]) {
 
 #[test]
 fn interrupts_and_nmis_anywhere_in_the_hooks_change_nothing() {
-    sweep(2500, &[], ["guprof_entry_hook", "guprof_return_hook"]);
+    sweep(5800, &[], ["guprof_entry_hook", "guprof_return_hook"]);
 }
 
-#[test]
-fn nor_do_they_in_the_tracing_hooks() {
-    sweep(3300, &["--trace", "--stop-when-full"], ["guprof_tracing_entry_hook", "guprof_tracing_return_hook"]);
+mod long {
+    use super::*;
+
+    #[test]
+    fn interrupts_and_nmis_anywhere_in_the_tracing_hooks_change_nothing() {
+        sweep(8300, &["--trace", "--stop-when-full"], ["guprof_tracing_entry_hook", "guprof_tracing_return_hook"]);
+    }
+
+    #[test]
+    fn interrupts_and_nmis_anywhere_in_fenced_hooks_change_nothing() {
+        sweep(5800, &["--precise", "--spans"], ["guprof_entry_hook", "guprof_return_hook"]);
+    }
+
+    #[test]
+    fn interrupts_and_nmis_anywhere_in_a_deep_call_change_nothing() {
+        let scratch = Scratch::new();
+        let truth = Truth::record(&scratch, kernel(Level::High), &["--run", "run_test deep-sweep 800"]);
+        let report = scratch.report(Level::High, &[]);
+        truth.assert_matches(&report, &[]);
+        assert_eq!(report.row("handle_nmi").calls, 800);
+    }
+
+    #[test]
+    fn interrupts_and_nmis_anywhere_in_a_call_with_a_full_pool_change_nothing() {
+        let scratch = Scratch::new();
+        let truth = Truth::record(&scratch, kernel(Level::High), &["--run", "run_test paths 14; run_test sweep 800"]);
+        let report = scratch.report(Level::High, &[]);
+        truth.assert_matches(&report, &[]);
+        assert_eq!(report.row("handle_nmi").calls, 800);
+    }
 }

@@ -1,4 +1,5 @@
 //! Kernels that nobody chose: seeded programs in C, C++ and Rust, built in many ways, against QEMU's instruction log.
+//! Those with no filter are compared with the observer too.
 //!
 //! `make generated SEEDS=0..2000` runs more of them. The files of one that fails are left in `target/tmp/seed-N`.
 
@@ -24,7 +25,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::process::Command;
 use std::sync::Mutex;
-use support::{Scratch, succeed};
+use support::{Scratch, disagreements, succeed};
 use verdict::Verdict;
 use workshop::WORKSHOP;
 
@@ -52,7 +53,14 @@ fn try_seed(seed: u64) -> Outcome {
         skipped = filter.iter().map(|address| image.functions[address].name.clone()).collect();
         let (truth, report) = WORKSHOP.record(&scratch, &image, &filter);
         assert!(truth.of(image.run()).calls == 1, "the log does not show one call of run");
-        Verdict::new(&image, &truth, &report)
+        let mut verdict = Verdict::new(&image, &truth, &report);
+        if filter.is_empty() {
+            let reports = [&report, &WORKSHOP.observe(&scratch)];
+            let (paths, differences) = disagreements(&scratch.path("kernel"), reports, |name| name == "run");
+            assert!(paths > 0, "the recorders were not compared");
+            verdict.faults.extend(differences);
+        }
+        verdict
     }));
     let Verdict { faults, warnings, paths } =
         verdict.unwrap_or(Verdict { faults: vec!["it could not be built and run".into()], ..Verdict::default() });

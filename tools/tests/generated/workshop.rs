@@ -19,7 +19,7 @@ const C_FLAGS: &str = "-ffreestanding -fno-stack-protector -fno-asynchronous-unw
 /// Without an 8254 and SeaBIOS, little runs but the kernel.
 const MACHINE: &str = "-machine microvm,acpi=off,pit=off,pic=off,rtc=off,isa-serial=off -m 64 -no-user-config \
     -nodefaults -display none -no-reboot -icount shift=0,sleep=off -device isa-debug-exit,iobase=0xf4 \
-    -debugcon file:console -kernel kernel -d exec,nochain -D /dev/stdout";
+    -debugcon file:console -kernel kernel";
 
 /// What all kernels share. It has its own copy of the tools, so that a long run outlasts a rebuild.
 pub struct Workshop {
@@ -45,6 +45,13 @@ fn words(line: &str) -> impl Iterator<Item = &str> {
     line.split_whitespace()
 }
 
+fn command(scratch: &Scratch, program: &Path) -> Command {
+    let mut command = Command::new(program);
+    command.current_dir(scratch.folder()).env("XDG_RUNTIME_DIR", scratch.folder());
+    command.env_remove("KGMON_PORT").stdin(Stdio::null());
+    command
+}
+
 impl Workshop {
     fn new() -> Self {
         let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(program("GUPROF_WORKSHOP", "workshop"));
@@ -54,7 +61,7 @@ impl Workshop {
             None => c_library(&folder),
         }
         let harness = root().join("tools/tests/generated/harness");
-        let tools = ["kgmon", "gprof4"].map(|name| tool(name).get_program().to_owned());
+        let tools = ["guprof", "kgmon", "gprof4"].map(|name| tool(name).get_program().to_owned());
         succeed(Command::new("cp").args(tools).arg(harness.join("kernel.ld")).arg(&folder));
         let mut gcc = Command::new("gcc");
         gcc.current_dir(&folder).args(words(C_FLAGS)).args(["-O2", "-fpie", "-Iinclude", "-c"]);
@@ -147,17 +154,13 @@ impl Workshop {
 
     /// Runs the kernel in `scratch` with the functions at `skipped` left out, and returns both accounts of the run.
     pub fn record(&self, scratch: &Scratch, image: &Image, skipped: &[u64]) -> (Truth, Report) {
-        let command = |program: &Path| {
-            let mut command = Command::new(program);
-            command.current_dir(scratch.folder()).env_remove("KGMON_PORT").stdin(Stdio::null());
-            command
-        };
         let skips: String = skipped.iter().map(|address| format!(" --skip {address:#x}")).collect();
-        let mut qemu = command("timeout".as_ref());
+        let mut qemu = command(scratch, "timeout".as_ref());
         qemu.arg(PATIENCE.as_secs().to_string())
             .arg("qemu-system-x86_64")
             .args(words(MACHINE))
-            .args(words(self.stepping));
+            .args(words(self.stepping))
+            .args(words("-d exec,nochain -D /dev/stdout"));
         qemu.args(["-dfilter", &format!("{:#x}..{:#x}", image.work.start, image.work.end - 1)]);
         let ran = qemu.args(["-append", &format!("-B{skips}")]).output().unwrap();
         let console = text(&fs::read(scratch.path("console")).unwrap_or_default());
@@ -168,8 +171,21 @@ impl Workshop {
             text(&ran.stderr)
         );
 
-        succeed(command(&self.folder.join("kgmon")).args(words("-p -M console -N kernel")));
-        let report = succeed(command(&self.folder.join("gprof4")).args(words("--format json kernel")));
-        (Truth::follow(image, skipped, &ran.stdout), Report::parse(&report))
+        self.run(scratch, "kgmon", "-p -M console -N kernel");
+        (
+            Truth::follow(image, skipped, &ran.stdout),
+            Report::parse(&self.run(scratch, "gprof4", "--format json kernel")),
+        )
+    }
+
+    /// The observer's account of a run of that kernel in which its own recorder stays off.
+    pub fn observe(&self, scratch: &Scratch) -> Report {
+        let qemu = format!("qemu-system-x86_64 {MACHINE} -append -r");
+        self.run(scratch, "guprof", &format!("observe kernel -o observed.out --until guprof_halt -- {qemu}"));
+        Report::parse(&self.run(scratch, "gprof4", "--format json kernel observed.out"))
+    }
+
+    fn run(&self, scratch: &Scratch, tool: &str, arguments: &str) -> String {
+        succeed(command(scratch, &self.folder.join(tool)).args(words(arguments)))
     }
 }

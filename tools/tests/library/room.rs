@@ -6,9 +6,10 @@ use std::path::Path;
 use std::process::Command;
 
 const STACK_BYTES: usize = 1536;
+const EVENT_STACK_BYTES: usize = 1024;
 const TEXT_BYTES: usize = 48 * 1024;
 
-/// The kernel makes its calls, and the host's kgmon every kind of request.
+/// The kernel makes its calls and events, and the host's kgmon every kind of request.
 fn assert_calls_fit(kernel: &Path, cpus: u32) {
     let (scratch, mut booted) = (Scratch::new(), boot(kernel, cpus, &[]));
     let mut printed = booted.read_until("serving");
@@ -24,7 +25,9 @@ fn assert_calls_fit(kernel: &Path, cpus: u32) {
     let calls: Vec<(usize, _)> = calls.map(|(bytes, call)| (bytes.parse().unwrap(), call)).collect();
     println!("{calls:?}");
     assert!(calls.len() >= 30 && calls.iter().any(|&(bytes, call)| call == "serve" && bytes > 500), "{printed}");
-    assert_eq!(calls.iter().filter(|(bytes, _)| *bytes > STACK_BYTES).collect::<Vec<_>>(), [] as [&(usize, &str); 0]);
+    assert!(calls.iter().any(|&(bytes, call)| call == "event switch" && bytes > 200), "{printed}");
+    let most = |call: &str| if call.starts_with("event ") { EVENT_STACK_BYTES } else { STACK_BYTES };
+    assert_eq!(calls.iter().filter(|(bytes, call)| *bytes > most(call)).collect::<Vec<_>>(), [] as [&(usize, &str); 0]);
 }
 
 fn assert_is_small_and_works(kernel: &Path) {
@@ -41,17 +44,17 @@ mod long {
     use super::*;
 
     #[test]
-    fn no_call_from_c_takes_over_1536_bytes_of_stack() {
+    fn c_calls_and_events_fit_their_stack() {
         assert_calls_fit(&c_kernel(&Scratch::new(), "stack.c", GCC), 2);
     }
 
     #[test]
-    fn no_call_in_a_release_build_takes_over_1536_bytes_of_stack() {
+    fn calls_and_events_fit_their_stack_in_a_release_build() {
         assert_calls_fit(&rust_kernel("stack-release", &source("stack.rs"), &["--release"]), 1);
     }
 
     #[test]
-    fn no_call_in_a_debug_build_takes_over_1536_bytes_of_stack() {
+    fn calls_and_events_fit_their_stack_in_a_debug_build() {
         assert_calls_fit(&rust_kernel("stack-debug", &source("stack.rs"), &[]), 1);
     }
 

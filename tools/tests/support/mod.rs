@@ -4,11 +4,13 @@
 
 mod agreement;
 mod booted;
+mod events;
 mod instructions;
 mod report;
 
 pub use agreement::disagreements;
 pub use booted::Booted;
+pub use events::EVENTS;
 pub use instructions::{Truth, executed};
 pub use report::{Report, Row};
 

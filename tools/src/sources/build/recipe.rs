@@ -35,9 +35,10 @@ const SLEDS: &str = "-Zinstrument-xray";
 /// The profiler's crates. They get no sleds, which would only send their slow path through hooks that give up.
 const PROFILER: [&str; 2] = ["guprof", "guprof_x86"];
 
-/// The profiler is the same code in every profile. Unoptimised, its slow path could outlast a timer tick.
-const PROFILER_FLAGS: [&str; 4] =
-    ["-Copt-level=3", "-Ccodegen-units=1", "-Cdebug-assertions=off", "-Coverflow-checks=off"];
+/// The profiler is the same code in every profile. Unoptimised, its slow path could outlast a timer tick. It must not
+/// borrow generic code from the kernel's other crates, which have sleds.
+const PROFILER_FLAGS: [&str; 5] =
+    ["-Copt-level=s", "-Zshare-generics=no", "-Ccodegen-units=1", "-Cdebug-assertions=off", "-Coverflow-checks=off"];
 
 /// How much profiling a kernel is built for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]

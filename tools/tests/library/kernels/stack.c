@@ -32,10 +32,28 @@ static void measure_the_second_cpu(void) {
     __asm__ volatile("sti");
 }
 
+/* The first round takes the longest way, which makes each path. */
+static void measure_events(void) {
+    static struct guprof_thread threads[2];
+    for (int round = 0; round < 2; round++) {
+        MEASURE("event call", step());
+        MEASURE("event mark", GUPROF_MARK("mark"));
+        MEASURE("event idle", GUPROF_IDLE(sink++));
+        MEASURE("event switch", GUPROF_SWITCH(threads, threads + 1); GUPROF_SWITCH(threads + 1, threads));
+        MEASURE("event wake", GUPROF_WAKE(threads + 1));
+        MEASURE("event interrupts off", GUPROF_INTERRUPTS_OFF(); GUPROF_INTERRUPTS_ON());
+        MEASURE("event lock", GUPROF_LOCK_WAIT(ring, "a"); GUPROF_LOCK_ACQUIRED(ring, "a"); GUPROF_LOCK_RELEASED(ring));
+        MEASURE("event interrupt", __asm__ volatile("int $32"));
+        MEASURE("name_thread", guprof_name_thread(threads + 1, "other"));
+    }
+}
+
 static const char *const lines[] = {
     "-rB", "", "-p", "-hp", "-rB --trace --precise --spans", "-p", "-B", "-rb --rate 500", "-hpr", "--help", "--rate x",
     "-rB --skip 0x1000-0x2000 --only 0x0-0xffffffff", "-hr --no-filter", "-rB --freeze-on 0x10>1ms", "@Q",
 };
+
+static const char *const modes[] = {"-rB", "-rB --spans", "-rB --trace --spans --precise", "-rb"};
 
 static void scenario(void) {
     static struct guprof_serial com2;
@@ -62,6 +80,11 @@ static void scenario(void) {
     MEASURE("halt", check(guprof_halt()));
     for (unsigned n = 0; n < sizeof lines / sizeof *lines; n++)
         MEASURE(lines[n], guprof_kgmon(lines[n], &com1.console));
+    for (unsigned n = 0; n < sizeof modes / sizeof *modes; n++) {
+        EXPECT(!guprof_kgmon(modes[n], &com1.console));
+        measure_events();
+        check(guprof_halt());
+    }
     print("serving\r\n");
     MEASURE("serve", while (!(in8(0x3fd) & 1)) guprof_serve(&com2.console));
     MEASURE("rescue", guprof_rescue(&com1.console));

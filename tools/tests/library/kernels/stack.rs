@@ -5,7 +5,7 @@
 
 use core::arch::{asm, global_asm};
 use core::fmt::{self, Write};
-use guprof_x86::{Clock, Config, Console, Options, Serial, TraceMode};
+use guprof_x86::{Clock, Config, Console, Options, Serial, Thread, TraceMode};
 
 global_asm!(include_str!("boot.s"), main = sym kernel_main, options(att_syntax));
 
@@ -34,6 +34,30 @@ macro_rules! measure {
         _ = writeln!($port, "stack {} {}", 8 * (left + 1), $name);
         result
     }};
+}
+
+#[inline(never)]
+fn step() {
+    core::hint::black_box(());
+}
+
+/// The first round takes the longest way, which makes each path.
+fn measure_events(port: &mut Port) {
+    static THREADS: [Thread; 2] = [const { Thread::new() }; 2];
+    for _ in 0..2 {
+        measure!(port, "event call", step());
+        measure!(port, "event mark", guprof_x86::mark!("mark"));
+        measure!(port, "event idle", guprof_x86::idle!(()));
+        measure!(port, "event switch", {
+            guprof_x86::switch!(&THREADS[0], &THREADS[1]);
+            guprof_x86::switch!(&THREADS[1], &THREADS[0]);
+        });
+        measure!(port, "event lock", {
+            guprof_x86::lock_wait!(&THREADS);
+            guprof_x86::lock_acquired!(&THREADS);
+            guprof_x86::lock_released!(&THREADS);
+        });
+    }
 }
 
 const LINES: [&str; 16] = [
@@ -71,6 +95,11 @@ extern "C" fn kernel_main() -> ! {
     }
     for line in LINES {
         measure!(port, line, guprof_x86::kgmon(line, &mut port.0));
+    }
+    for mode in ["-rB", "-rB --spans", "-rB --trace --spans --precise", "-rB --clock 8254"] {
+        assert_eq!(guprof_x86::kgmon(mode, &mut port.0), 0);
+        measure_events(&mut port);
+        guprof_x86::halt().unwrap();
     }
     _ = writeln!(port, "serving");
     measure!(
