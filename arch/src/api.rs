@@ -134,12 +134,14 @@ pub struct Thread(pub(crate) engine::Thread);
 
 impl Thread {
     /// The state of a thread that has not run yet. All its bytes are zero.
+    #[inline(always)]
     pub const fn new() -> Self {
         Self(engine::Thread::new())
     }
 }
 
 impl Default for Thread {
+    #[inline(always)]
     fn default() -> Self {
         Self::new()
     }

@@ -6,9 +6,9 @@ use core::arch::{asm, naked_asm};
 use core::hint::black_box;
 use guprof_x86::{Thread, idle, mark, switch};
 
-/// With the thread's own calls, at least ten are open.
+/// With the shell's own calls, ten are open.
 pub fn run_events(rounds: u64) -> Outcome {
-    check(nest(5, rounds)?, rounds * 8)
+    check(nest(2, rounds)?, rounds * 8)
 }
 
 #[inline(never)]

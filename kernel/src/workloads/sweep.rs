@@ -38,18 +38,25 @@ pub fn run_sweep(instructions: u64) -> Outcome {
 
 /// The same for calls in a recursion that is deeper than the profiler's stack.
 pub fn run_deep_sweep(instructions: u64) -> Outcome {
-    check(swept_recursion(300, instructions), 300 + 2 * instructions)
+    check(swept_recursion(300, instructions), 300)
 }
 
+/// It sweeps on the way back, in a call whose frame the profiler has given up.
 #[inline(never)]
 fn swept_recursion(depth: u64, instructions: u64) -> u64 {
-    if depth > 0 {
-        return black_box(swept_recursion(depth - 1, instructions)) + 1;
+    if depth == 0 {
+        return 0;
     }
-    let (steps, mut sum) = (instructions.div_ceil(STEP) as u16, 0);
-    for round in 0..2 * instructions {
+    let (steps, mut sum) =
+        (instructions.div_ceil(STEP) as u16, black_box(swept_recursion(depth - 1, instructions)) + 1);
+    for round in 0..if depth == 150 { 2 * instructions } else { 0 } {
         let message = if round % 2 == 0 { Message::Interrupt(trap::WAKE_UP) } else { Message::Nmi };
-        sum += disturbed!(message, steps, u64::from(steps) * STEP - round / 2, swept_recursion(1, 0));
+        sum += black_box(disturbed!(
+            message,
+            steps,
+            u64::from(steps) * STEP - round / 2,
+            swept_recursion(black_box(0), 0)
+        ));
     }
     sum
 }

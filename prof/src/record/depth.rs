@@ -3,11 +3,11 @@
 //! Each path comes to the slow path once, which shows its depth. A recursion takes one path to many depths, but the
 //! frames that it has left above the top still hold their stack pointers.
 
-use super::{Arena, Cpu, Tree};
 use super::layout::{Frame, Long, Short};
 use super::stack::{OpenCall, Role, Stack, THREAD_FRAMES};
 use super::totals::{THREADS, Totals};
 use super::tracker::FAR_BYTES;
+use super::{Arena, Cpu, Tree};
 use crate::dump::NodeKind;
 use core::ops::Range;
 

@@ -84,6 +84,7 @@ pub struct Thread {
 impl Thread {
     /// One that has not run. All its bytes are zero.
     #[allow(clippy::new_without_default)]
+    #[inline(always)]
     pub const fn new() -> Self {
         let [number, cpu, root, depth, key] = [const { Short::zero() }; 5];
         let frames = [const { [const { Long::zero() }; 2] }; SAVED_FRAMES];
@@ -122,6 +123,7 @@ impl Thread {
     }
 
     /// Says where its stack lies.
+    #[inline(always)]
     pub fn set_stack(&self, stack: Range<u64>) {
         self.stack[0].set(stack.start);
         self.stack[1].set(stack.end);

@@ -23,9 +23,12 @@ fn every_other_event_equals_the_instruction_log_in_each_mode() {
     for mode in [&[][..], &["--spans"], &["--precise"], &["--trace", "--spans"]] {
         let scratch = Scratch::new();
         let line = "run_test events 30; run_test deep 400; run_test locks 20; run_test threads 2";
-        let truth = Truth::record(&scratch, kernel(Level::High), &[&["--run", line], mode].concat());
+        let mut truth = Truth::record(&scratch, kernel(Level::High), &[&["--run", line], mode].concat());
         let report = scratch.report(Level::High, &[]);
         println!("{mode:?}");
+        // Code with no sleds counts as its caller's.
+        truth.hand_over("events::seven", "each_event");
+        truth.hand_over("swap_stacks", "thread::switch");
         truth.assert_matches(&report, &[]);
         assert_eq!((report.row("each_event:announcing").calls, report.row("descend").calls), (30, 400));
         assert_no_losses(&report);

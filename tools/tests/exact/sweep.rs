@@ -103,24 +103,29 @@ mod long {
 
     #[test]
     fn interrupts_and_nmis_anywhere_in_fenced_hooks_change_nothing() {
-        sweep(5800, &["--precise", "--spans"], ["guprof_entry_hook", "guprof_return_hook"]);
+        sweep(5800, &["--precise", "--spans"], ["guprof_precise_entry_hook", "guprof_precise_return_hook"]);
+    }
+
+    /// Without paths to compare, the instruction log is the judge. It leaves out whatever runs inside the slow path.
+    fn sweep_the_slow_path(line: &str, except: &[&str]) {
+        let scratch = Scratch::new();
+        let mut truth = Truth::record(&scratch, kernel(Level::High), &["--run", line]);
+        let report = scratch.report(Level::High, &[]);
+        let outside = truth.0.values().find(|ran| ran.name.ends_with("handle_nmi")).unwrap().clone();
+        assert!(outside.calls < 650, "only {} NMIs came in the slow path", 800 - outside.calls);
+        let handler = report.row("handle_nmi");
+        assert_eq!((handler.calls, handler.own), (800, outside.instructions / outside.calls as i64 * 800));
+        truth.0.retain(|_, ran| !ran.name.ends_with("handle_nmi") && !ran.name.ends_with("trap::dispatch"));
+        truth.assert_matches(&report, except);
     }
 
     #[test]
     fn interrupts_and_nmis_anywhere_in_a_deep_call_change_nothing() {
-        let scratch = Scratch::new();
-        let truth = Truth::record(&scratch, kernel(Level::High), &["--run", "run_test deep-sweep 800"]);
-        let report = scratch.report(Level::High, &[]);
-        truth.assert_matches(&report, &[]);
-        assert_eq!(report.row("handle_nmi").calls, 800);
+        sweep_the_slow_path("run_test deep-sweep 800", &[]);
     }
 
     #[test]
     fn interrupts_and_nmis_anywhere_in_a_call_with_a_full_pool_change_nothing() {
-        let scratch = Scratch::new();
-        let truth = Truth::record(&scratch, kernel(Level::High), &["--run", "run_test paths 14; run_test sweep 800"]);
-        let report = scratch.report(Level::High, &[]);
-        truth.assert_matches(&report, &[]);
-        assert_eq!(report.row("handle_nmi").calls, 800);
+        sweep_the_slow_path("run_test paths 14; run_test sweep 800", &["each_event"]);
     }
 }

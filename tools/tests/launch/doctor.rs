@@ -41,7 +41,10 @@ fn each_fault_of_a_kernel_is_found() {
         assert_has(&lack(&mut lab.guprof("doctor", lab.assemble(&sound.replace(right, wrong)))), &[remedy]);
     }
     let misaligned = lab.assemble(&sound.replace(".balign 16", ".balign 16; nop; nop"));
-    assert_has(&succeed(&mut lab.guprof("doctor", misaligned)), &["note  alignment", "GUPROF_CFLAGS after any -falign-functions"]);
+    assert_has(
+        &succeed(&mut lab.guprof("doctor", misaligned)),
+        &["note  alignment", "GUPROF_CFLAGS after any -falign-functions"],
+    );
     succeed(Command::new("strip").arg(lab.assemble(&sound)));
     assert_has(&lack(&mut lab.guprof("doctor", "tiny")), &["stripped"]);
     assert_has(&lack(&mut lab.guprof("doctor", "missing")), &["cannot read missing"]);

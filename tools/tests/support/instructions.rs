@@ -167,6 +167,12 @@ impl Truth {
         self.0.values_mut().find(|ran| ran.name.ends_with(name)).expect(name).instructions -= instructions;
     }
 
+    /// Gives the instructions of a function with no sleds to its one caller.
+    #[track_caller]
+    pub fn hand_over(&mut self, name: &str, caller: &str) {
+        self.discount(caller, -self.0.values().find(|ran| ran.name.ends_with(name)).expect(name).instructions);
+    }
+
     /// Checks the calls and self time of every hooked function, and returns how many of them ran.
     ///
     /// A mark's time is its function's. Code with no sleds counts as its caller's, so `except` names such callers.
