@@ -9,6 +9,7 @@
 //! | `dump` | prints the dump |
 //! | `time WORKLOAD N` | runs N batches on every CPU, and prints the ticks of each |
 
+mod events;
 mod machine;
 mod workloads;
 
@@ -39,7 +40,8 @@ fn main() -> Result<(), Box<dyn Error>> {
             },
             ["dump"] => guprof_x86::dump(&mut Terminal)?,
             ["time", name, batches] => {
-                let batch = workloads::named(name).ok_or_else(|| format!("no workload is named {name}"))?;
+                let batch = workloads::named(name).or(events::named(name));
+                let batch = batch.ok_or_else(|| format!("no workload is named {name}"))?;
                 let ticks: Vec<_> = machine.time(batch, batches.parse()?).iter().map(u64::to_string).collect();
                 println!("{}", ticks.join(" "));
             }

@@ -4,9 +4,10 @@ use serde_json::Value;
 use std::arch::asm;
 use std::hint::black_box;
 use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// The turns of a batch's loop. `peers/workloads.c` has the same number.
-const TURNS: usize = 2000;
+pub const TURNS: usize = 2000;
 
 /// One batch of a workload.
 pub fn named(name: &str) -> Option<fn()> {
@@ -19,6 +20,7 @@ pub fn named(name: &str) -> Option<fn()> {
         "paths-55" => || call_each(&CALLERS.as_flattened().as_flattened()[..5], 500),
         "paths-550" => || call_each(&CALLERS.as_flattened().as_flattened()[..50], 500),
         "paths-5500" => || call_each(&CALLERS.as_flattened().as_flattened()[..500], 500),
+        "paths-11000" => || call_each(CALLERS.as_flattened().as_flattened(), 1000),
         "callees-10" => || call_each(&LEAVES.as_flattened().as_flattened()[..10], TURNS),
         "callees-100" => || call_each(&LEAVES.as_flattened().as_flattened()[..100], TURNS),
         "callees-1000" => || call_each(LEAVES.as_flattened().as_flattened(), TURNS),
@@ -28,6 +30,8 @@ pub fn named(name: &str) -> Option<fn()> {
         "wide-20" => || thread_through(wide::<12>),
         "wide-200" => || thread_through(wide::<130>),
         "wide-2000" => || thread_through(|value| (0..10).fold(value, |value, _| widen::<130>(value))),
+        "miss-1" => || thread_through(miss::<1>),
+        "miss-10" => || thread_through(miss::<10>),
         _ => return None,
     })
 }
@@ -130,8 +134,19 @@ fn call_each(functions: &[fn()], calls: usize) {
 /// Calls `function` 200 times, each time on its last result.
 #[inline(never)]
 fn thread_through(function: fn(u64) -> u64) {
+    static LAST: AtomicU64 = AtomicU64::new(1);
     let function = black_box(function);
-    black_box((0..200).fold(1, |value, _| function(value)));
+    LAST.store((0..200).fold(LAST.load(Relaxed), |value, _| function(value)), Relaxed);
+}
+
+/// Loads that each wait for the one before, at places that no cache holds and no prefetcher guesses.
+fn miss<const LOADS: usize>(value: u64) -> u64 {
+    const PLACES: u32 = 1 << 26;
+    // This generator's period is the whole table.
+    static NEXT: LazyLock<Vec<u32>> =
+        LazyLock::new(|| (0..PLACES).map(|at| at.wrapping_mul(1_664_525).wrapping_add(1_013_904_223)).collect());
+    let next = NEXT.as_slice();
+    (0..LOADS).fold(value as u32, |at, _| next[(at % PLACES) as usize]).into()
 }
 
 /// Three cycles a step, spent waiting for the step before. The core has room to run a hook meanwhile.

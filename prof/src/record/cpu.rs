@@ -2,10 +2,11 @@
 
 use super::interval::Interval;
 use super::layout::{BUSY, Block, FRAME_BYTES, Frame, JUMPED, Long, Node, Short, TABLE};
+use super::node::{NONE, NOWHERE, Path, SCRATCH};
 use super::stack::{NESTED_FRAMES, OpenCall, Role, Stack, THREAD_FRAMES};
 use super::totals::{THREADS, Totals};
 use super::trace::Trace;
-use super::tree::{NONE, NOWHERE, Path, SCRATCH, call_hash};
+use super::tree::call_hash;
 use super::{Arena, Calibration, Moment, Part, Recorder, Tree};
 use crate::control::TraceMode;
 use crate::dump::{BUCKET_BYTES, EventKind, NodeKind};

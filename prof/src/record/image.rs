@@ -1,8 +1,8 @@
 //! Reads copies of a kernel's profiler memory and trace ring, as a core file holds them.
 
 use super::layout::{Block, FRAME_BYTES, JUMPED};
+use super::node::LOST;
 use super::stack::THREAD_FRAMES;
-use super::tree::LOST;
 use super::{Arena, Cpu, MAGIC};
 use crate::dump::DecodeError::{self, Malformed};
 use crate::dump::NodeKind;

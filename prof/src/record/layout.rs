@@ -12,11 +12,12 @@
 pub use super::costs::Costs;
 pub use super::ledger::Ledger;
 pub use super::memory::{Byte, Half, Long, Short};
+pub use super::node::{Node, SENTINELS, Unplaced};
 pub use super::places::Mark;
 pub use super::stack::{BUSY, FRAME_BYTES, FRAMES, Frame, JUMPED, TALLY_SHIFT};
 pub use super::totals::Total;
 pub use super::trace::{Ring, TRACED_CALL, TRACED_RETURN, TraceEntry};
-pub use super::tree::{Node, Pool, SENTINELS, SITE_FACTOR, Unplaced};
+pub use super::tree::{Pool, SITE_FACTOR};
 
 /// The first bytes of the profiler's memory. The last one changes with the layout.
 pub const MAGIC: [u8; 8] = *b"guprof\x00\x02";

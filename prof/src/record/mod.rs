@@ -30,6 +30,7 @@ pub mod layout;
 mod ledger;
 #[allow(unsafe_code, reason = "typed views of the kernel's memory")]
 mod memory;
+mod node;
 mod output;
 mod places;
 mod recorder;

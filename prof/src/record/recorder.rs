@@ -4,10 +4,11 @@
 
 use super::interval::Interval;
 use super::layout::{BUSY, Block};
+use super::node::{CONTROL, LOST, NOWHERE, Path, WATCH};
 use super::stack::{OpenCall, Role, Stack};
 use super::thread::{self, Thread};
 use super::tracker::Tracker;
-use super::tree::{CONTROL, LOST, NOWHERE, Path, WATCH, call_hash};
+use super::tree::call_hash;
 use super::{Cpu, Position};
 use crate::dump::{Cause, EventKind, NodeKind};
 

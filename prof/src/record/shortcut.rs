@@ -5,10 +5,11 @@
 //! returns what [`Recorder::resume`](super::Recorder::resume) would. There are no shortcuts while tracing or sampling.
 
 use super::layout::{Block, FRAME_BYTES, Frame, JUMPED, Long, Node};
+use super::node::{CONTROL, ELIDED, LOST, NOWHERE, Path};
 use super::stack::{OpenCall, Stack};
 use super::thread::{self, Thread};
 use super::tracker::NEAR_BYTES;
-use super::tree::{CONTROL, ELIDED, LOST, NOWHERE, Path, Tree, call_hash};
+use super::tree::{Tree, call_hash};
 use super::{Arena, Call, Interrupted, Moment, Part, Places, Position};
 use crate::dump::{Cause, NodeKind};
 

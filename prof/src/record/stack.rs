@@ -1,7 +1,8 @@
 //! The stack of open calls, which has a fixed size however deep the kernel goes.
 
 use super::layout::{Block, Long, Node};
-use super::tree::{CONTROL, ELIDED, LOST, NONE, NOWHERE, Tree, WATCH};
+use super::node::{CONTROL, ELIDED, LOST, NONE, NOWHERE, WATCH};
+use super::tree::Tree;
 use crate::dump::NodeKind;
 use core::mem::offset_of;
 use core::ops::Range;

@@ -2,10 +2,11 @@
 
 use super::depth::Depth;
 use super::layout::{Byte, JUMPED, Long, Short};
+use super::node::{ELIDED, LOST, NONE, NOWHERE, Path};
 use super::spans::{OpenSpan, Spans};
 use super::stack::{OpenCall, Stack, THREAD_FRAMES};
 use super::totals::{Name, THREADS, Totals, store_name};
-use super::tree::{ELIDED, LOST, NONE, NOWHERE, Path, Tree};
+use super::tree::Tree;
 use super::{Arena, Cpu, Moment};
 use crate::dump::NodeKind;
 use core::ops::Range;

@@ -10,8 +10,9 @@
 use super::Places;
 use super::interval::Interval;
 use super::layout::JUMPED;
+use super::node::{ELIDED, LOST, NOWHERE, Path, WATCH};
 use super::stack::{OpenCall, Role, Stack};
-use super::tree::{ELIDED, LOST, NOWHERE, Path, Tree, WATCH};
+use super::tree::Tree;
 use crate::dump::{Cause, EventKind, Frozen, NodeKind};
 
 /// Any code whose stack pointer is this near below the open function's is taken to have been called by it.

@@ -2,7 +2,7 @@
 //!
 //! All subjects take turns, so a change in the machine's speed meets them alike. The fastest batch of each counts.
 
-use crate::subject::{Subject, build_hosted};
+use crate::subject::{Subject, TURNS, build_hosted};
 use crate::support::Scratch;
 use crate::{at_most, peers, quantile};
 use guprof_tools::sources::build::recipe::Level;
@@ -11,8 +11,6 @@ use std::path::Path;
 
 const ROUNDS: usize = 200;
 const BATCHES: usize = 10;
-/// The pairs of `rdtsc` in a batch of the workload `floor`.
-const FLOOR_TURNS: f64 = 2000.0;
 
 const SIMPLE: [&str; 3] = ["leaf", "fib", "json"];
 const PATHS: [&str; 3] = ["paths-55", "paths-550", "paths-5500"];
@@ -43,6 +41,7 @@ pub fn print() {
         ("plain", Subject::hosted(&plain, 1, &[]), &workloads[..]),
         ("on", Subject::hosted(&hooked, 1, &["kgmon -B"]), &workloads),
         ("tracing", Subject::hosted(&hooked, 1, &["kgmon -B --trace"]), &SIMPLE),
+        ("precise", Subject::hosted(&hooked, 1, &["kgmon -B --precise"]), &SIMPLE),
         ("off", Subject::hosted(&hooked, 1, &["kgmon -B", "kgmon -h"]), &SIMPLE),
     ];
     for _ in 0..ROUNDS {
@@ -57,7 +56,7 @@ pub fn print() {
         }
     }
 
-    let floor = times.of("plain", "floor", 0.0) / FLOOR_TURNS;
+    let floor = times.of("plain", "floor", 0.0) / TURNS;
     let added = |name: &str, plain: &str, workload| {
         (times.of(name, workload, 0.0) - times.of(plain, workload, 0.0)) / counts[workload] / floor
     };
@@ -72,6 +71,7 @@ pub fn print() {
     row("guprof, off", "off", None);
     row("guprof -B", "on", Some([1.15, 1.15, 1.3]));
     row("guprof -B --trace", "tracing", Some([1.3; 3]));
+    row("guprof -B --precise", "precise", Some([3.0; 3]));
     for peers::Peer { name, .. } in &peers {
         let [leaf, fib] = ["leaf", "fib"].map(|workload| added(name, &format!("without {name}"), workload));
         println!("{name:<28} {leaf:>6.2} {fib:>6.2}");
@@ -95,7 +95,7 @@ fn print_cpus(plain: &Path, hooked: &Path, calls: f64) {
         for (plain, hooked, ratios) in &mut machines {
             let median = |subject: &mut Subject, workload| quantile(&subject.time(workload, 50), 0.5);
             let added = (median(hooked, "fib") - median(plain, "fib")) / calls;
-            ratios.push(added / (median(plain, "floor") / FLOOR_TURNS));
+            ratios.push(added / (median(plain, "floor") / TURNS));
         }
     }
     let [one, eight] = machines.map(|(_, _, ratios)| quantile(&ratios, 0.5));

@@ -1,6 +1,7 @@
 //! What a profiled call costs, and how true the times are. Name parts to run only those.
 
 mod cycles;
+mod events;
 mod honesty;
 mod instructions;
 mod peers;
@@ -13,10 +14,11 @@ use guprof::dump::Node;
 use guprof::profile::Profile;
 use guprof_tools::symbols::Symbols;
 
-const PARTS: [(&str, fn()); 4] = [
+const PARTS: [(&str, fn()); 5] = [
     ("instructions", instructions::print),
     ("sizes", sizes::print),
     ("cycles", cycles::print),
+    ("events", events::print),
     ("honesty", honesty::print),
 ];
 
