@@ -11,7 +11,7 @@ const RESTARTS: u8 = 8;
 const PREAMBLE_SHIFT: u8 = 5;
 
 /// The index has an entry for so many bytes of text, so that a search takes a step or two.
-pub(super) const INDEX_BYTES: usize = 128;
+pub(super) const INDEX_BYTES: usize = 64;
 
 /// A longer name is cut.
 pub(super) const MAX_NAME_BYTES: usize = 256;

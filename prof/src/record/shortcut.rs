@@ -114,13 +114,22 @@ impl<'a> Shortcut<'a> {
         if node.is(NodeKind::Idle) || node.is(NodeKind::Interrupt) {
             return Some((self.id, &node.own));
         }
-        if self.value().wrapping_sub(sp) >= NEAR_BYTES || self.is_unwrapped_handler() {
-            return None;
-        }
         match self.id {
-            LOST => Some((LOST, &self.tree.unplaced(self.detail())?.ticks)),
-            id => (id > CONTROL && node.place.peek() != NOWHERE).then_some((id, &node.own)),
+            LOST => self.lost(sp),
+            id => (id > CONTROL && node.place.peek() != NOWHERE && self.hides(sp)).then_some((id, &node.own)),
         }
+    }
+
+    /// Whether the top frame, which is hidden, is that of any code with this stack pointer.
+    #[inline(always)]
+    fn hides(self, sp: u64) -> bool {
+        self.value().wrapping_sub(sp) < NEAR_BYTES && !self.is_unwrapped_handler()
+    }
+
+    /// [`Self::running`], for a top frame that has no path.
+    #[inline(always)]
+    fn lost(self, sp: u64) -> Option<Running<'a>> {
+        self.hides(sp).then_some((LOST, &self.tree.unplaced(self.detail())?.ticks))
     }
 
     /// The code at `at`, if it is one of the recursive calls that the top frame stands for.
@@ -140,8 +149,11 @@ impl<'a> Shortcut<'a> {
     #[inline(always)]
     pub fn call(self, call: &Call, arena: &'a Arena<'a>, on_new_path: impl FnOnce()) -> Option<u64> {
         let (tree, above, places) = (self.tree, self.above()?, &arena.places);
-        let (caller, bucket) =
-            if self.id == ELIDED { self.elided(call.caller, places)? } else { self.running(call.caller.sp)? };
+        let (caller, bucket) = match self.id {
+            LOST => self.lost(call.caller.sp)?,
+            ELIDED => self.elided(call.caller, places)?,
+            _ => self.running(call.caller.sp)?,
+        };
         let hash = call_hash(tree.node(caller).seed.peek(), call.site, call.pc);
         let mut id = if caller == LOST { None } else { tree.find(hash) };
         if id.is_none() {

@@ -2,7 +2,8 @@
 //!
 //! All subjects take turns, so a change in the machine's speed meets them alike. The fastest batch of each counts.
 
-use crate::subject::{Subject, TURNS, build_hosted};
+use crate::TURNS;
+use crate::subject::{Subject, build_hosted};
 use crate::support::Scratch;
 use crate::{at_most, peers, quantile};
 use guprof_tools::sources::build::recipe::Level;

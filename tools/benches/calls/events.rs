@@ -1,6 +1,7 @@
 //! The real cycles of each event that is not a usual call, as a ratio to two bare `rdtsc`. The fastest batch counts.
 
-use crate::subject::{Subject, TURNS, build_hosted};
+use crate::TURNS;
+use crate::subject::{Subject, build_hosted};
 use guprof_tools::sources::build::recipe::Level;
 
 const ROUNDS: usize = 200;

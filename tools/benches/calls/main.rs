@@ -14,6 +14,9 @@ use guprof::dump::Node;
 use guprof::profile::Profile;
 use guprof_tools::symbols::Symbols;
 
+/// The turns of a batch's loop in `bench/`.
+const TURNS: f64 = 2000.0;
+
 const PARTS: [(&str, fn()); 5] = [
     ("instructions", instructions::print),
     ("sizes", sizes::print),

@@ -8,9 +8,6 @@ use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};
 
-/// The turns of a batch's loop in `bench/`.
-pub const TURNS: f64 = 2000.0;
-
 const HOST: &str = "x86_64-unknown-linux-gnu";
 
 /// What a kernel's target has and a process's lacks. A sled's call would overwrite the red zone.

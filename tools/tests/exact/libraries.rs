@@ -29,6 +29,8 @@ fn every_other_event_equals_the_instruction_log_in_each_mode() {
         // Code with no sleds counts as its caller's.
         truth.hand_over("events::seven", "each_event");
         truth.hand_over("swap_stacks", "thread::switch");
+        // `sti`, `hlt` and `cli` are idle time.
+        truth.discount("schedule", 3 * (report.row("idle").calls as i64 - 30));
         truth.assert_matches(&report, &[]);
         assert_eq!((report.row("each_event:announcing").calls, report.row("descend").calls), (30, 400));
         assert_no_losses(&report);
