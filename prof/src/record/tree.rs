@@ -9,7 +9,7 @@ use super::Arena;
 use super::Part;
 use super::arena::Shape;
 use super::layout::{FRAME_BYTES, Long, Short, TABLE};
-use super::node::{NODE_BYTES, NONE, NOWHERE, Node, Path, SENTINELS, Unplaced};
+use super::node::{NODE_BYTES, NONE, NOWHERE, Node, Path, Unplaced};
 use crate::dump::NodeKind;
 
 /// Where a CPU's tree lies, and how full it is.
@@ -99,7 +99,10 @@ impl<'a> Tree<'a> {
     /// The node with this id, which is its offset, and came from a frame, a node or the table.
     #[inline(always)]
     pub fn node(self, id: u32) -> &'a Node {
-        invariant!(id < SENTINELS as u32 * NODE_BYTES || id >= self.top_root(), "an id is in the table or block");
+        invariant!(
+            id < super::node::SENTINELS as u32 * NODE_BYTES || id >= self.top_root(),
+            "an id is in the table or block"
+        );
         self.0.at(id as usize)
     }
 
