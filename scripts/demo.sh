@@ -13,12 +13,7 @@ show() {
 }
 
 run() {
-    local word words=()
-    for word; do
-        [[ $word == *' '* ]] && word="'$word'"
-        words+=("${word/#"$kernel"/\$KERNEL}")
-    done
-    show "${words[@]}"
+    show "$@"
     "$@"
 }
 
@@ -49,7 +44,8 @@ run kgmon -rB
 show "kgmon --run 'run_test all' >run.log"
 kgmon --run 'run_test all' >run.log
 run kgmon -hp
-run gprof4 -u -b -p --top 8 --width 100 "$kernel"
+show "gprof4 -u -b -p --top 8 --width 100 \$KERNEL | head -20"
+gprof4 -u -b -p --top 8 --width 100 "$kernel" | head -20
 gprof4 -u -o report.txt "$kernel"
 gprof4 --format html -o report.html "$kernel"
 

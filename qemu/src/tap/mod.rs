@@ -154,6 +154,8 @@ impl Tap {
     /// Opens a port for kgmon, which [`crate::running`] finds for as long as the returned file is open.
     pub fn offer(&self, kernel: &Path) -> Result<(UnixListener, File), Error> {
         let socket = self.sockets.path().join("control");
+        // An earlier QEMU of the same command may have left these.
+        ["control", "port", "kernel"].iter().for_each(|name| _ = fs::remove_file(self.sockets.path().join(name)));
         let port = listen(&socket)?;
         let offer = runtime::offer(self.sockets.path(), &socket, kernel);
         Ok((port, offer.map_err(cannot("tell kgmon where the kernel is"))?))

@@ -29,6 +29,9 @@ fn every_other_event_equals_the_instruction_log_in_each_mode() {
         // Code with no sleds counts as its caller's.
         truth.hand_over("events::seven", "each_event");
         truth.hand_over("swap_stacks", "thread::switch");
+        // A new thread has no open call until its first function.
+        truth.hand_over("first_return", "thread::switch");
+        truth.discount("thread::switch", report.row("top level").own);
         // `sti`, `hlt` and `cli` are idle time.
         truth.discount("schedule", 3 * (report.row("idle").calls as i64 - 30));
         truth.assert_matches(&report, &[]);

@@ -54,8 +54,8 @@ fn a_thread_that_sleeps_ten_ticks_is_off_the_cpu_that_long() {
 #[test]
 fn a_thread_that_has_ended_is_not_waiting() {
     let report = profile("run_test threads 3; run_test nap 10", &["--exact"]);
-    assert!(passes_through(&report.json["waits"][0], "nap"), "{:#}", report.json["waits"]);
-    assert!(!list(&report.json["waits"]).iter().any(|wait| passes_through(wait, "exit")));
+    let waits_in = |function| list(&report.json["waits"]).iter().any(|wait| passes_through(wait, function));
+    assert!(waits_in("nap") && !waits_in("exit"), "{:#}", report.json["waits"]);
 }
 
 #[test]

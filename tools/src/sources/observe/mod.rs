@@ -107,18 +107,19 @@ impl Run<'_> {
     fn step(&mut self) -> bool {
         let guest = self.guest.iter().flat_map(Guest::descriptors);
         tap::wait(&guest.chain([self.tap.as_fd()]).collect::<Vec<_>>());
-        match self.tap.arrival() {
+        // A QEMU that ended before the next one came must be seen to have ended first.
+        let (arrival, is_interrupted) = (self.tap.arrival(), signals::check().is_err());
+        if let Some(guest) = self.guest.take_if(|guest| !guest.step(is_interrupted)) {
+            self.has_ended_qemu |= guest.was_ended();
+            self.observed = Some(guest.finish(self.plan));
+        }
+        match arrival {
             Some(Arrival::Launch(launch, _waiting)) => {
                 announce(&launch);
                 self.launch = Some(launch);
             }
             Some(Arrival::Hello(hello)) => self.greet(hello),
             None => {}
-        }
-        let is_interrupted = signals::check().is_err();
-        if let Some(guest) = self.guest.take_if(|guest| !guest.step(is_interrupted)) {
-            self.has_ended_qemu |= guest.was_ended();
-            self.observed = Some(guest.finish(self.plan));
         }
         if self.end.is_none() {
             self.end = self.child.try_wait().ok().flatten().map(|status| (status, Instant::now()));
