@@ -24,7 +24,8 @@ pub fn __name_thread(thread: &Thread, name: &[u8]) {
 /// Its depth is then measured from the stack's top, with recursion and with the handlers that share it.
 #[inline(always)]
 pub fn set_stack(thread: &Thread, addresses: Range<usize>) {
-    thread.0.set_stack(addresses.start as u64..addresses.end as u64);
+    let (start, end) = (addresses.start as u64, addresses.end as u64);
+    overhead!("set_stack", fn(thread: &Thread, start: u64, end: u64) { thread.0.set_stack(start..end) })
 }
 
 /// Announces that a [`Thread`] may run again, so that its wait for a CPU is shown apart from its wait for a cause.

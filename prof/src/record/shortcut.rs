@@ -129,7 +129,7 @@ impl<'a> Shortcut<'a> {
     /// [`Self::running`], for a top frame that has no path.
     #[inline(always)]
     fn lost(self, sp: u64) -> Option<Running<'a>> {
-        self.hides(sp).then_some((LOST, &self.tree.unplaced(self.detail())?.ticks))
+        if self.hides(sp) { Some((LOST, &self.tree.unplaced(self.detail())?.ticks)) } else { None }
     }
 
     /// The code at `at`, if it is one of the recursive calls that the top frame stands for.
@@ -149,35 +149,49 @@ impl<'a> Shortcut<'a> {
     #[inline(always)]
     pub fn call(self, call: &Call, arena: &'a Arena<'a>, on_new_path: impl FnOnce()) -> Option<u64> {
         let (tree, above, places) = (self.tree, self.above()?, &arena.places);
+        let callee = || places.search(call.pc).and_then(|place| Some((place, places.plain_start(place)?)));
         let (caller, bucket) = match self.id {
-            LOST => self.lost(call.caller.sp)?,
+            LOST => return self.call_with_no_path(call, arena, above, callee()?.0, self.lost(call.caller.sp)?.1),
             ELIDED => self.elided(call.caller, places)?,
             _ => self.running(call.caller.sp)?,
         };
         let hash = call_hash(tree.node(caller).seed.peek(), call.site, call.pc);
         let mut id = if caller == LOST { None } else { tree.find(hash) };
         if id.is_none() {
-            let place = places.search(call.pc)?;
-            let pc = places.plain_start(place)?;
-            if caller != LOST && tree.has_room(NodeKind::Call) {
-                let (kind, parent, site) = (NodeKind::Call, tree.unfolded(caller), places.site(call.site));
-                id = Some(tree.grow(hash, Path { kind, parent, pc, site, place })?);
-                on_new_path();
-            } else {
-                tree.unplaced(place)?.calls.add(1);
-                above.write(OpenCall::hidden(LOST, place, call.sp));
+            let (place, pc) = callee()?;
+            if caller == LOST || !tree.has_room(NodeKind::Call) {
+                return self.call_with_no_path(call, arena, above, place, bucket);
             }
+            let (kind, parent, site) = (NodeKind::Call, tree.unfolded(caller), places.site(call.site));
+            id = Some(tree.grow(hash, Path { kind, parent, pc, site, place })?);
+            on_new_path();
         }
-        let mut cost = 0;
-        if let Some(id) = id {
-            above.write(OpenCall::plain(id, call.sp));
-            cost = tree.count_call(tree.node(id));
-        }
+        above.write(OpenCall::plain(id?, call.sp));
+        Some(self.end_call(call, arena, bucket, tree.count_call(tree.node(id?))))
+    }
+
+    #[inline(always)]
+    fn call_with_no_path(
+        self,
+        call: &Call,
+        arena: &'a Arena<'a>,
+        above: &Frame,
+        place: u32,
+        bucket: &Long,
+    ) -> Option<u64> {
+        self.tree.unplaced(place)?.calls.add(1);
+        above.write(OpenCall::hidden(LOST, place, call.sp));
+        Some(self.end_call(call, arena, bucket, 0))
+    }
+
+    /// Gives the interval to the caller's bucket. The call has been counted as if a hook had spent `cost` on it.
+    #[inline(always)]
+    fn end_call(self, call: &Call, arena: &'a Arena<'a>, bucket: &Long, cost: u64) -> u64 {
         bucket.add(self.ticks() as u64);
         self.block().ledger.count(Cause::SlowCall);
         let top = self.end(Cause::SlowCall, cost as i64, 0, FRAME);
-        self.block().running.depth.note_top(arena, tree, top, call.sp);
-        Some(top)
+        self.block().running.depth.note_top(arena, self.tree, top, call.sp);
+        top
     }
 
     /// The return of such a call, after `rest` more ticks.

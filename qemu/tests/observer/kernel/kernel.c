@@ -24,7 +24,8 @@ static int lock, turn;
 
 /* Scheduling. Interrupts are off, and the lock passes from one thread to the next. */
 
-static void acquire(void) { while (__atomic_exchange_n(&lock, 1, __ATOMIC_ACQUIRE)) {} }
+/* It halts until the next tick, since QEMU 7.2 may never take the turn away from a CPU that spins. */
+static void acquire(void) { while (__atomic_exchange_n(&lock, 1, __ATOMIC_ACQUIRE)) halt(); }
 static void release(void) { __atomic_store_n(&lock, 0, __ATOMIC_RELEASE); }
 
 NOINLINE struct thread *pick(struct thread *old) {
