@@ -125,9 +125,8 @@ pub(crate) unsafe fn init(mut config: Config) -> Result<(), Error> {
     let extents = [&*config.memory, &*config.ring].map(|words| [words.as_ptr() as u64, size_of_val(words) as u64]);
     lay_out(&mut config, &survey)?;
     // SAFETY: the caller's promise is passed on, and no sled is patched yet.
-    let (handlers, tsc_hz) = unsafe { adapt(&mut config, &survey) }?;
-    // SAFETY: likewise.
-    unsafe { install(&mut config, &survey, handlers, tsc_hz) }?;
+    unsafe { adapt(install(&mut config, &survey)?, &config, &survey) };
+    IS_INITIALISED.store(true, Release);
     kernel().into_iter().for_each(Kernel::clear);
     hooks::guprof_memory.iter().zip(extents.as_flattened()).for_each(|(word, &value)| word.store(value, Relaxed));
     // SAFETY: no other CPU runs yet.
@@ -142,48 +141,45 @@ fn lay_out(config: &mut Config, survey: &Survey) -> Result<(), Error> {
     Arena::format(config.memory, config.ring, inventory)
 }
 
-/// Returns the handlers' addresses and the TSC's rate. The promises are [`crate::init`]'s.
+/// Writes `KERNEL`, but for what [`adapt`] finds out.
 #[inline(never)]
-unsafe fn adapt(config: &mut Config, survey: &Survey) -> Result<(Range<u64>, u64), Error> {
-    // SAFETY: the memory is the profiler's alone.
-    let arena = unsafe { Arena::formatted(config.memory, config.ring) }?;
-    let build = config.build_id.filter(|id| !id.is_empty()).map_or_else(|| survey.checksum(), BuildId::gnu);
-    arena.describe(build, hooks::address(hooks::guprof_anchor), cpuid::machine(cpu::cpuid));
-    let handlers = survey.find_handlers(&arena.places);
-    // SAFETY: the caller gives up channel 2, no sled is patched yet, and no other CPU runs.
-    unsafe {
-        survey.mend_entries(&arena.places);
-        sleds::all().for_each(|sled| sled.handler().into_iter().for_each(|handler| slow::install(sled.event, handler)));
-        patch::adapt_hooks(config.cpus.map(|cpus| cpus.gs_offset));
-        // A measurement beats the CPU's word, which under an emulator need not be true.
-        let tsc_hz = config.tsc_hz.or_else(|| clock::measure_tsc());
-        Ok((handlers, tsc_hz.unwrap_or_else(|| cpuid::stated_tsc_hz(cpu::cpuid))))
-    }
-}
-
-#[inline(never)]
-unsafe fn install(config: &mut Config, survey: &Survey, handlers: Range<u64>, tsc_hz: u64) -> Result<(), Error> {
+unsafe fn install(config: &mut Config, survey: &Survey) -> Result<&'static mut Kernel, Error> {
     // SAFETY: the memory is the profiler's alone, for good. No other CPU runs, and nothing has seen `KERNEL` yet.
     unsafe {
-        KERNEL = MaybeUninit::new(Kernel {
+        Ok((&raw mut KERNEL).as_mut().unwrap_unchecked().write(Kernel {
             arena: Arena::formatted(core::mem::take(&mut config.memory), core::mem::take(&mut config.ring))?,
-            handlers,
+            handlers: 0..0,
             readable: survey.readable(),
             abilities: Abilities {
                 has_returns: survey.has_returns,
                 has_sampler: config.sampler.is_some(),
                 misaligned: survey.misaligned,
-                tsc_hz,
+                tsc_hz: 0,
             },
             sampler: config.sampler,
             on_start: config.on_start,
             cpus: config.cpus,
-            first_cpu: cpu::id(),
+            first_cpu: 0,
             skipped: AtomicIsize::new(0),
-        });
+        }))
     }
-    IS_INITIALISED.store(true, Release);
-    Ok(())
+}
+
+/// Learns the rest, and fits the hooks to the kernel. The promises are [`crate::init`]'s.
+#[inline(never)]
+unsafe fn adapt(kernel: &mut Kernel, config: &Config, survey: &Survey) {
+    let build = config.build_id.filter(|id| !id.is_empty()).map_or_else(|| survey.checksum(), BuildId::gnu);
+    kernel.arena.describe(build, hooks::address(hooks::guprof_anchor), cpuid::machine(cpu::cpuid));
+    (kernel.handlers, kernel.first_cpu) = (survey.find_handlers(&kernel.arena.places), cpu::id());
+    // SAFETY: the caller gives up channel 2, no sled is patched yet, and no other CPU runs.
+    unsafe {
+        survey.mend_entries(&kernel.arena.places);
+        sleds::all().for_each(|sled| sled.handler().into_iter().for_each(|handler| slow::install(sled.event, handler)));
+        patch::adapt_hooks(config.cpus.map(|cpus| cpus.gs_offset));
+        // A measurement beats the CPU's word, which under an emulator need not be true.
+        let tsc_hz = config.tsc_hz.or_else(|| clock::measure_tsc());
+        kernel.abilities.tsc_hz = tsc_hz.unwrap_or_else(|| cpuid::stated_tsc_hz(cpu::cpuid));
+    }
 }
 
 pub(crate) unsafe fn attach_cpu(index: usize) {

@@ -97,6 +97,7 @@ impl<'a> Encoder<'a> {
         self.item(HEADER, &[flags, header.instruction_set.code(), header.origin.code()], &[]);
     }
 
+    #[inline(always)]
     fn totals(&mut self, totals: &Totals) {
         let Totals { cpu, elapsed, overhead, interrupts, switches, losses: ref lost, ref call_cost } = *totals;
         self.previous.nodes = 0;

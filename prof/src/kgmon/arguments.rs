@@ -59,7 +59,7 @@ impl Arguments {
 
     /// Replaces these arguments with those of `line`.
     pub(super) fn parse<'a>(&mut self, line: &'a str) -> Result<(), Mistake<'a>> {
-        *self = Self::NONE;
+        self.clear();
         let mut words = line.split_ascii_whitespace();
         while let Some(word) = words.next() {
             let (flag, attached) = word.split_once('=').map_or((word, None), |(flag, value)| (flag, Some(value)));
@@ -76,7 +76,7 @@ impl Arguments {
                 "--only" | "--skip" => {
                     let expected = "addresses here, such as 0x1040-0x1080; the host's kgmon takes names";
                     let addresses = value().and_then(range).ok_or(takes(expected))?;
-                    self.filter.get_or_insert_default().add(addresses, flag == "--only")?;
+                    self.filter().add(addresses, flag == "--only")?;
                 }
                 "-c" | "-M" | "-N" | "-o" | "--port" | "--baud" | "--run" => return Err(Mistake::HostOnly(flag)),
                 _ => self.switch(word).ok_or(Mistake::Unknown(word))?,
@@ -88,6 +88,16 @@ impl Arguments {
         Ok(())
     }
 
+    #[inline(never)]
+    fn clear(&mut self) {
+        *self = Self::NONE;
+    }
+
+    #[inline(never)]
+    fn filter(&mut self) -> &mut Filter {
+        self.filter.get_or_insert_default()
+    }
+
     /// Takes a word that has no value.
     fn switch(&mut self, word: &str) -> Option<()> {
         match word {
@@ -95,7 +105,7 @@ impl Arguments {
             "--spans" => self.flags.spans = true,
             "--trace" => self.flags.trace = true,
             "--stop-when-full" => self.flags.stop_when_full = true,
-            "--no-filter" => _ = self.filter.get_or_insert_default(),
+            "--no-filter" => _ = self.filter(),
             "--help" => self.help = true,
             _ => {
                 for letter in word.strip_prefix('-').filter(|letters| !letters.is_empty())?.bytes() {

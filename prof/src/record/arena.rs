@@ -196,7 +196,14 @@ impl<'a> Arena<'a> {
     }
 
     /// Takes memory that was laid out before. `None` if its header claims more than is there.
+    #[inline(always)]
     pub(super) fn open(memory: &'a mut [u64], ring: &'a mut [u64]) -> Option<Self> {
+        // Whatever a copy says of its own layout gives way to what was checked.
+        Self::checked(memory, ring).inspect(|arena| arena.cpus().for_each(|cpu| cpu.tree().lay_out(&arena.shape)))
+    }
+
+    #[inline(never)]
+    fn checked(memory: &'a mut [u64], ring: &'a mut [u64]) -> Option<Self> {
         let (memory, ring) = (Memory::new(memory), Memory::new(ring));
         let header: &Header = memory.get(0)?;
         let shape = Shape::new(header, memory.bytes()).ok()?;
@@ -212,10 +219,7 @@ impl<'a> Arena<'a> {
             marks: memory.slice(shape.marks_at, header.marks.get() as usize)?,
             names: memory.slice(shape.names_at, header.name_bytes.get() as usize)?,
         };
-        let arena = Self { memory, ring, header, shape, places };
-        // Whatever a copy says of its own layout gives way to what was checked.
-        arena.cpus().for_each(|cpu| cpu.tree().lay_out(&shape));
-        Some(arena)
+        Some(Self { memory, ring, header, shape, places })
     }
 
     /// Says which kernel this is, and what it runs on.

@@ -2,7 +2,7 @@
 
 use super::cpu::BETWEEN_EVENTS;
 use super::layout::{Long, Node};
-use super::{Arena, Cpu};
+use super::{Arena, Cpu, Places};
 use crate::dump::{self, BUCKET_BYTES, Cause, Encoder, Item, Losses, NodeKind, Overhead, Samples, Totals, Unsure};
 
 const CAUSES: [Cause; 8] = {
@@ -15,8 +15,10 @@ impl Arena<'_> {
     pub fn dump(&self, out: &mut dyn FnMut(&[u8])) {
         let mut encoder = Encoder::new(out);
         dump_header(self, &mut encoder);
+        dump_places(&self.places, &mut encoder);
         for (cpu, number) in self.cpus().zip(0..).filter(|(cpu, _)| cpu.block.attached.get() != 0) {
-            dump_totals(&cpu, number, &mut encoder);
+            let elapsed = dump_totals(&cpu, number, &mut encoder);
+            dump_overhead_and_doubts(&cpu, elapsed, &mut encoder);
             dump_profile(&cpu, &mut encoder);
             dump_spans(&cpu, &mut encoder);
             if cpu.block.ring.is_on() {
@@ -50,6 +52,10 @@ fn dump_header(arena: &Arena, encoder: &mut Encoder) {
         threads: !arena.is_sampling(),
         ..dump::Header::default()
     }));
+}
+
+#[inline(never)]
+fn dump_places(places: &Places, encoder: &mut Encoder) {
     places.skipped().for_each(|range| encoder.put(Item::Skipped { start: range.start, end: range.end }));
     for mark in places.marks.iter().filter(|mark| mark.ran.get() != 0) {
         encoder.put(Item::Mark { pc: places.address(mark.pc.get()), name: places.name(mark) });
@@ -84,8 +90,9 @@ fn overhead(cpu: &Cpu, cause: Cause) -> Overhead {
     Overhead { cause, count, ticks: if cpu.arena.is_sampling() { 0 } else { ticks } }
 }
 
+/// Returns the elapsed time.
 #[inline(never)]
-fn dump_totals(cpu: &Cpu, number: u32, encoder: &mut Encoder) {
+fn dump_totals(cpu: &Cpu, number: u32, encoder: &mut Encoder) -> u64 {
     let (ledger, lost) = (&cpu.block.ledger, &cpu.block.losses);
     let all = CAUSES.iter().fold(0, |sum: i64, &cause| sum.wrapping_add(overhead(cpu, cause).ticks));
     let elapsed = match cpu.block.is_cut_off.get() {
@@ -115,6 +122,11 @@ fn dump_totals(cpu: &Cpu, number: u32, encoder: &mut Encoder) {
         },
         call_cost: cpu.block.costs.call.each_ref().map(Long::get),
     }));
+    elapsed
+}
+
+#[inline(never)]
+fn dump_overhead_and_doubts(cpu: &Cpu, elapsed: u64, encoder: &mut Encoder) {
     for part in CAUSES.iter().map(|&cause| overhead(cpu, cause)) {
         if !cpu.arena.is_sampling() && (part.count != 0 || part.ticks != 0) {
             encoder.put(Item::Overhead(part));

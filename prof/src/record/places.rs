@@ -175,11 +175,12 @@ impl Places<'_> {
         self.set(function, (instructions.min(7) as u8) << PREAMBLE_SHIFT, true);
     }
 
-    /// The offset of a function whose calls need no special care.
+    /// The place and offset of the function at `pc`, if its calls need no special care.
     #[inline(always)]
-    pub(super) fn plain_start(&self, function: u32) -> Option<u32> {
+    pub(super) fn plain(&self, pc: u64) -> Option<(u32, u32)> {
+        let function = self.search(pc)?;
         self.flags.get(function as usize).filter(|flags| flags.peek() & !ABANDONED == 0)?;
-        self.functions.get(function as usize).map(Short::peek)
+        Some((function, self.functions.get(function as usize)?.peek()))
     }
 
     /// Whether a call of this function lost its frame while it may still have been running, on some other stack.

@@ -5,7 +5,7 @@
 //! returns what [`Recorder::resume`](super::Recorder::resume) would. There are no shortcuts while tracing or sampling.
 
 use super::layout::{Block, FRAME_BYTES, Frame, JUMPED, Long, Node};
-use super::node::{CONTROL, ELIDED, LOST, NOWHERE, Path};
+use super::node::{CONTROL, ELIDED, LOST, NOWHERE};
 use super::stack::{OpenCall, Stack};
 use super::thread::{self, Thread};
 use super::tracker::NEAR_BYTES;
@@ -149,21 +149,27 @@ impl<'a> Shortcut<'a> {
     #[inline(always)]
     pub fn call(self, call: &Call, arena: &'a Arena<'a>, on_new_path: impl FnOnce()) -> Option<u64> {
         let (tree, above, places) = (self.tree, self.above()?, &arena.places);
-        let callee = || places.search(call.pc).and_then(|place| Some((place, places.plain_start(place)?)));
         let (caller, bucket) = match self.id {
-            LOST => return self.call_with_no_path(call, arena, above, callee()?.0, self.lost(call.caller.sp)?.1),
+            LOST => {
+                return self.call_with_no_path(
+                    call,
+                    arena,
+                    above,
+                    places.plain(call.pc)?.0,
+                    self.lost(call.caller.sp)?.1,
+                );
+            }
             ELIDED => self.elided(call.caller, places)?,
             _ => self.running(call.caller.sp)?,
         };
         let hash = call_hash(tree.node(caller).seed.peek(), call.site, call.pc);
         let mut id = if caller == LOST { None } else { tree.find(hash) };
         if id.is_none() {
-            let (place, pc) = callee()?;
+            let (place, pc) = places.plain(call.pc)?;
             if caller == LOST || !tree.has_room(NodeKind::Call) {
                 return self.call_with_no_path(call, arena, above, place, bucket);
             }
-            let (kind, parent, site) = (NodeKind::Call, tree.unfolded(caller), places.site(call.site));
-            id = Some(tree.grow(hash, Path { kind, parent, pc, site, place })?);
+            id = Some(tree.grow_call(hash, tree.unfolded(caller), pc, places.site(call.site), place)?);
             on_new_path();
         }
         above.write(OpenCall::plain(id?, call.sp));

@@ -224,6 +224,12 @@ impl<'a> Tree<'a> {
         self.find(hash).or_else(|| self.grow(hash, path))
     }
 
+    /// [`Self::grow`] for a call. With nothing on its stack to lend, the caller can leave by a jump, which saves stack.
+    #[inline(never)]
+    pub(super) fn grow_call(self, hash: u64, parent: u32, pc: u32, site: u32, place: u32) -> Option<u32> {
+        self.grow(hash, Path { kind: NodeKind::Call, parent, pc, site, place })
+    }
+
     /// Makes a node that is not there.
     #[inline(never)]
     pub(super) fn grow(self, hash: u64, path: Path) -> Option<u32> {

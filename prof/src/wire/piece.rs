@@ -26,7 +26,7 @@ pub struct Piece {
 
 impl Piece {
     /// Prints its frame. That happens deep in the stack, so it takes no more room than the line.
-    #[inline(always)]
+    #[inline(never)]
     pub fn send(&self, console: &mut dyn Console) {
         let mut line = [0; line_bytes(3 + PIECE_BYTES)];
         line[HEAD..][..3].copy_from_slice(&self.number.to_le_bytes()[..3]);

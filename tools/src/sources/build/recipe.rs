@@ -37,8 +37,19 @@ const PROFILER: [&str; 2] = ["guprof", "guprof_x86"];
 
 /// The profiler is the same code in every profile. Unoptimised, its slow path could outlast a timer tick. It must not
 /// borrow generic code from the kernel's other crates, which have sleds.
-const PROFILER_FLAGS: [&str; 5] =
-    ["-Copt-level=s", "-Zshare-generics=no", "-Ccodegen-units=1", "-Cdebug-assertions=off", "-Coverflow-checks=off"];
+const PROFILER_FLAGS: [&str; 6] = [
+    "-Copt-level=s",
+    "-Zshare-generics=no",
+    "-Ccodegen-units=1",
+    "-Cdebug-assertions=off",
+    "-Coverflow-checks=off",
+    // Direct calls are shorter, and keep no addresses in registers that must be saved.
+    "-Zplt=yes",
+];
+
+/// For a part of the standard library that would be unoptimised, as no precompiled one is. Its `memcmp` alone would
+/// take 2 KiB of stack.
+pub const STANDARD_LIBRARY_FLAG: &str = "-Copt-level=3";
 
 /// How much profiling a kernel is built for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]

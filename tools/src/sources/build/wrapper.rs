@@ -73,6 +73,10 @@ impl Wrapper {
         if takes_precompiled_core(arguments) {
             arguments.extend(["--sysroot".into(), sysroot::ensure(self, &Toolchain::of(rustc)?, &file)?.into()]);
         }
+        let has = |part| arguments.iter().any(|word| word.to_str().is_some_and(|word| word.contains(part)));
+        if has(recipe::STANDARD_LIBRARY_MARK) && !has("opt-level=") {
+            arguments.push(recipe::STANDARD_LIBRARY_FLAG.into());
+        }
         arguments[at] = file.into();
         arguments.extend(flags.into_iter().map(OsString::from));
         Ok(true)

@@ -60,7 +60,7 @@ fn measure_events(port: &mut Port) {
     }
 }
 
-const LINES: [&str; 16] = [
+const LINES: [&str; 17] = [
     "-rB",
     "",
     "-p",
@@ -68,6 +68,7 @@ const LINES: [&str; 16] = [
     "-rB --trace --precise --spans",
     "-p",
     "-B",
+    "-B --freeze-on 0x10>1.5ms --skip 0x1000-0x2000",
     "-rb --rate 500",
     "-hpr",
     "--help",
