@@ -5,6 +5,7 @@ use crate::image::Image;
 use crate::recipe::Compiler::{self, Clang, Gcc};
 use crate::recipe::{Linker, Recipe};
 use crate::support::{Report, Scratch, succeed};
+use crate::truth::{Truth, Witness};
 use crate::verdict::Verdict;
 use crate::workshop::WORKSHOP;
 use object::{Object, ObjectSection, ObjectSymbol, SectionKind, SymbolKind};
@@ -41,8 +42,8 @@ fn exact(recipe: &Recipe, files: &[(&str, &str)]) -> Report {
     let image = build(&scratch, recipe, files);
     let findings = succeed(scratch.tool("cargo-guprof").args(["doctor", "kernel"]));
     assert!(findings.contains("ok    sleds") && findings.contains("ok    alignment"), "{findings}");
-    let (truth, report) = WORKSHOP.record(&scratch, &image, &[]);
-    Verdict::new(&image, &truth, &report).assert_equal_with_no_warning();
+    let (log, report) = WORKSHOP.record(&scratch, &image, &[]);
+    Verdict::new(&image, &Truth::follow(&image, Witness::Recorder(&[]), &log), &report).assert_equal_with_no_warning();
     report
 }
 
@@ -120,10 +121,10 @@ mod long {
 
     #[test]
     fn endbr64_is_its_own_functions_instruction() {
-        let source = "NOINLINE unsigned same(unsigned x) { __asm__ volatile(\"\"); return x; }
-            unsigned run(unsigned x) { for (int i = 0; i < 10; i++) x = same(x); return x; }";
+        let source = "NOINLINE unsigned next(unsigned x) { __asm__ volatile(\"\"); return x + 1; }
+            unsigned run(unsigned x) { for (int i = 0; i < 10; i++) x = next(x); return x; }";
         for report in with_each_toolchain("-O2 -fno-pie -fcf-protection", &[("a.c", source)]) {
-            assert_eq!(report.row("same").own, 10 * 3);
+            assert_eq!(report.row("next").own, 10 * 3);
         }
     }
 

@@ -1,5 +1,5 @@
 //! Kernels that nobody chose: seeded programs in C, C++ and Rust, built in many ways, against QEMU's instruction log.
-//! Those with no filter are compared with the observer too.
+//! Those with no filter are observed too, and held to the same log.
 //!
 //! `make generated SEEDS=0..2000` runs more of them. The files of one that fails are left in `target/tmp/seed-N`.
 
@@ -25,7 +25,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::process::Command;
 use std::sync::Mutex;
-use support::{Scratch, disagreements, succeed};
+use support::{Scratch, succeed};
+use truth::{Truth, Witness};
 use verdict::Verdict;
 use workshop::WORKSHOP;
 
@@ -51,14 +52,12 @@ fn try_seed(seed: u64) -> Outcome {
         let image = sample.build(&scratch);
         let filter = sample.filter(&image);
         skipped = filter.iter().map(|address| image.functions[address].name.clone()).collect();
-        let (truth, report) = WORKSHOP.record(&scratch, &image, &filter);
+        let (log, report) = WORKSHOP.record(&scratch, &image, &filter);
+        let truth = Truth::follow(&image, Witness::Recorder(&filter), &log);
         assert!(truth.of(image.run()).calls == 1, "the log does not show one call of run");
         let mut verdict = Verdict::new(&image, &truth, &report);
         if filter.is_empty() {
-            let reports = [&report, &WORKSHOP.observe(&scratch)];
-            let (paths, differences) = disagreements(&scratch.path("kernel"), reports, |name| name == "run");
-            assert!(paths > 0, "the recorders were not compared");
-            verdict.faults.extend(differences);
+            verdict.add_observed(&image, &Truth::follow(&image, Witness::Observer, &log), &WORKSHOP.observe(&scratch));
         }
         verdict
     }));

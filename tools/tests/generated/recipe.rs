@@ -65,9 +65,10 @@ impl Recipe {
     pub fn base(&self) -> u64 {
         match () {
             () if self.has("model=kernel") => 0xffff_ffff_8000_0000,
-            () if self.has("model=large") || self.has("-fpie") || self.has("-fPIC") || self.has("model=pic") => {
-                HIGH_BASE
-            }
+            () if self.has("model=large") => HIGH_BASE,
+            // Under LTO, a static link has clang make fixed code after all.
+            () if self.compiler == Compiler::Clang && self.has("-flto") => 0,
+            () if self.has("-fpie") || self.has("-fPIC") || self.has("model=pic") => HIGH_BASE,
             () => 0,
         }
     }

@@ -2,7 +2,8 @@
 //!
 //! It follows `call` and `ret`, and knows of guprof only what the manual says a report means:
 //! - A tail call is a call, and its callee stands below the function that jumped.
-//! - Code with no hooks is its caller's. A tail jump to such code ends the functions that it would return for.
+//! - To the recorder, code with no hooks is its caller's. A tail jump there ends the functions that it would return for.
+//! - To the observer every function has its row, and a jump to the running function's own start is a loop.
 //! - Recursion is folded: see [`Path`].
 
 use crate::image::{Effect, Image};
@@ -37,7 +38,15 @@ pub struct Truth {
     pub arcs: BTreeMap<(u64, u64), u64>,
 }
 
-/// The call of a hooked function.
+/// Whose rules to go by.
+#[derive(Clone, Copy)]
+pub enum Witness<'a> {
+    /// With the functions that were skipped.
+    Recorder(&'a [u64]),
+    Observer,
+}
+
+/// The call of a function that has a row.
 struct Open {
     path: Path,
     /// How many return addresses the stack held at its entry.
@@ -45,7 +54,8 @@ struct Open {
 }
 
 impl Truth {
-    pub fn follow(image: &Image, skipped: &[u64], log: &[u8]) -> Self {
+    pub fn follow(image: &Image, witness: Witness, log: &[u8]) -> Self {
+        let skipped = if let Witness::Recorder(skipped) = witness { skipped } else { &[] };
         let is_hooked = |start: u64| image.functions[&start].has_entry_sled && !skipped.contains(&start);
         let (mut truth, mut open, mut depth) = (Self::default(), Vec::<Open>::new(), 0);
         let root = Path::default();
@@ -55,8 +65,14 @@ impl Truth {
             let function = image.function_at(pc);
             let is_loop =
                 || last_effect == Effect::None && image.function_at(last) == function && !image.is_tail_sled(earlier);
-            if pc == function && !is_loop() && !image.is_retpoline(function) {
-                if is_hooked(function) {
+            let is_call = match witness {
+                _ if pc != function || image.is_retpoline(function) => false,
+                Witness::Recorder(_) => !is_loop(),
+                Witness::Observer if image.functions[&function].name == "__x86_return_thunk" => false,
+                Witness::Observer => open.last().is_none_or(|top| top.depth < depth || top.path.running != function),
+            };
+            if is_call {
+                if is_hooked(function) || matches!(witness, Witness::Observer) {
                     let path = open.last().map_or(&root, |caller| &caller.path).then(function);
                     truth.paths.entry(path.clone()).or_default().calls += 1;
                     if let Some(caller) = open.last() {

@@ -20,6 +20,11 @@ fn list(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
+fn spell(image: &Image, path: &Path) -> String {
+    let name = |function: &u64| image.functions[function].name.as_str();
+    format!("{} in {}", name(&path.running), path.open.iter().map(name).collect::<Vec<_>>().join(" > "))
+}
+
 /// A report in the truth's terms: without the harness, and with each mark as a part of its function.
 struct Reading<'a> {
     report: &'a Report,
@@ -49,8 +54,7 @@ impl Verdict {
         // A warning about a function's inclusive time is one about the paths through it.
         for path in truth.paths.keys().chain(given.paths.keys()).collect::<BTreeSet<_>>() {
             let costs = [&given, truth].map(|numbers| numbers.paths.get(path).copied().unwrap_or_default());
-            let spelt =
-                format!("{} in {}", name(&path.running), path.open.iter().map(name).collect::<Vec<_>>().join(" > "));
+            let spelt = spell(image, path);
             compare(&format!("{spelt}, for calls,"), "inclusive", costs.map(|cost| cost.calls as i64), &path.open);
             compare(&format!("{spelt}, for self,"), "inclusive", costs.map(|cost| cost.instructions), &path.open);
         }
@@ -60,6 +64,17 @@ impl Verdict {
         }
         let warnings = reading.warnings.iter().map(|warning| warning["text"].to_string()).collect();
         Self { faults, warnings, paths: truth.paths.len() }
+    }
+
+    /// Compares the calls on each path with those of an observed run. Its sleds were idle, so its instructions differ.
+    pub fn add_observed(&mut self, image: &Image, truth: &Truth, report: &Report) {
+        let given = Reading::new(image, report).numbers();
+        for path in truth.paths.keys().chain(given.paths.keys()).collect::<BTreeSet<_>>() {
+            let [given, right] = [&given, truth].map(|numbers| numbers.paths.get(path).map_or(0, |cost| cost.calls));
+            if given != right {
+                self.faults.push(format!("{} was observed with {given} calls, not {right}", spell(image, path)));
+            }
+        }
     }
 
     #[track_caller]

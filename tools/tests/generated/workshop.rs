@@ -3,7 +3,6 @@
 use crate::image::Image;
 use crate::recipe::{Compiler, HIGH_BASE, Linker, Recipe};
 use crate::support::{PATIENCE, Report, Scratch, c_library, root, succeed, text, tool};
-use crate::truth::Truth;
 use object::{Object, ObjectSymbol};
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -152,8 +151,8 @@ impl Workshop {
         Image::read(&scratch.path("kernel"))
     }
 
-    /// Runs the kernel in `scratch` with the functions at `skipped` left out, and returns both accounts of the run.
-    pub fn record(&self, scratch: &Scratch, image: &Image, skipped: &[u64]) -> (Truth, Report) {
+    /// Runs the kernel in `scratch` with the functions at `skipped` left out, and returns QEMU's log and the report.
+    pub fn record(&self, scratch: &Scratch, image: &Image, skipped: &[u64]) -> (Vec<u8>, Report) {
         let skips: String = skipped.iter().map(|address| format!(" --skip {address:#x}")).collect();
         let mut qemu = command(scratch, "timeout".as_ref());
         qemu.arg(PATIENCE.as_secs().to_string())
@@ -172,10 +171,7 @@ impl Workshop {
         );
 
         self.run(scratch, "kgmon", "-p -M console -N kernel");
-        (
-            Truth::follow(image, skipped, &ran.stdout),
-            Report::parse(&self.run(scratch, "gprof4", "--format json kernel")),
-        )
+        (ran.stdout, Report::parse(&self.run(scratch, "gprof4", "--format json kernel")))
     }
 
     /// The observer's account of a run of that kernel in which its own recorder stays off.

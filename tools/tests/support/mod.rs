@@ -2,13 +2,11 @@
 
 #![allow(dead_code, unused_imports, reason = "each test binary uses a part")]
 
-mod agreement;
 mod booted;
 mod events;
 mod instructions;
 mod report;
 
-pub use agreement::disagreements;
 pub use booted::Booted;
 pub use events::EVENTS;
 pub use instructions::{Truth, executed};

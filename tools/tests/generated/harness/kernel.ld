@@ -14,7 +14,9 @@ SECTIONS {
         *(.text .text.*)
     }
     .rodata ALIGN(4K) : AT(ADDR(.rodata) - base) { *(.rodata .rodata.*) }
-    .data ALIGN(4K) : AT(ADDR(.data) - base) { *(.data .data.* .got .got.*) }
+    .data ALIGN(4K) : AT(ADDR(.data) - base) { *(.data .data.*) }
+    .got : AT(ADDR(.got) - base) { *(.got) }
+    .got.plt : AT(ADDR(.got.plt) - base) { *(.got.plt) }
     .bss ALIGN(4K) : AT(ADDR(.bss) - base) { *(.bss .bss.*) }
     /DISCARD/ : { *(.eh_frame .note.GNU-stack .note.gnu.*) }
 }
