@@ -3,7 +3,7 @@
 # - Each table row is tied to its function, so that the linker drops the two together.
 # - Every entry is a nop, also in the large code model and in position-independent code (`pic`).
 # - Every function starts on a 16-byte boundary, also a cold one and under -Os.
-# - A C++ thunk gets the entry sled, and a jump to a return thunk the exit sled, that gcc leaves out.
+# - A C++ thunk gets the entry sled that gcc leaves out, and a return thunk in place gets a sled at its `ret`.
 #
 # What stands between #APP and #NO_APP is the kernel's own assembly, and is left alone.
 

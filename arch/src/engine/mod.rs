@@ -144,10 +144,12 @@ fn lay_out(config: &mut Config, survey: &Survey) -> Result<(), Error> {
 /// Writes `KERNEL`, but for what [`adapt`] finds out.
 #[inline(never)]
 unsafe fn install(config: &mut Config, survey: &Survey) -> Result<&'static mut Kernel, Error> {
+    let (memory, ring) = (core::mem::take(&mut config.memory), core::mem::take(&mut config.ring));
     // SAFETY: the memory is the profiler's alone, for good. No other CPU runs, and nothing has seen `KERNEL` yet.
     unsafe {
+        let Some(arena) = Arena::formatted(memory, ring) else { return Err(Error::TooLittleMemory(0)) };
         Ok((&raw mut KERNEL).as_mut().unwrap_unchecked().write(Kernel {
-            arena: Arena::formatted(core::mem::take(&mut config.memory), core::mem::take(&mut config.ring))?,
+            arena,
             handlers: 0..0,
             readable: survey.readable(),
             abilities: Abilities {
@@ -168,6 +170,7 @@ unsafe fn install(config: &mut Config, survey: &Survey) -> Result<&'static mut K
 /// Learns the rest, and fits the hooks to the kernel. The promises are [`crate::init`]'s.
 #[inline(never)]
 unsafe fn adapt(kernel: &mut Kernel, config: &Config, survey: &Survey) {
+    kernel.arena.complete();
     let build = config.build_id.filter(|id| !id.is_empty()).map_or_else(|| survey.checksum(), BuildId::gnu);
     kernel.arena.describe(build, hooks::address(hooks::guprof_anchor), cpuid::machine(cpu::cpuid));
     (kernel.handlers, kernel.first_cpu) = (survey.find_handlers(&kernel.arena.places), cpu::id());

@@ -80,7 +80,7 @@ impl<'a> Encoder<'a> {
     }
 
     #[inline(always)]
-    fn header(&mut self, header: &Header) {
+    pub(crate) fn header(&mut self, header: &Header) {
         match &header.build {
             BuildId::Gnu { bytes, len } => {
                 let id = &bytes[..bytes.len().min((*len).into())];
@@ -98,7 +98,7 @@ impl<'a> Encoder<'a> {
     }
 
     #[inline(always)]
-    fn totals(&mut self, totals: &Totals) {
+    pub(crate) fn totals(&mut self, totals: &Totals) {
         let Totals { cpu, elapsed, overhead, interrupts, switches, losses: ref lost, ref call_cost } = *totals;
         self.previous.nodes = 0;
         self.numbers(&[cpu.into(), elapsed, zigzag(overhead), interrupts, switches]);

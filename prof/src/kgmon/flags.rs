@@ -92,9 +92,9 @@ pub fn clock(name: &str) -> Option<Clock> {
 /// Splits the value of `--freeze-on`, such as `FUNCTION>1.5ms`, into the function and nanoseconds.
 pub fn trigger(text: &str) -> Option<(&str, u64)> {
     let (function, time) = text.rsplit_once('>')?;
-    let units = [("ns", 0), ("us", 3), ("µs", 3), ("ms", 6), ("s", 9)];
+    static UNITS: [(&str, usize); 5] = [("ns", 0), ("us", 3), ("µs", 3), ("ms", 6), ("s", 9)];
     let (number, places) =
-        units.into_iter().find_map(|(unit, places)| Some((time.trim().strip_suffix(unit)?.trim_end(), places)))?;
+        UNITS.iter().find_map(|&(unit, places)| Some((time.trim().strip_suffix(unit)?.trim_end(), places)))?;
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
     let zeros = core::iter::repeat_n('0', usize::checked_sub(places, fraction.len())?);
     let nanoseconds = (whole.chars().chain(fraction.chars()).chain(zeros))

@@ -132,11 +132,10 @@ impl<'a> Arena<'a> {
         kernel: Inventory<impl Iterator<Item = u64> + Clone, impl Iterator<Item = (u64, &'n [u8])> + Clone>,
     ) -> Result<Self, Error> {
         Self::format(memory, ring, kernel)?;
-        // SAFETY: the caller's promise is passed on.
-        unsafe { Self::formatted(memory, ring) }
+        Self::open(memory, ring).ok_or(Error::TooLittleMemory(0))
     }
 
-    /// The first half of [`Self::create`]. A small stack has room for one half at a time.
+    /// The first of the three steps of [`Self::create`]. A small stack has room for one at a time.
     pub fn format<'n>(
         memory: &mut [u64],
         ring: &[u64],
@@ -182,24 +181,26 @@ impl<'a> Arena<'a> {
         Ok(())
     }
 
-    /// The second half, which may be repeated.
+    /// The second step, which takes memory that was laid out before. `None` if its header claims more than is there.
     ///
     /// # Safety
     ///
-    /// See [`Self::create`].
+    /// See [`Self::create`]. [`Self::complete`] is called next.
     #[allow(unsafe_code, reason = "likewise")]
     #[inline(always)]
-    pub unsafe fn formatted(memory: &'a mut [u64], ring: &'a mut [u64]) -> Result<Self, Error> {
-        let arena = Self::open(memory, ring).ok_or(Error::TooLittleMemory(0))?;
-        arena.places.fill_index();
-        Ok(arena)
+    pub unsafe fn formatted(memory: &'a mut [u64], ring: &'a mut [u64]) -> Option<Self> {
+        Self::checked(memory, ring)
     }
 
-    /// Takes memory that was laid out before. `None` if its header claims more than is there.
-    #[inline(always)]
+    /// The last step. Whatever the memory says of its own layout gives way to what was checked.
+    pub fn complete(&self) {
+        self.cpus().for_each(|cpu| cpu.tree().lay_out(&self.shape));
+        self.places.fill_index();
+    }
+
+    /// Takes a copy of the memory, which may be damaged.
     pub(super) fn open(memory: &'a mut [u64], ring: &'a mut [u64]) -> Option<Self> {
-        // Whatever a copy says of its own layout gives way to what was checked.
-        Self::checked(memory, ring).inspect(|arena| arena.cpus().for_each(|cpu| cpu.tree().lay_out(&arena.shape)))
+        Self::checked(memory, ring).inspect(Self::complete)
     }
 
     #[inline(never)]

@@ -33,8 +33,13 @@ impl Arena<'_> {
 
 #[inline(never)]
 fn dump_header(arena: &Arena, encoder: &mut Encoder) {
+    encoder.header(&header(arena));
+}
+
+#[inline(never)]
+fn header(arena: &Arena) -> dump::Header {
     let (header, places) = (arena.header, &arena.places);
-    encoder.put(Item::Header(dump::Header {
+    dump::Header {
         build: arena.build(),
         anchor: header.anchor.get(),
         text_start: places.text().start,
@@ -51,7 +56,7 @@ fn dump_header(arena: &Arena, encoder: &mut Encoder) {
         spans: header.spans.get() != 0,
         threads: !arena.is_sampling(),
         ..dump::Header::default()
-    }));
+    }
 }
 
 #[inline(never)]
@@ -93,6 +98,13 @@ fn overhead(cpu: &Cpu, cause: Cause) -> Overhead {
 /// Returns the elapsed time.
 #[inline(never)]
 fn dump_totals(cpu: &Cpu, number: u32, encoder: &mut Encoder) -> u64 {
+    let totals = totals(cpu, number);
+    encoder.totals(&totals);
+    totals.elapsed
+}
+
+#[inline(never)]
+fn totals(cpu: &Cpu, number: u32) -> Totals {
     let (ledger, lost) = (&cpu.block.ledger, &cpu.block.losses);
     let all = CAUSES.iter().fold(0, |sum: i64, &cause| sum.wrapping_add(overhead(cpu, cause).ticks));
     let elapsed = match cpu.block.is_cut_off.get() {
@@ -105,7 +117,7 @@ fn dump_totals(cpu: &Cpu, number: u32, encoder: &mut Encoder) -> u64 {
             nodes.chain(unplaced(cpu).map(|lost| lost.ticks)).fold(all, i64::wrapping_add) as u64
         }
     };
-    encoder.put(Item::Cpu(Totals {
+    Totals {
         cpu: number,
         elapsed,
         overhead: all,
@@ -121,8 +133,7 @@ fn dump_totals(cpu: &Cpu, number: u32, encoder: &mut Encoder) -> u64 {
             dropped_spans: lost.dropped_spans.get(),
         },
         call_cost: cpu.block.costs.call.each_ref().map(Long::get),
-    }));
-    elapsed
+    }
 }
 
 #[inline(never)]

@@ -74,6 +74,7 @@ impl Frame {
         frame.decode(kind, digits).map(|()| frame)
     }
 
+    #[inline(always)]
     fn decode(&mut self, kind: Kind, digits: &[u8]) -> Option<()> {
         let len = base64::decode(digits, &mut self.bytes[HEAD..][..MAX_PAYLOAD + SUM_BYTES])?.checked_sub(SUM_BYTES)?;
         (self.kind, self.len) = (kind, len as u8);
@@ -81,6 +82,7 @@ impl Frame {
     }
 
     /// Becomes the first sound frame in `line`, whatever stands around it, and returns the rest of the line.
+    #[inline(always)]
     pub fn find<'a>(&mut self, mut line: &'a [u8]) -> Option<&'a [u8]> {
         loop {
             let (&first, rest) = line.split_first()?;

@@ -92,6 +92,7 @@ impl Request {
     }
 
     /// Makes `frame` the first sound request in `line`, and says which that is.
+    #[inline(never)]
     pub fn find(mut line: &[u8], frame: &mut Frame) -> Option<Id> {
         loop {
             line = frame.find(line)?;

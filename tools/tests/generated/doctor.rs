@@ -29,12 +29,10 @@ mod long {
             UNHOOKED void mcount(void) {{}}
             unsigned run(unsigned x) {{ if (x == 1) {{ rare(); return leaf(sink); }} return x + sink; }}"
         );
-        let thunks = format!("{UNMENDED} -mfunction-return=thunk");
         for (compiler, flags, named) in [
             (Gcc, "-freorder-blocks-and-partition", "-freorder-blocks-and-partition"),
             (Gcc, "-fpatchable-function-entry=3", "-fpatchable-function-entry"),
             (Gcc, "-mno-fentry", "-mno-fentry"),
-            (Gcc, &thunks, "-mfunction-return"),
             (Clang, "-fbasic-block-sections=all", "-fbasic-block-sections"),
         ] {
             let line = finding(compiler, flags, ("a.c", &source));

@@ -68,7 +68,12 @@ impl Image {
         self.sleds.get(&pc) == Some(&JUMP)
     }
 
-    /// Whether a compiler made this function to stand for an indirect jump.
+    /// Whether a compiler made this function to stand for an indirect jump or a return.
+    pub fn is_thunk(&self, start: u64) -> bool {
+        self.is_retpoline(start) || self.functions[&start].name == "__x86_return_thunk"
+    }
+
+    /// Likewise, for the jump alone.
     pub fn is_retpoline(&self, start: u64) -> bool {
         ["__x86_indirect_thunk", "__llvm_retpoline"].iter().any(|name| self.functions[&start].name.starts_with(name))
     }

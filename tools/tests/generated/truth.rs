@@ -68,7 +68,7 @@ impl Truth {
             let is_call = match witness {
                 _ if pc != function || image.is_retpoline(function) => false,
                 Witness::Recorder(_) => !is_loop(),
-                Witness::Observer if image.functions[&function].name == "__x86_return_thunk" => false,
+                Witness::Observer if image.is_thunk(function) => false,
                 Witness::Observer => open.last().is_none_or(|top| top.depth < depth || top.path.running != function),
             };
             if is_call {

@@ -71,7 +71,8 @@ impl Verdict {
         let given = Reading::new(image, report).numbers();
         for path in truth.paths.keys().chain(given.paths.keys()).collect::<BTreeSet<_>>() {
             let [given, right] = [&given, truth].map(|numbers| numbers.paths.get(path).map_or(0, |cost| cost.calls));
-            if given != right {
+            // A thunk has a row beside its target's, and never above it.
+            if given != right && !image.is_thunk(path.running) {
                 self.faults.push(format!("{} was observed with {given} calls, not {right}", spell(image, path)));
             }
         }

@@ -49,9 +49,6 @@ impl<'a> Sleds<'a> {
         let entries = self.rows.iter().filter(|row| row.event == CALL).count();
         let counts = format!("{entries} entries, {} exits", self.rows.len() - entries);
         let lone = |function: &Function| function.entry.is_some() && !function.has_exit;
-        if let Some(found) = self.find(|function| lone(function) && self.ends_in_return_thunk(function.symbol)) {
-            bail!("{found} leave by a return thunk with no sled; drop -mfunction-return, or {MENDED_BY}");
-        }
         Ok(match self.find(|function| lone(function) && self.ends_in_ret(function.symbol)) {
             _ if entries == self.rows.len() => {
                 let remedy = if self.is_c() { "all of GUPROF_CFLAGS" } else { "--profiling high" };
@@ -141,13 +138,6 @@ impl<'a> Sleds<'a> {
         // gcc ends a naked function with `ud2`.
         let code = self.code(symbol.address, symbol.size);
         matches!(code, [0x0f, .., 0xc3, 0x0f, 0x0b] | [0x0f, .., 0xc3, 0x90, 0x0f, 0x0b] | [0xeb, .., 0xc3])
-    }
-
-    fn ends_in_return_thunk(&self, symbol: &Symbol) -> bool {
-        let [.., 0xe9, a, b, c, d] = *self.code(symbol.address, symbol.size) else { return false };
-        let target =
-            symbol.address.wrapping_add(symbol.size).wrapping_add_signed(i32::from_le_bytes([a, b, c, d]).into());
-        self.executable.symbols.function_at(target).is_some_and(|thunk| thunk.name == "__x86_return_thunk")
     }
 
     /// Words for the functions that pass `test`, if any does.
