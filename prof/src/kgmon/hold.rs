@@ -57,11 +57,16 @@ fn unknown(version: u64) -> Reply<Message> {
     Reply::Refused(Message { text, number: version })
 }
 
+#[inline(never)]
+fn find_request(text: &[u8], frame: &mut Frame) -> Option<Id> {
+    Request::find(text, frame)
+}
+
 /// Answers a request with `error`. The exit status is zero if it arrived whole.
 #[inline(never)]
 pub(super) fn refuse(text: &[u8], console: &mut dyn Console, error: Error) -> u8 {
     let mut frame = Frame::EMPTY;
-    let Some(id) = Request::find(text, &mut frame) else {
+    let Some(id) = find_request(text, &mut frame) else {
         line::report_damage(console);
         return 1;
     };
@@ -71,9 +76,9 @@ pub(super) fn refuse(text: &[u8], console: &mut dyn Console, error: Error) -> u8
 }
 
 /// Answers a request that came through the shell. The exit status is zero if it arrived whole, whatever the answer.
-#[inline(never)]
+#[inline(always)]
 pub(super) fn answer(text: &[u8], console: &mut dyn Console, profiler: &mut dyn Profiler, buffers: &mut Buffers) -> u8 {
-    let Some(id) = Request::find(text, &mut buffers.hold.request) else {
+    let Some(id) = find_request(text, &mut buffers.hold.request) else {
         line::report_damage(console);
         return 1;
     };

@@ -92,7 +92,7 @@ impl Request {
     }
 
     /// Makes `frame` the first sound request in `line`, and says which that is.
-    #[inline(never)]
+    #[inline(always)]
     pub fn find(mut line: &[u8], frame: &mut Frame) -> Option<Id> {
         loop {
             line = frame.find(line)?;
@@ -104,6 +104,7 @@ impl Request {
 }
 
 /// A request's id, its version, and its other fields.
+#[inline(always)]
 fn head(frame: &Frame) -> Option<(Id, u64, Fields<'_>)> {
     let mut fields = Fields(frame.payload(Kind::Request)?);
     Some((id(&mut fields)?, fields.next()?, fields))
@@ -221,6 +222,7 @@ impl<Reason> Reply<Reason> {
     }
 }
 
+#[inline(always)]
 fn id(fields: &mut Fields<'_>) -> Option<Id> {
     Some(Id { host: fields.next()?, serial: fields.next()? })
 }

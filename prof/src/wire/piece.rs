@@ -4,6 +4,7 @@ use super::fields::Fields;
 use super::frame::{HEAD, line_bytes, seal};
 use super::{Frame, Kind};
 use crate::{Console, Error};
+use core::cell::Cell;
 use crc::{CRC_64_XZ, Crc, Digest};
 
 /// The bytes of a dump in one piece, which then fills a line of 78 columns.
@@ -47,20 +48,22 @@ impl Piece {
         mut take: impl FnMut(&Self, usize),
     ) -> Result<(), Error> {
         let mut piece = Self { number: 0, bytes: [0; PIECE_BYTES] };
-        let mut len = 0;
-        write(&mut |bytes| {
+        let (len, counting) = (Cell::new(0), Cell::new(PIECE_BYTES));
+        // With one call, `take` is inlined here and needs no frame of its own.
+        let put: &mut dyn FnMut(&[u8]) = &mut |bytes| {
             for &byte in bytes {
-                piece.bytes[len] = byte;
-                len += 1;
-                if len == PIECE_BYTES {
-                    take(&piece, len);
-                    (piece.number, len) = (piece.number.wrapping_add(1), 0);
+                piece.bytes[len.replace(len.get() + 1)] = byte;
+                if len.get() == PIECE_BYTES {
+                    take(&piece, counting.get());
+                    piece.number = piece.number.wrapping_add(1);
+                    len.set(0);
                 }
             }
-        })?;
-        if len > 0 {
-            piece.bytes[len..].fill(0);
-            take(&piece, len);
+        };
+        write(put)?;
+        counting.set(len.get());
+        while len.get() > 0 {
+            put(&[0]);
         }
         Ok(())
     }

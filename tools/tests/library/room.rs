@@ -14,7 +14,7 @@ fn assert_calls_fit(kernel: &Path, cpus: u32) {
     let (scratch, mut booted) = (Scratch::new(), boot(kernel, cpus, &[]));
     let mut printed = booted.read_until("serving");
     assert!(!printed.contains("FAILED"), "{printed}");
-    for flags in ["-rB --trace", "-p", "-rB --skip kernel_main", "-hp", "-rb", "-p", "-rB"] {
+    for flags in ["-rB --trace --spans", "-p", "-rB --skip kernel_main", "-hp", "-rb", "-p", "-rB"] {
         succeed(booted.kgmon(&scratch).args(flags.split(' ')).arg("-N").arg(kernel));
     }
     assert!(!booted.kgmon(&scratch).arg("-b").output().unwrap().status.success(), "a refusal is to be measured");
