@@ -136,7 +136,8 @@ impl Thread {
     /// The state of a thread that has not run yet. All its bytes are zero.
     #[inline(always)]
     pub const fn new() -> Self {
-        Self(engine::Thread::new())
+        // As a constant, it runs none of the profiler's code in the kernel's time.
+        const { Self(engine::Thread::new()) }
     }
 }
 
