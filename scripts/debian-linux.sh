@@ -23,7 +23,7 @@ cd "$folder"
 ln -sf root/usr/lib/debug/boot/vmlinux-* vmlinux
 ln -sf root/boot/vmlinuz-* vmlinuz
 
-clang-14 --target=$target-linux-gnu -O1 -nostdlib -static --ld-path="$(command -v ld.lld-14)" -o init "$top/tools/tests/linux/init.c"
+clang-14 --target="$target-linux-gnu" -O1 -nostdlib -static --ld-path="$(command -v ld.lld-14)" -o init "$top/tools/tests/linux/init.c"
 echo init | cpio --quiet --create --format=newc >initrd
 cat >boot <<SCRIPT
 #!/bin/sh

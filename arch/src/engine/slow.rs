@@ -80,6 +80,7 @@ pub(super) unsafe extern "sysv64" fn handle<const EVENT: u32>(
             // Only hooks come by a longer way than a door.
             Event::Call | Event::Return => {}
             Event::Enter => (request, top, from) = mend_interrupted(part, top, at),
+            Event::Control | Event::Stop => request = missing_fence(initialised_kernel()) << 8 | EVENT as i32,
             _ => request = EVENT as i32,
         }
         let shortcut = Shortcut::begin(part, top, now, part.block().costs.gate_in(request >> 8));
@@ -94,6 +95,12 @@ pub(super) unsafe extern "sysv64" fn handle<const EVENT: u32>(
         }
         top
     }
+}
+
+/// The library's own events take the plain gate, which has one instruction less on each side than the fenced one.
+#[inline(always)]
+fn missing_fence(kernel: &Kernel) -> i32 {
+    -i32::from(kernel.arena.is_precise())
 }
 
 /// Repairs the hook that an interrupt came in, if any. Returns the request, `top`, and what was interrupted.
@@ -255,8 +262,12 @@ unsafe fn tell<const EVENT: u32>(recorder: &mut Recorder<'static>, kernel: &Kern
             Event::Start => kernel.arena.set_hook_stack_bytes(at.hook_stack_bytes() as u8),
             _ => _ = recorder.moment(Cause::Span, inside),
         }
-        // A stub's sled ends in a second nop.
-        let top = recorder.resume(matches!(event, Event::Enter | Event::Leave).into());
+        let top = recorder.resume(match event {
+            // A stub's sled ends in a second nop.
+            Event::Enter | Event::Leave => 1,
+            Event::ControlReturn | Event::Start => missing_fence(kernel),
+            _ => 0,
+        });
         if event.bears_on_spans(part) {
             spans::note_apart::<EVENT>(at, part, top);
         }

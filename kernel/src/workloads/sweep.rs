@@ -49,7 +49,7 @@ fn swept_recursion(depth: u64, instructions: u64) -> u64 {
     }
     let (steps, mut sum) =
         (instructions.div_ceil(STEP) as u16, black_box(swept_recursion(depth - 1, instructions)) + 1);
-    for round in 0..if depth == 150 { 2 * instructions } else { 0 } {
+    for round in 0..if depth == 10 { 2 * instructions } else { 0 } {
         let message = if round % 2 == 0 { Message::Interrupt(trap::WAKE_UP) } else { Message::Nmi };
         sum += black_box(disturbed!(
             message,

@@ -59,7 +59,8 @@ fn sweep(rounds: u64, flags: &[&str], hooks: [&str; 2]) {
 
     let log = std::fs::read_to_string(log).unwrap();
     // The walk is the four instructions after the entry hook's `ret`.
-    let ways = [(hooks[0], 4), (hooks[1], 0), ("guprof_jump_hook", 0), ("guprof_gate", 0)];
+    let gate = if flags.contains(&"--precise") { "guprof_precise_gate" } else { "guprof_gate" };
+    let ways = [(hooks[0], 4), (hooks[1], 0), ("guprof_jump_hook", 0), (gate, 0)];
     for (name, more) in ways {
         let mut code = usual_way(name, more);
         // These two run only when the slow path's own code reaches a sled.
@@ -73,7 +74,7 @@ fn sweep(rounds: u64, flags: &[&str], hooks: [&str; 2]) {
         };
         assert_eq!(missed(NMI), [], "no NMI came at these instructions of {name}");
         // The gate turns interrupts off.
-        assert!(name == "guprof_gate" || missed(INTERRUPT).is_empty(), "{name}: {:?}", missed(INTERRUPT));
+        assert!(name == gate || missed(INTERRUPT).is_empty(), "{name}: {:?}", missed(INTERRUPT));
     }
 
     let report = scratch.report(Level::High, &[]);

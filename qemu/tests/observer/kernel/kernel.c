@@ -14,6 +14,7 @@ static struct thread {
     word sp;
     volatile enum state state;
     unsigned wakes_at;
+    int last_cpu;
 } threads[THREADS], idlers[MAX_CPUS], *running[MAX_CPUS];
 
 __attribute__((aligned(16))) char boot_stacks[MAX_CPUS][STACK_BYTES];
@@ -24,7 +25,7 @@ static int lock, turn;
 
 /* Scheduling. Interrupts are off, and the lock passes from one thread to the next. */
 
-/* It halts until the next tick, since QEMU 7.2 may never take the turn away from a CPU that spins. */
+/* It halts, since QEMU 7.2 may never take the turn away from a CPU that spins. */
 static void acquire(void) { while (__atomic_exchange_n(&lock, 1, __ATOMIC_ACQUIRE)) halt(); }
 static void release(void) { __atomic_store_n(&lock, 0, __ATOMIC_RELEASE); }
 
@@ -33,12 +34,14 @@ NOINLINE struct thread *pick(struct thread *old) {
     if (old->state == RUNNING) old->state = READY;
     for (int tries = 0; tries < THREADS; tries++) {
         if (++turn == THREADS) turn = 0;
-        if (threads[turn].state == READY && threads[turn].wakes_at <= ticks) {
+        int would_move = CPUS == 1 || threads[turn].last_cpu != cpu_number();
+        if (threads[turn].state == READY && threads[turn].wakes_at <= ticks && would_move) {
             new = &threads[turn];
             break;
         }
     }
     new->state = RUNNING;
+    new->last_cpu = cpu_number();
     return running[cpu_number()] = new;
 }
 
