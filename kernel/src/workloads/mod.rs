@@ -51,7 +51,7 @@ pub static WORKLOADS: [Workload; 28] = [
     workload("faults", 100, MANY, system::run_faults, "N page faults, each handled and resumed"),
     workload("nmis", 100, MANY, system::run_nmis, "N times fib(12), each with an NMI"),
     workload("sweep", 100, 60_000, sweep::run_sweep, "an interrupt and an NMI at each of N instructions"),
-    workload("deep-sweep", 100, 60_000, sweep::run_deep_sweep, "the same, in a recursion that is 300 deep"),
+    workload("deep-sweep", 100, 2_000, sweep::run_deep_sweep, "the same, in a deep recursion"),
     workload("events", 100, MANY, events::run_events, "N of each event that a kernel announces, with no work between"),
     workload("jumps", 100, MANY, awkward::run_jumps, "tail calls, and registers that live across calls"),
     workload("escape", 100, MANY, awkward::run_escape, "a longjmp that the profiler is not told of"),

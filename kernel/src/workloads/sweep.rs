@@ -14,6 +14,8 @@ use guprof_x86::mark;
 /// A step of the 8254 is this many instructions, or a little more.
 const STEP: u64 = 838;
 const LEAVES: u64 = 16;
+/// The profiler has no frames for so many calls.
+const DEEP: u64 = 300;
 
 /// A closure might become a function of its own, and stand in the call path.
 macro_rules! disturbed {
@@ -32,33 +34,26 @@ pub fn run_sweep(instructions: u64) -> Outcome {
     repeat(instructions, |round| {
         let wait = waits - round;
         let results = [undisturbed(), with_interrupts(steps, wait), with_nmis(steps, wait)];
-        check(results.iter().sum(), 3 * (LEAVES + 1 + 8))
+        check(results.iter().sum(), 3 * (LEAVES + 2 + 8))
     })
 }
 
 /// The same for calls in a recursion that is deeper than the profiler's stack.
 pub fn run_deep_sweep(instructions: u64) -> Outcome {
-    check(swept_recursion(300, instructions), 300)
+    check(swept_recursion(DEEP + 2 * instructions, instructions), DEEP + 2 * instructions)
 }
 
-/// It sweeps on the way back, in a call whose frame the profiler has given up.
+/// It sweeps on the way back, once in each call whose frame the profiler has given up.
 #[inline(never)]
 fn swept_recursion(depth: u64, instructions: u64) -> u64 {
     if depth == 0 {
         return 0;
     }
-    let (steps, mut sum) =
-        (instructions.div_ceil(STEP) as u16, black_box(swept_recursion(depth - 1, instructions)) + 1);
-    for round in 0..if depth == 10 { 2 * instructions } else { 0 } {
-        let message = if round % 2 == 0 { Message::Interrupt(trap::WAKE_UP) } else { Message::Nmi };
-        sum += black_box(disturbed!(
-            message,
-            steps,
-            u64::from(steps) * STEP - round / 2,
-            swept_recursion(black_box(0), 0)
-        ));
-    }
-    sum
+    let sum = black_box(swept_recursion(depth - 1, instructions)) + 1;
+    let Some(round) = depth.checked_sub(DEEP + 1) else { return sum };
+    let message = if round % 2 == 0 { Message::Interrupt(trap::WAKE_UP) } else { Message::Nmi };
+    let steps = instructions.div_ceil(STEP) as u16;
+    sum + black_box(disturbed!(message, steps, u64::from(steps) * STEP - round / 2, swept_recursion(black_box(0), 0)))
 }
 
 #[inline(never)]
@@ -82,11 +77,11 @@ fn waste(instructions: u64) {
     unsafe { core::arch::asm!("2: loop 2b", inout("rcx") instructions => _, options(nomem, nostack)) };
 }
 
-/// A tail call, each event for the slow path, and enough call sites that some share a slot of a well-filled hash table.
+/// Tail calls, each event for the slow path, and enough call sites that some share a slot of a well-filled hash table.
 #[inline(never)]
 fn swept() -> u64 {
     let four = |leaf: fn() -> u64| leaf() + leaf() + leaf() + leaf();
-    let first = swept_jumper() + each_event();
+    let first = swept_jumper() + swept_jumper() + each_event();
     mark!("rest");
     first + four(swept_leaf) + four(swept_leaf) + four(swept_leaf) + four(swept_leaf)
 }

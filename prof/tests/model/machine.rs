@@ -187,7 +187,8 @@ impl<'a> Machine<'a> {
             Step::Mark(second) if in_function => {
                 let at = Position { pc: mark(top.function, second), ..at };
                 self.usual(ticks, |way, _| way.mark(at), |to| to.mark(at));
-                self.top_mut().rows.pop_if(|row| matches!(row, Row::Mark(_)));
+                let rows = &mut self.top_mut().rows;
+                rows.truncate(rows.len() - usize::from(matches!(rows.last(), Some(Row::Mark(_)))));
                 self.enter(Row::Mark(at.pc));
             }
             Step::Interrupt(vector, masked) => {

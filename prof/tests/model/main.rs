@@ -28,7 +28,7 @@ fn row(node: &Node) -> Row {
 }
 
 fn place(pc: u64) -> Row {
-    if pc.is_multiple_of(256) { Row::Function(pc) } else { Row::Mark(pc) }
+    if pc % 256 == 0 { Row::Function(pc) } else { Row::Mark(pc) }
 }
 
 /// What a dump says, once it has been seen to add up.

@@ -18,24 +18,28 @@ fn json_deflate_and_tcp_equal_the_instruction_log() {
     assert_eq!(report.json["warnings"], serde_json::json!([]));
 }
 
-#[test]
-fn every_other_event_equals_the_instruction_log_in_each_mode() {
-    for mode in [&[][..], &["--spans"], &["--precise"], &["--trace", "--spans"]] {
-        let scratch = Scratch::new();
-        let line = "run_test events 30; run_test deep 400; run_test locks 20; run_test threads 2";
-        let mut truth = Truth::record(&scratch, kernel(Level::High), &[&["--run", line], mode].concat());
-        let report = scratch.report(Level::High, &[]);
-        println!("{mode:?}");
-        // Code with no sleds counts as its caller's.
-        truth.hand_over("events::seven", "each_event");
-        truth.hand_over("swap_stacks", "thread::switch");
-        // A new thread has no open call until its first function.
-        truth.hand_over("first_return", "thread::switch");
-        truth.discount("thread::switch", report.row("top level").own);
-        // `sti`, `hlt` and `cli` are idle time.
-        truth.discount("schedule", 3 * (report.row("idle").calls as i64 - 30));
-        truth.assert_matches(&report, &[]);
-        assert_eq!((report.row("each_event:announcing").calls, report.row("descend").calls), (30, 400));
-        assert_no_losses(&report);
+mod long {
+    use super::*;
+
+    #[test]
+    fn every_other_event_equals_the_instruction_log_in_each_mode() {
+        for mode in [&[][..], &["--spans"], &["--precise"], &["--trace", "--spans"]] {
+            let scratch = Scratch::new();
+            let line = "run_test events 30; run_test deep 400; run_test locks 20; run_test threads 2";
+            let mut truth = Truth::record(&scratch, kernel(Level::High), &[&["--run", line], mode].concat());
+            let report = scratch.report(Level::High, &[]);
+            println!("{mode:?}");
+            // Code with no sleds counts as its caller's.
+            truth.hand_over("events::seven", "each_event");
+            truth.hand_over("swap_stacks", "thread::switch");
+            // A new thread has no open call until its first function.
+            truth.hand_over("first_return", "thread::switch");
+            truth.discount("thread::switch", report.row("top level").own);
+            // `sti`, `hlt` and `cli` are idle time.
+            truth.discount("schedule", 3 * (report.row("idle").calls as i64 - 30));
+            truth.assert_matches(&report, &[]);
+            assert_eq!((report.row("each_event:announcing").calls, report.row("descend").calls), (30, 400));
+            assert_no_losses(&report);
+        }
     }
 }

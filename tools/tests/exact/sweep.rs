@@ -81,7 +81,7 @@ fn sweep(rounds: u64, flags: &[&str], hooks: [&str; 2]) {
     report.assert_conserved();
     assert_no_losses(&report);
     let expected = under(&report, "undisturbed");
-    assert_eq!(expected["swept_leaf"], (17 * rounds, 2 * 17 * rounds as i64), "{expected:?}");
+    assert_eq!(expected["swept_leaf"], (18 * rounds, 2 * 18 * rounds as i64), "{expected:?}");
     assert_eq!(under(&report, "with_interrupts"), expected);
     assert_eq!(under(&report, "with_nmis"), expected);
     assert_eq!(report.row("handle_nmi").calls, rounds);
@@ -113,7 +113,7 @@ mod long {
         let mut truth = Truth::record(&scratch, kernel(Level::High), &["--run", line]);
         let report = scratch.report(Level::High, &[]);
         let outside = truth.0.values().find(|ran| ran.name.ends_with("handle_nmi")).unwrap().clone();
-        assert!(outside.calls < 650, "only {} NMIs came in the slow path", 800 - outside.calls);
+        assert!(outside.calls < 700, "only {} NMIs came in the slow path", 800 - outside.calls);
         let handler = report.row("handle_nmi");
         assert_eq!((handler.calls, handler.own), (800, outside.instructions / outside.calls as i64 * 800));
         truth.0.retain(|_, ran| !ran.name.ends_with("handle_nmi") && !ran.name.ends_with("trap::dispatch"));

@@ -42,7 +42,7 @@ fn static_functions_of_one_name_are_told_apart_chosen_and_grouped_by_file() {
     ] {
         assert_eq!(called(&kernel.text(&format!("-b {flags}"))), expected, "{flags}");
     }
-    assert_eq!(called(&succeed(kernel.command("-b kernel").arg("-poutb (uart.c)"))), ["1 outb (uart.c)"]);
+    assert_eq!(called(&succeed(kernel.command("-b kernel").args(["-poutb (uart.c)"]))), ["1 outb (uart.c)"]);
     assert_says(&kernel.text("--diff -z gmon.out gmon.out"), &["outb (uart.c)", "outb (old/pic.c)"]);
     assert_says(&kernel.refusal("kernel -pnone.c"), &["no function or source file", "`none.c`"]);
 }

@@ -45,7 +45,7 @@ pub struct Arguments {
     pub profiles: Vec<PathBuf>,
     /// Print the version
     #[arg(short = 'V', visible_short_alias = 'v', long, action = clap::ArgAction::Version)]
-    version: (),
+    pub version: (),
 
     /// What to write
     #[arg(long, value_enum, default_value_t, help_heading = "Output")]
