@@ -48,11 +48,15 @@ pub fn report(data: Data) {
     _ = reports::json::write(out, view, all, options);
     _ = reports::folded::write(out, view);
     _ = reports::callgrind::write(out, view);
-    _ = reports::svg::write(out, view, all);
+    _ = reports::svg::write(out, view);
+    _ = reports::svg::write_off_cpu(out, view);
+    for question in reports::answers::Question::ALL {
+        _ = reports::answers::text::write(out, question, view, options);
+    }
     _ = reports::chrome::write(out, view);
     _ = reports::replay::write(out, view, None, None, options);
-    _ = reports::latency::write(out, view, all, |_| true, options);
+    _ = reports::latency::write(out, view, |_| true, options);
     _ = reports::gnu::write(out, view, None);
     _ = reports::pprof::write(out, view);
-    _ = reports::html::write(out, view, all);
+    _ = reports::html::write(out, view, &[]);
 }
