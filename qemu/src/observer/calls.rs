@@ -5,7 +5,7 @@ use super::blocks::Target;
 use super::kernel::OUTSIDE;
 use super::spots::{NOWHERE, SpotId, Way};
 use super::steps::Step;
-use super::thread::{Exit, Mode, Trap};
+use super::thread::{BegunCall, Exit, Mode, Trap};
 use super::tree::{NO_NODE, NodeId};
 use crate::stream::Isa;
 use crate::stream::isa::Flow;
@@ -34,7 +34,7 @@ impl Observer {
             Flow::Return => self.ret(exit, target),
             Flow::TrapReturn => self.trap_return(exit, target),
             _ if !is_direct && self.blocks.is_entry(target) => self.trap(exit, target),
-            Flow::Call(_) if self.blocks[self.spots[exit.spot].block()].hops => self.jump(exit, target),
+            Flow::Call(_) if self.blocks[self.spots[exit.spot].block()].hops => self.hop(exit, target),
             // Tables of stubs have one symbol, and no call leads into their middle.
             Flow::Call(None) if !target.starts_function && self.blocks.is_in_handler(target) => {
                 self.guess_trap(exit, target)
@@ -58,6 +58,31 @@ impl Observer {
             }
         }
         Step { edge: Some((exit.spot, Way::IntoCall)), ..self.enter(node) }
+    }
+
+    /// A call into the running function is a jump. One that leads back may begin a retpoline that gcc wrote in line.
+    fn hop(&mut self, exit: Exit, target: &Target) -> Step {
+        if target.shape.pc >= exit.shape.end {
+            return self.jump(exit, target);
+        }
+        let thread = &mut self.cpu.thread;
+        let (depth, slot) = (thread.depth(), thread.top().scratch);
+        thread.begun_calls.retain(|call| call.depth < depth);
+        thread.begun_calls.push(BegunCall { depth, exit, slot });
+        self.jump(exit, target).once()
+    }
+
+    /// Makes that call, if this return is the one that ends its retpoline.
+    pub(super) fn finish_call(&mut self, target: &Target) -> Option<Step> {
+        let (depth, thread) = (self.cpu.thread.depth(), &mut self.cpu.thread);
+        while thread.begun_calls.pop_if(|call| call.depth > depth).is_some() {}
+        let call = thread.begun_calls.pop_if(|call| call.depth == depth)?;
+        if !target.starts_function || call.exit.node != self.cpu.exit.node {
+            return None;
+        }
+        let top = thread.top_mut();
+        (top.scratch, top.stray) = (call.slot, 0);
+        Some(self.call(call.exit, target).once())
     }
 
     pub(super) fn open(&mut self, caller: SpotId, node: NodeId) {

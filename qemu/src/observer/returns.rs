@@ -25,6 +25,9 @@ impl Observer {
         if self.blocks.is_entry(target) {
             return self.trap(exit, target);
         }
+        if let Some(step) = self.finish_call(target) {
+            return step;
+        }
         self.cpu.thread.top_mut().stray = 0;
         if top.stray == 0 { self.return_elsewhere(exit, target) } else { self.return_through(top.stray, exit, target) }
             .once()

@@ -142,6 +142,15 @@ impl Trap {
     }
 }
 
+/// A call that has pushed its return address, and is on its way through a retpoline in its own function.
+pub(super) struct BegunCall {
+    /// The caller's frame.
+    pub(super) depth: usize,
+    pub(super) exit: Exit,
+    /// Where the return address lies.
+    pub(super) slot: u64,
+}
+
 pub(super) struct Thread {
     /// Its number in a trace.
     pub(super) number: u32,
@@ -151,6 +160,8 @@ pub(super) struct Thread {
     /// Outermost first. There is always one.
     pub(super) frames: Vec<Frame>,
     pub(super) traps: Vec<Trap>,
+    /// At most one for each frame.
+    pub(super) begun_calls: Vec<BegunCall>,
     /// The recording that has counted it.
     pub(super) counted_in: Option<u64>,
     /// The frame of its outermost call of the trigger's function, and when that began.
@@ -159,7 +170,17 @@ pub(super) struct Thread {
 
 impl Thread {
     pub(super) fn new(number: u32) -> Self {
-        Self { number, name: 0, root: TOP, frames: vec![Frame::BASE], traps: Vec::new(), counted_in: None, timed: None }
+        let (traps, begun_calls) = Default::default();
+        Self {
+            number,
+            name: 0,
+            root: TOP,
+            frames: vec![Frame::BASE],
+            traps,
+            begun_calls,
+            counted_in: None,
+            timed: None,
+        }
     }
 
     /// The place of the innermost frame.

@@ -38,7 +38,10 @@ impl Image {
         let code = elf.section_by_name(".text").unwrap().data_range(start, end - start).unwrap().unwrap().into();
         let mut functions = BTreeMap::new();
         for symbol in elf.symbols().filter(|it| it.kind() == SymbolKind::Text && (start..end).contains(&it.address())) {
-            functions.insert(symbol.address(), Function { name: symbol.name().unwrap().into(), has_entry_sled: false });
+            // gcc leaves local labels as second names for the targets of thunks.
+            if let Some(name) = symbol.name().ok().filter(|name| !name.starts_with(".L")) {
+                functions.insert(symbol.address(), Function { name: name.into(), has_entry_sled: false });
+            }
         }
         let mut sleds = HashMap::new();
         for (table, section) in

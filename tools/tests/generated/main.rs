@@ -20,7 +20,6 @@ mod workshop;
 
 use recipe::Recipe;
 use sample::Sample;
-use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::process::Command;
@@ -38,10 +37,13 @@ enum Outcome {
     Wrong,
 }
 
-fn seeds() -> Range<u64> {
-    let seeds = std::env::var("SEEDS").unwrap_or("0..60".into());
-    let range = seeds.split_once("..").and_then(|(first, end)| Some(first.parse().ok()?..end.parse().ok()?));
-    range.filter(|range| !range.is_empty()).expect("SEEDS is a range such as 0..2000")
+/// These once showed a fault: an observed call through a retpoline in line, or over 1 MiB of frames with no hooks.
+const KEPT_SEEDS: [u64; 5] = [745, 1410, 1745, 1840, 1972];
+
+fn seeds() -> Vec<u64> {
+    let Ok(seeds) = std::env::var("SEEDS") else { return (0..60).chain(KEPT_SEEDS).collect() };
+    let range = seeds.split_once("..").and_then(|(first, end)| Some(first.parse::<u64>().ok()?..end.parse().ok()?));
+    range.filter(|range| !range.is_empty()).expect("SEEDS is a range such as 0..2000").collect()
 }
 
 /// Prints one line for the seed, and then what is wrong with it.
@@ -85,7 +87,7 @@ mod long {
 
     #[test]
     fn generated_kernels_equal_the_instruction_log_and_few_need_a_warning() {
-        let (seeds, outcomes) = (Mutex::new(seeds()), Mutex::new(Vec::new()));
+        let (seeds, outcomes) = (Mutex::new(seeds().into_iter()), Mutex::new(Vec::new()));
         let next_seed = || seeds.lock().unwrap().next();
         std::thread::scope(|threads| {
             for _ in 0..std::thread::available_parallelism().unwrap().get() {

@@ -102,11 +102,13 @@ impl<'a> Reading<'a> {
         self.functions.get(&id.as_u64()?).copied()
     }
 
-    /// Whether a warning names this figure of this function. One that lists no rows excuses none.
+    /// Whether a warning names this figure of this function. One that lists no rows excuses none, but for a
+    /// resynchronisation, which says that it puts every path in doubt.
     fn is_in_doubt(&self, figure: &str, function: u64) -> bool {
         let is_it = |row: &Value| self.function(&row["id"]).is_some_and(|(named, _)| named == function);
         let touches = |doubt: &Value| list(&doubt["touches"]).iter().any(|touched| touched == figure);
-        self.warnings.iter().any(|doubt| touches(doubt) && list(&doubt["rows"]).iter().any(is_it))
+        let is_of_all = |doubt: &Value| doubt["cause"] == "resynchronised" && figure == "inclusive";
+        self.warnings.iter().any(|doubt| touches(doubt) && (is_of_all(doubt) || list(&doubt["rows"]).iter().any(is_it)))
     }
 
     /// Calls, self and inclusive.
