@@ -2,6 +2,7 @@
 
 use crate::api::{self, Api};
 use crate::clock::Clock;
+use crate::cpus::Cpus;
 use crate::link::{OVERFLOW, THREADS};
 use crate::mask::Mask;
 use crate::ring::Ring;
@@ -23,13 +24,17 @@ const NO_CPU: c_uint = c_uint::MAX;
 
 pub struct Tap {
     pub ring: Ring,
-    /// The counter of `cpu`.
+    /// The counter of the last callback's CPU, which is `cpu` unless numbers are shared.
     counter: *mut u64,
-    /// `cpu`, or `NO_CPU` if the next block has more to send than its `RUN`. So one comparison tells both.
+    counter_cpu: c_uint,
+    /// That CPU, or `NO_CPU` if the next block has more to send than its `RUN`. So one comparison tells both.
     plain_cpu: c_uint,
     /// The lowest key that may yet report an access in this run of this block.
     next_key: u32,
     cpu: c_uint,
+    /// A callback's number may be another CPU's, so `cpus` is to be found.
+    pub shares_numbers: bool,
+    cpus: Option<Cpus>,
     /// The last block's `HALTS` and `WANTS_MASK`.
     owed: u64,
     mask: OnceCell<Option<Mask>>,
@@ -49,11 +54,25 @@ pub fn tap() -> &'static mut Tap {
     unsafe { &mut *(&raw mut TAP).cast() }
 }
 
-pub fn install(id: u64, api: Api, isa: Isa, ring: Ring, clock: Clock) {
+pub fn install(id: u64, api: Api, isa: Isa, ring: Ring, clock: Clock, shares_numbers: bool) {
     api.announce_traps(id, on_trap);
     let (counter, mask, numbers) = (Box::leak(Box::new(0)), OnceCell::new(), Numbers::default());
-    let tap =
-        Tap { ring, counter, plain_cpu: NO_CPU, next_key: 0, cpu: NO_CPU, owed: 0, mask, clock, api, isa, numbers };
+    let tap = Tap {
+        ring,
+        counter,
+        counter_cpu: NO_CPU,
+        plain_cpu: NO_CPU,
+        next_key: 0,
+        cpu: NO_CPU,
+        shares_numbers,
+        cpus: None,
+        owed: 0,
+        mask,
+        clock,
+        api,
+        isa,
+        numbers,
+    };
     // SAFETY: no CPU exists yet, so no callback runs. Each has a type that fits every version.
     unsafe {
         (&raw mut TAP).write(MaybeUninit::new(tap));
@@ -92,10 +111,14 @@ impl Tap {
         }
     }
 
-    /// Sends all that comes between the last block and whatever `cpu` does next.
-    fn turn_to(&mut self, cpu: c_uint, is_trap: bool) {
+    /// Sends all that comes between the last block and whatever runs next. `stated` is the callback's CPU.
+    fn turn_to(&mut self, stated: c_uint, is_trap: bool) {
         claim_thread(&self.ring);
         self.settle();
+        if self.shares_numbers && self.cpu == NO_CPU {
+            self.cpus = Cpus::find();
+        }
+        let cpu = self.cpus.as_mut().map_or(stated, Cpus::number);
         let (owed, is_same) = (take(&mut self.owed), cpu == self.cpu);
         // A trap has changed the flag already.
         if owed & WANTS_MASK != 0 && is_same && !is_trap {
@@ -115,12 +138,15 @@ impl Tap {
                 self.ring.abort(OVERFLOW);
             }
             self.ring.push(word(CPU, cpu.into()));
-            (self.cpu, self.counter) = (cpu, self.api.counter(cpu));
+            self.cpu = cpu;
             if is_trap {
                 self.ring.push(word(TRAP, 0));
             }
         }
-        self.plain_cpu = cpu;
+        if stated != self.counter_cpu {
+            (self.counter_cpu, self.counter) = (stated, self.api.counter(stated));
+        }
+        self.plain_cpu = stated;
     }
 
     #[inline(always)]
@@ -134,6 +160,11 @@ impl Tap {
 pub extern "C" fn on_block(cpu: c_uint, run: u64) {
     let tap = tap();
     if cpu == tap.plain_cpu && *tap.counter() == 0 { tap.run(run) } else { on_unusual_block(cpu, run) }
+}
+
+/// For a QEMU whose CPUs share their numbers.
+pub extern "C" fn on_shared_block(cpu: c_uint, run: u64) {
+    if tap().cpus.as_ref().is_some_and(Cpus::has_changed) { on_unusual_block(cpu, run) } else { on_block(cpu, run) }
 }
 
 #[inline(never)]
@@ -176,8 +207,8 @@ extern "C" fn on_trap(cpu: c_uint) {
 
 extern "C" fn on_new_cpu() {
     let tap = tap();
-    if tap.cpu != NO_CPU {
-        tap.counter = tap.api.counter(tap.cpu);
+    if tap.counter_cpu != NO_CPU {
+        tap.counter = tap.api.counter(tap.counter_cpu);
     }
 }
 

@@ -47,7 +47,11 @@ pub extern "C" fn on_translation(first: Handle, second: Handle) {
     let plan = Plan::new(tap.isa, number, &declaration);
     let has_registers = tap.api.version >= 2;
     let owed = if plan.halts { HALTS } else { 0 } | if plan.wants_mask && has_registers { WANTS_MASK } else { 0 };
-    let on_block = if owed == 0 { tap::on_block } else { tap::on_unusual_block };
+    let on_block = match owed {
+        0 if tap.shares_numbers => tap::on_shared_block,
+        0 => tap::on_block,
+        _ => tap::on_unusual_block,
+    };
     // Any block may follow one that wants the mask.
     let flags = if has_registers { api::READS_REGISTERS } else { api::NO_REGISTERS };
     // SAFETY: as above.

@@ -15,6 +15,9 @@ pub const SOCKET_VARIABLE: &str = "GUPROF_OBSERVER";
 /// The versions of QEMU's plugin interface that the plugin knows.
 pub const VERSIONS: RangeInclusive<i32> = 1..=7;
 
+/// From this version on, only a QEMU that exports its variables can tell which of several CPUs runs.
+pub const SHARES_NUMBERS: i32 = 3;
+
 /// The first word of the plugin's line.
 pub const HELLO: &str = "plugin";
 /// QEMU is to run unobserved.

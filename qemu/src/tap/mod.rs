@@ -5,7 +5,7 @@ mod link;
 mod ring;
 mod shim;
 
-pub use link::VERSIONS;
+pub use link::{SHARES_NUMBERS, VERSIONS};
 pub use ring::Ring;
 pub use shim::take_over;
 

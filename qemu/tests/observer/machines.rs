@@ -97,7 +97,17 @@ impl Machine {
                 [("LINKED", linked), ("LOADED", loaded), ("FAR", board.far)]
                     .map(|(name, value)| format!("--defsym={name}={value}")),
             );
-            link.args(["--oformat", format, "-o", file, "kernel.o", &board.source.replace(".c", ".o"), "-T"]);
+            // The other kind of veneer loads a word that may be misaligned, which faults with the MMU off.
+            link.args([
+                "--pic-veneer",
+                "--oformat",
+                format,
+                "-o",
+                file,
+                "kernel.o",
+                &board.source.replace(".c", ".o"),
+                "-T",
+            ]);
             succeed(link.arg(sources.join("kernel.ld")).current_dir(&folder));
         }
         let kernel = describe(&fs::read(folder.path().join("kernel")).unwrap(), board.instruction_set);

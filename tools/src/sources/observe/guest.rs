@@ -12,7 +12,7 @@ use guprof::profile::Profile;
 use guprof_qemu::has_host_timed_device;
 use guprof_qemu::observer::{Observer, Sighting};
 use guprof_qemu::stream::MAX_CPUS;
-use guprof_qemu::tap::{Hello, Launch, Ring, Tap, VERSIONS};
+use guprof_qemu::tap::{Hello, Launch, Ring, SHARES_NUMBERS, Tap, VERSIONS};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
 
@@ -145,6 +145,11 @@ fn follower(plan: &Plan, hello: &Hello, launch: Option<&Launch>) -> Result<Follo
         VERSIONS.end()
     );
     ensure!(hello.cpus <= MAX_CPUS, "QEMU has {} CPUs, and the observer follows {MAX_CPUS}; lower -smp", hello.cpus);
+    ensure!(
+        hello.cpus == 1 || hello.version < SHARES_NUMBERS || hello.has_guest_clock,
+        "this QEMU cannot tell a plugin which CPU runs; give it one CPU, or use one that was configured with \
+         --enable-modules, as the distributions' are"
+    );
     let executable = Executable::open_code(&plan.kernel)?;
     let (kernel, build) = executable.observed()?;
     let targets: &[&str] = match kernel.instruction_set {
