@@ -46,7 +46,8 @@ fn a_small_machine_does_without_the_trace_ring() {
     });
     assert!(booted.run("kgmon -B --trace").contains("no trace ring"));
     assert!(booted.run("run_test deep 250000").contains("error: deep failed: there is no memory"));
-    assert_eq!(results(&mut booted, &format!("kgmon -B; {EVERY_WORKLOAD}")).len(), 27);
+    let answers = results(&mut booted, &format!("kgmon -B; {EVERY_WORKLOAD}"));
+    assert_eq!(answers.len(), EVERY_WORKLOAD.split(';').count());
 }
 
 #[test]
