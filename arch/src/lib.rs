@@ -33,6 +33,7 @@
 //! | Regions and assembly | [`mark!`]; [`asm_entry!`], [`asm_return!`], [`asm_jump!`] |
 
 #![no_std]
+#![cfg_attr(unstable_naked, feature(allow_internal_unstable), allow(internal_features))]
 
 #[macro_use]
 mod overhead;

@@ -78,49 +78,70 @@ macro_rules! __interrupt_handler {
         ($($_frame:ident)* $(_)?: $frame:ty $(, $($_code:ident)* $(_)?: $code:ty)? $(,)?),
         [$($result:tt)*], $body:block
     ) => {
-        #[unsafe(naked)]
-        $($head)* $($safety)? extern $abi fn $name(_: $frame $(, _: $code)?) $($result)* {
+        $crate::__naked! { [$($head)* $($safety)? extern $abi fn $name(_: $frame $(, _: $code)?) $($result)*] {
             const _: () = {
                 assert!(matches!(size_of::<$frame>(), 24..=40), "a handler takes the interrupt frame by value");
                 assert!(!cfg!(target_feature = "avx512f"), "this stub does not save AVX-512 registers; write your own");
             };
             #[allow(improper_ctypes_definitions)]
             $($safety)? extern "sysv64" fn $name $parameters $($result)* $body
-
-            ::core::arch::naked_asm!(
-                $crate::interrupt_enter!("{vector}", "{code}", "0"),
-                ".irp register, rax, rcx, rdx, rsi, rdi, r8, r9, r10, r11",
-                "push \\register",
-                ".endr",
-                ".if {code}",
-                "mov rdi, [rsp + 72]",
-                ".endif",
-                "sub rsp, 16 * {width} + 8 - 8 * {code}",
-                $crate::__each_vector!("movups [rsp + 16 * \\n], xmm\\n", "vmovups [rsp + 32 * \\n], ymm\\n"),
-                ".rept 5",
-                "push qword ptr [rsp + 112 + 16 * {width}]",
-                ".endr",
-                "cld",
-                "call {body}",
-                ".rept 5",
-                "pop qword ptr [rsp + 112 + 16 * {width}]",
-                ".endr",
-                $crate::__each_vector!("movups xmm\\n, [rsp + 16 * \\n]", "vmovups ymm\\n, [rsp + 32 * \\n]"),
-                "add rsp, 16 * {width} + 8 - 8 * {code}",
-                ".irp register, r11, r10, r9, r8, rdi, rsi, rdx, rcx, rax",
-                "pop \\register",
-                ".endr",
-                ".if {code}",
-                "add rsp, 8",
-                ".endif",
-                $crate::interrupt_leave!("1"),
-                "iretq",
-                vector = const $vector as u8,
-                code = const <[usize]>::len(&[$(size_of::<$code>())?]),
-                width = const if cfg!(target_feature = "avx") { 32 } else { 16 * cfg!(target_feature = "sse") as u8 },
-                body = sym $name,
-            )
         }
+            $crate::interrupt_enter!("{vector}", "{code}", "0"),
+            ".irp register, rax, rcx, rdx, rsi, rdi, r8, r9, r10, r11",
+            "push \\register",
+            ".endr",
+            ".if {code}",
+            "mov rdi, [rsp + 72]",
+            ".endif",
+            "sub rsp, 16 * {width} + 8 - 8 * {code}",
+            $crate::__each_vector!("movups [rsp + 16 * \\n], xmm\\n", "vmovups [rsp + 32 * \\n], ymm\\n"),
+            ".rept 5",
+            "push qword ptr [rsp + 112 + 16 * {width}]",
+            ".endr",
+            "cld",
+            "call {body}",
+            ".rept 5",
+            "pop qword ptr [rsp + 112 + 16 * {width}]",
+            ".endr",
+            $crate::__each_vector!("movups xmm\\n, [rsp + 16 * \\n]", "vmovups ymm\\n, [rsp + 32 * \\n]"),
+            "add rsp, 16 * {width} + 8 - 8 * {code}",
+            ".irp register, r11, r10, r9, r8, rdi, rsi, rdx, rcx, rax",
+            "pop \\register",
+            ".endr",
+            ".if {code}",
+            "add rsp, 8",
+            ".endif",
+            $crate::interrupt_leave!("1"),
+            "iretq",
+            vector = const $vector as u8,
+            code = const <[usize]>::len(&[$(size_of::<$code>())?]),
+            width = const if cfg!(target_feature = "avx") { 32 } else { 16 * cfg!(target_feature = "sse") as u8 },
+            body = sym $name,
+        }
+    };
+}
+
+/// A naked function, from its head, the items in it and its assembly.
+#[cfg(not(unstable_naked))]
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __naked {
+    ([$($head:tt)*] { $($items:tt)* } $($assembly:tt)*) => {
+        #[unsafe(naked)]
+        $($head)* { $($items)* ::core::arch::naked_asm!($($assembly)*) }
+    };
+}
+
+/// The same before Rust 1.88, without a feature that the kernel would have to turn on.
+#[cfg(unstable_naked)]
+#[allow_internal_unstable(naked_functions)]
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __naked {
+    ([$($head:tt)*] { $($items:tt)* } $($assembly:tt)*) => {
+        #[naked]
+        // SAFETY: the one user is the stub above, which keeps to the convention of a handler.
+        $($head)* { $($items)* unsafe { ::core::arch::naked_asm!($($assembly)*) } }
     };
 }
 
