@@ -2,7 +2,7 @@
 
 use crate::lab::{Lab, assert_has};
 use crate::support::{fail, root, succeed};
-use guprof_tools::sources::build::recipe::{BOOTSTRAP, Level};
+use guprof_tools::sources::build::recipe::{BOOTSTRAP, Level, RUST_SRC_VARIABLE};
 use object::{Object, ObjectSection, ObjectSymbol, SectionKind, SymbolKind};
 use std::fs;
 use std::os::unix::fs::symlink;
@@ -85,6 +85,19 @@ fn exec_rebuilds_in_the_usual_folder_and_only_for_the_kernels_target() {
     assert_eq!(exec(&["sh", "-c", "exit 7"]).status.code(), Some(7));
     assert!(exec(&[env!("CARGO_BIN_EXE_cargo-guprof"), "doctor", "--help"]).status.success());
     assert_has(&String::from_utf8_lossy(&exec(&["no-such-program"]).stderr), &["cannot run no-such-program"]);
+}
+
+#[test]
+fn exec_rebuilds_what_was_compiled_against_another_core() {
+    let lab = Lab::new();
+    let manifest = "[package]\nname = 'bare'\nedition = '2024'\n[workspace]\n";
+    lab.write(&[("Cargo.toml", manifest), ("src/lib.rs", ""), ("one/Cargo.lock", ""), ("two/Cargo.lock", "")]);
+    let compiles_with = |source: &str| {
+        let mut exec = lab.rust(env!("CARGO_BIN_EXE_cargo-guprof"));
+        exec.args(["exec", "sh", "-c", "cargo build 2>&1"]).env_remove("CARGO_TARGET_DIR");
+        succeed(exec.env(RUST_SRC_VARIABLE, lab.path(source))).contains("Compiling")
+    };
+    assert_eq!(["one", "one", "two"].map(compiles_with), [true, false, true]);
 }
 
 /// A `PATH` with a compiler that has no rust-src, and a rustup that only notes what it is asked.

@@ -28,7 +28,7 @@ const RUSTFLAGS: &str = "-Cembed-bitcode=yes";
 
 /// The folder to give rustc as `--sysroot`. `target` is a file that [`Wrapper`] wrote.
 pub fn ensure(wrapper: &Wrapper, toolchain: &Toolchain, target: &Path) -> Result<PathBuf> {
-    let compiler = (toolchain.rustc.ask(&["-vV"])?, &toolchain.sysroot);
+    let compiler = (toolchain.rustc.ask(&["-vV"])?, toolchain.origin_of_core());
     let key = digest((compiler, fs::read(target)?, target.file_name(), wrapper.level.all_flags(), MANIFEST));
     let folder = toolchain::cache().unwrap_or(wrapper.folder.clone()).join(format!("sysroot-{key}"));
     let build = |draft: &Path| {

@@ -109,6 +109,12 @@ impl Toolchain {
         places.into_iter().flatten().find(|library| library.join("Cargo.lock").exists())
     }
 
+    /// The paths that go into a `core` with sleds. A crate that was compiled against one such `core` fits no other,
+    /// even of the same release.
+    pub fn origin_of_core(&self) -> [Option<PathBuf>; 3] {
+        [Some(self.sysroot.clone()), self.rust_src().or_else(|| Some(self.cache()?.join(LIBRARY))), cache()]
+    }
+
     /// Where [`Self::ensure_rust_src`] would fetch it to, or else what the user must do. The toolchain is theirs, so
     /// nothing is ever added to it.
     pub fn rust_src_cache(&self) -> Result<PathBuf> {

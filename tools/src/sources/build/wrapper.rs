@@ -83,8 +83,8 @@ impl Wrapper {
     }
 
     /// Cargo does not see the flags that we add, but it rebuilds for another compiler. So we pass for one.
-    fn print_version(&self, compiler: &mut Command) -> Result<()> {
-        let recipe = target::digest((self.level.all_flags(), &self.targets));
+    fn print_version(&self, compiler: &mut Command, toolchain: &Toolchain) -> Result<()> {
+        let recipe = target::digest((self.level.all_flags(), &self.targets, toolchain.origin_of_core()));
         Ok(writeln!(stdout(), "{}\nguprof: {recipe}", stdout_of(compiler)?.trim_end())?)
     }
 }
@@ -110,12 +110,13 @@ pub fn take_over(arguments: &[OsString], is_ours: impl Fn(&OsStr) -> bool) -> Re
     command.args(wrapper.next.is_some().then_some(compiler));
     let mut arguments = arguments.to_vec();
     if var_os(IN_BUILD_SCRIPT).is_none() {
-        if arguments.last().is_some_and(|word| word == "-vV") {
-            return wrapper.print_version(command.args(arguments)).map(|()| true);
-        }
         // Under `cargo clippy` the compiler is clippy's driver, and rustc's path comes after it.
         let rustc = arguments.first().filter(|word| Path::new(word).ends_with("rustc")).unwrap_or(compiler);
-        if wrapper.add_recipe(Rustc(rustc.clone()), &mut arguments)? {
+        let rustc = Rustc(rustc.clone());
+        if arguments.last().is_some_and(|word| word == "-vV") {
+            return wrapper.print_version(command.args(arguments), &Toolchain::of(rustc)?).map(|()| true);
+        }
+        if wrapper.add_recipe(rustc, &mut arguments)? {
             command.envs([recipe::BOOTSTRAP]);
         }
     }
