@@ -29,6 +29,8 @@ pub struct Info {
     pub version: c_int,
     _is_system: bool,
     pub cpus: c_int,
+    /// With those that may be plugged in later.
+    pub possible_cpus: c_int,
 }
 
 /// One word of each CPU's place on a scoreboard.
@@ -53,6 +55,7 @@ unsafe extern "C" {
     pub fn qemu_plugin_register_flush_cb(id: u64, callback: extern "C" fn(), data: usize);
     pub fn qemu_plugin_register_atexit_cb(id: u64, callback: extern "C" fn(), data: usize);
     pub fn qemu_plugin_register_vcpu_tb_exec_cb(block: Handle, callback: BlockCallback, flags: c_int, data: u64);
+    pub fn qemu_plugin_register_vcpu_insn_exec_cb(at: Handle, callback: BlockCallback, flags: c_int, data: u64);
     pub fn qemu_plugin_register_vcpu_mem_cb(at: Handle, callback: AccessCallback, flags: c_int, of: c_int, data: u64);
     pub fn qemu_plugin_tb_vaddr(block: Handle) -> u64;
     pub fn qemu_plugin_tb_n_insns(block: Handle) -> usize;

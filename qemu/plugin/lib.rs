@@ -62,6 +62,6 @@ fn install(id: u64, info: &Info, target: &str, mut host: UnixStream) -> io::Resu
         _ => Isa::X86,
     };
     let api = Api::find(info.version).ok_or_else(|| io::Error::other("QEMU lacks a function of its own interface"))?;
-    tap::install(id, api, isa, ring, clock, info.cpus > 1 && info.version >= link::SHARES_NUMBERS);
+    tap::install(id, api, isa, ring, clock, info.possible_cpus > 1 && info.version >= link::SHARES_NUMBERS);
     Ok(())
 }

@@ -181,6 +181,12 @@ pub extern "C" fn on_unusual_block(cpu: c_uint, run: u64) {
     tap.run(run);
 }
 
+/// Does the work of [`Api::subtract`] where that is not safe.
+pub extern "C" fn on_passing(_: c_uint, amount: u64) {
+    let counter = tap().counter();
+    *counter = counter.wrapping_sub(amount);
+}
+
 /// What the callback of a watched instruction gets: its key, and its word for address 0.
 pub fn watch_data(block: u32, index: usize, watch: Watch) -> u64 {
     u64::from(block << INDEX_BITS | index as u32) << 32 | watch.template

@@ -1,6 +1,7 @@
 //! Declares each block as QEMU translates it, and puts on it the callbacks that its [`Plan`] asks for.
 
 use crate::api::{self, Handle};
+use crate::cpus::Cpus;
 use crate::link::OVERFLOW;
 use crate::stream::{Declaration, MAX_BLOCKS, Plan};
 use crate::tap::{self, AT_RISK_SHIFT, HALTS, WANTS_MASK, tap};
@@ -52,6 +53,9 @@ pub extern "C" fn on_translation(first: Handle, second: Handle) {
         0 => tap::on_block,
         _ => tap::on_unusual_block,
     };
+    // To find its place on a scoreboard, such a QEMU multiplies the CPU's number in a constant that the whole block
+    // shares. Unless that number is 0, the block then writes anywhere.
+    let may_add_in_line = !tap.shares_numbers || Cpus::find().is_some_and(|mut cpus| cpus.number() == 0);
     // Any block may follow one that wants the mask.
     let flags = if has_registers { api::READS_REGISTERS } else { api::NO_REGISTERS };
     // SAFETY: as above.
@@ -63,8 +67,10 @@ pub extern "C" fn on_translation(first: Handle, second: Handle) {
             plan.run | plan.at_risk << AT_RISK_SHIFT | owed,
         );
         for (index, (step, &at)) in plan.steps.iter().zip(&instructions).enumerate() {
-            if step.passed != 0 {
-                tap.api.subtract(at, step.passed);
+            match step.passed {
+                0 => {}
+                passed if may_add_in_line => tap.api.subtract(at, passed),
+                passed => api::qemu_plugin_register_vcpu_insn_exec_cb(at, tap::on_passing, api::NO_REGISTERS, passed),
             }
             if let Some(watch) = step.watch {
                 let on_access = if watch.skips_loads { tap::on_store } else { tap::on_access };
