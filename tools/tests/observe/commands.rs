@@ -80,13 +80,14 @@ fn from_and_until_bound_the_recording_and_until_ends_qemu() {
 #[test]
 fn exact_runs_repeat_and_the_gate_catches_more_work() {
     let lab = Lab::new();
-    lab.observe(&format!("kernel --exact --repeat 2 -o old.out -- {QEMU}")).assert(0, &["run 2 of 2"]);
-    lab.observe(&format!("kernel --exact -- {QEMU}")).assert(0, &[]);
+    // QEMU 11.1 lets a guest run on for a moment after it has asked for power-off.
+    lab.observe(&format!("kernel --exact --until finish --repeat 2 -o old.out -- {QEMU}")).assert(0, &["run 2 of 2"]);
+    lab.observe(&format!("kernel --exact --until finish -- {QEMU}")).assert(0, &[]);
     assert_eq!(lab.report(&["old.out"]).rows, lab.report(&[]).rows);
     succeed(&mut lab.gprof4("--diff --fail-over 0% old.out gmon.out"));
 
     lab.build("slower", "-DDEPTH=16");
-    lab.observe(&format!("slower --exact -- {QEMU} -kernel slower")).assert(0, &[]);
+    lab.observe(&format!("slower --exact --until finish -- {QEMU} -kernel slower")).assert(0, &[]);
     let gate = lab.gprof4("--diff --fail-over 2% old.out slower gmon.out").output().unwrap();
     assert_eq!(gate.status.code(), Some(3), "{}", text(&gate.stderr));
 }
