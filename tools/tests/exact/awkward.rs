@@ -51,23 +51,27 @@ fn coroutines_that_nobody_announces_keep_their_self_times() {
     assert!(warns(&report, "stack"), "{}", report.json["warnings"]);
 }
 
-#[test]
-fn a_full_pool_loses_paths_but_no_call_and_no_time() {
-    let scratch = Scratch::new();
-    let line = "run_test paths 14; run_test fib 10; run_test marks 3; run_test jumps 3";
-    let truth = Truth::record(&scratch, kernel(Level::High), &["--run", line]);
-    let report = scratch.report(Level::High, &[]);
-    truth.assert_matches(&report, &["run_jumps"]);
-    assert_eq!((report.row("fork13").calls, report.row("fib").calls), (1 << 13, 177));
-    assert_eq!(report.row("marked:small").calls, 3);
-    assert!(warns(&report, "path"), "{}", report.json["warnings"]);
-}
+mod long {
+    use super::*;
 
-#[test]
-fn the_hook_carries_out_of_a_4_byte_bucket() {
-    // With interrupts off, only the return hook adds to this function's bucket: 3,000,000 at a time.
-    let report = profile("run_test masked 1440", &["--exact"]);
-    report.assert_conserved();
-    assert!(report.row("masked_work").own > 1 << 32);
-    assert_eq!(report.row("masked_work").own / 1440 / 1000, 3000);
+    #[test]
+    fn a_full_pool_loses_paths_but_no_call_and_no_time() {
+        let scratch = Scratch::new();
+        let line = "run_test paths 14; run_test fib 10; run_test marks 3; run_test jumps 3";
+        let truth = Truth::record(&scratch, kernel(Level::High), &["--run", line]);
+        let report = scratch.report(Level::High, &[]);
+        truth.assert_matches(&report, &["run_jumps"]);
+        assert_eq!((report.row("fork13").calls, report.row("fib").calls), (1 << 13, 177));
+        assert_eq!(report.row("marked:small").calls, 3);
+        assert!(warns(&report, "path"), "{}", report.json["warnings"]);
+    }
+
+    #[test]
+    fn the_hook_carries_out_of_a_4_byte_bucket() {
+        // With interrupts off, only the return hook adds to this function's bucket: 3,000,000 at a time.
+        let report = profile("run_test masked 1440", &["--exact"]);
+        report.assert_conserved();
+        assert!(report.row("masked_work").own > 1 << 32);
+        assert_eq!(report.row("masked_work").own / 1440 / 1000, 3000);
+    }
 }

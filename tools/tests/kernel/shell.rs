@@ -84,11 +84,15 @@ fn a_missing_com2_gets_no_shell() {
     assert!(one_shell < two_shells * 2 / 3, "{one_shell} bytes with one port, and {two_shells} with two");
 }
 
-#[test]
-fn a_megabyte_of_random_input_leaves_it_answering() {
-    let mut noise = vec![0; 1 << 20];
-    fastrand::Rng::with_seed(1995).fill(&mut noise);
-    let printed = type_into_plain_qemu(&[b"heap\r", &noise[..], b"\x15run_test fib 10; heap\r"].concat());
-    assert!(printed.contains("fib(10) = 55\r\nfib: "));
-    assert!(matches!(heap_bytes(&printed)[..], [before, after] if before == after));
+mod long {
+    use super::*;
+
+    #[test]
+    fn a_megabyte_of_random_input_leaves_it_answering() {
+        let mut noise = vec![0; 1 << 20];
+        fastrand::Rng::with_seed(1995).fill(&mut noise);
+        let printed = type_into_plain_qemu(&[b"heap\r", &noise[..], b"\x15run_test fib 10; heap\r"].concat());
+        assert!(printed.contains("fib(10) = 55\r\nfib: "));
+        assert!(matches!(heap_bytes(&printed)[..], [before, after] if before == after));
+    }
 }

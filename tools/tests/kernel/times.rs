@@ -35,15 +35,6 @@ fn the_8254_and_the_tsc_agree() {
 }
 
 #[test]
-fn six_seconds_in_one_bucket_do_not_wrap() {
-    let report = profile("run_test spin 6000", &["--exact"]);
-    let ticks = report.row("spin_until").own;
-    assert!(ticks > 1 << 32);
-    assert_near(seconds(&report, ticks), 6.0, 0.5);
-    assert_no_losses(&report);
-}
-
-#[test]
 fn only_high_resolution_sees_masked_and_brief_work() {
     let line = "run_test masked 20; run_test brief";
     let report = profile(line, &["--exact"]);
@@ -72,4 +63,17 @@ fn one_request_in_10000_is_slow() {
     let report = profile("run_test outlier", &["--exact"]);
     assert_eq!((report.row("handle_request").calls, report.row("slow_path").calls), (10_000, 1));
     assert_near(report.row("slow_path").inclusive as f64, report.row("handle_request").own as f64, 5.0);
+}
+
+mod long {
+    use super::*;
+
+    #[test]
+    fn six_seconds_in_one_bucket_do_not_wrap() {
+        let report = profile("run_test spin 6000", &["--exact"]);
+        let ticks = report.row("spin_until").own;
+        assert!(ticks > 1 << 32);
+        assert_near(seconds(&report, ticks), 6.0, 0.5);
+        assert_no_losses(&report);
+    }
 }

@@ -102,56 +102,59 @@ fn a_skipped_function_gives_its_time_to_its_caller() {
     only.assert_conserved();
 }
 
-#[test]
-fn a_hung_kernel_gives_its_profile_from_a_core() {
-    let mut lab = Lab::new(Accelerator::Emulated, 1);
-    succeed(lab.kgmon("-rB --trace --run").arg("run_test fib 20"));
-    lab.booted.send(b"crash hang\r");
-    wait_for("the hang", || lab.booted.vm.registers().ok().filter(|cpus| cpus.halted() && cpus.masked()));
-    lab.write_core("plain", false);
-    succeed(&mut lab.kgmon("-p -M plain"));
-    let profile = saved(&lab.scratch);
-    assert!(profile.header.rescued);
-    let report = lab.report();
-    assert_eq!((report.row("fib").calls, traced_calls(&profile, &report, "fib")), (FIB_20_CALLS, FIB_20_CALLS));
-    report.assert_conserved();
-
-    // This kernel maps all its RAM in one run, of which QEMU then describes only the first 640 KiB.
-    lab.write_core("paged", true);
-    assert_has(&fail(&mut lab.kgmon("-p -M paged")), "without -p");
-
-    let mut other = lab.scratch.tool("kgmon");
-    assert_has(&fail(other.args(["-p", "-M", "plain", "-N"]).arg(kernel(Level::Low))), "the very file that was booted");
-}
-
-#[test]
-fn of_several_booted_kernels_one_is_chosen_by_its_file() {
-    let scratch = Scratch::new();
-    let kgmon = |level, flags: &[&str]| {
-        let mut kgmon = scratch.tool("kgmon");
-        kgmon.args(["--timeout", "300", "-N"]).arg(kernel(level)).args(flags);
-        kgmon
-    };
-    /// QEMU ends with the command that booted it.
-    struct Boot(std::process::Child);
-    impl Drop for Boot {
-        fn drop(&mut self) {
-            _ = self.0.kill().and_then(|()| self.0.wait());
-        }
-    }
-    let _boots = [Level::High, Level::Low].map(|level| {
-        Boot(scratch.tool("cargo-guprof").arg("boot").arg(kernel(level)).stdout(Stdio::null()).spawn().unwrap())
-    });
-    wait_for("both kernels", || {
-        let output = scratch.tool("kgmon").args(["--timeout", "0.1"]).output().unwrap();
-        crate::support::text(&output.stderr).find("2 kernels are running; choose one")
-    });
-    assert_has(&fail(&mut kgmon(Level::Low, &["-B"])), "low-resolution profiling only");
-    assert_has(&succeed(&mut kgmon(Level::High, &["-B"])), "running (high resolution)");
-}
-
 mod long {
     use super::*;
+
+    #[test]
+    fn a_hung_kernel_gives_its_profile_from_a_core() {
+        let mut lab = Lab::new(Accelerator::Emulated, 1);
+        succeed(lab.kgmon("-rB --trace --run").arg("run_test fib 20"));
+        lab.booted.send(b"crash hang\r");
+        wait_for("the hang", || lab.booted.vm.registers().ok().filter(|cpus| cpus.halted() && cpus.masked()));
+        lab.write_core("plain", false);
+        succeed(&mut lab.kgmon("-p -M plain"));
+        let profile = saved(&lab.scratch);
+        assert!(profile.header.rescued);
+        let report = lab.report();
+        assert_eq!((report.row("fib").calls, traced_calls(&profile, &report, "fib")), (FIB_20_CALLS, FIB_20_CALLS));
+        report.assert_conserved();
+
+        // This kernel maps all its RAM in one run, of which QEMU then describes only the first 640 KiB.
+        lab.write_core("paged", true);
+        assert_has(&fail(&mut lab.kgmon("-p -M paged")), "without -p");
+
+        let mut other = lab.scratch.tool("kgmon");
+        assert_has(
+            &fail(other.args(["-p", "-M", "plain", "-N"]).arg(kernel(Level::Low))),
+            "the very file that was booted",
+        );
+    }
+
+    #[test]
+    fn of_several_booted_kernels_one_is_chosen_by_its_file() {
+        let scratch = Scratch::new();
+        let kgmon = |level, flags: &[&str]| {
+            let mut kgmon = scratch.tool("kgmon");
+            kgmon.args(["--timeout", "300", "-N"]).arg(kernel(level)).args(flags);
+            kgmon
+        };
+        /// QEMU ends with the command that booted it.
+        struct Boot(std::process::Child);
+        impl Drop for Boot {
+            fn drop(&mut self) {
+                _ = self.0.kill().and_then(|()| self.0.wait());
+            }
+        }
+        let _boots = [Level::High, Level::Low].map(|level| {
+            Boot(scratch.tool("cargo-guprof").arg("boot").arg(kernel(level)).stdout(Stdio::null()).spawn().unwrap())
+        });
+        wait_for("both kernels", || {
+            let output = scratch.tool("kgmon").args(["--timeout", "0.1"]).output().unwrap();
+            crate::support::text(&output.stderr).find("2 kernels are running; choose one")
+        });
+        assert_has(&fail(&mut kgmon(Level::Low, &["-B"])), "low-resolution profiling only");
+        assert_has(&succeed(&mut kgmon(Level::High, &["-B"])), "running (high resolution)");
+    }
 
     #[test]
     fn the_demos_dump_is_small_and_the_same_over_a_noisy_line_and_from_a_log() {

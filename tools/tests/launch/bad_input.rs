@@ -129,17 +129,21 @@ fn a_line_that_the_kernel_refuses_is_no_profile() {
     refused(&lab, lab.record_line("run_test fib 5").args(["--clock", "8254", "--cpus", "2"]), &["--clock tsc"]);
 }
 
-#[test]
-fn a_kernel_built_for_less_gives_the_remedy() {
-    let lab = Lab::new();
-    let line = ["--run", "run_test fib 5"];
-    refused(&lab, lab.recorder(kernel(Level::Low)).args(line), &["low-resolution", "--profiling high"]);
-    let output = lab.recorder(kernel(Level::None)).args(line).output().unwrap();
-    assert_has(&text(&output.stderr), &["not configured", "--profiling high"]);
-    assert_eq!(output.status.code(), Some(20));
+mod long {
+    use super::*;
 
-    let in_c = lab.assemble(&TINY_KERNEL.replace("FATE", SPIN).replace("ANCHOR", "other"));
-    let output = lab.recorder(&in_c).args(line).output().unwrap();
-    assert_has(&text(&output.stderr), &["not configured", "libguprof.a", "`guprof_init`"]);
-    assert!(output.status.code() == Some(20) && !text(&output.stderr).contains("cargo guprof build"));
+    #[test]
+    fn a_kernel_built_for_less_gives_the_remedy() {
+        let lab = Lab::new();
+        let line = ["--run", "run_test fib 5"];
+        refused(&lab, lab.recorder(kernel(Level::Low)).args(line), &["low-resolution", "--profiling high"]);
+        let output = lab.recorder(kernel(Level::None)).args(line).output().unwrap();
+        assert_has(&text(&output.stderr), &["not configured", "--profiling high"]);
+        assert_eq!(output.status.code(), Some(20));
+
+        let in_c = lab.assemble(&TINY_KERNEL.replace("FATE", SPIN).replace("ANCHOR", "other"));
+        let output = lab.recorder(&in_c).args(line).output().unwrap();
+        assert_has(&text(&output.stderr), &["not configured", "libguprof.a", "`guprof_init`"]);
+        assert!(output.status.code() == Some(20) && !text(&output.stderr).contains("cargo guprof build"));
+    }
 }

@@ -22,7 +22,6 @@ fn the_reference_kernel_is_well() {
         &report,
         &["ok    rustc", "ok    rust-src", "ok    QEMU", "ok    sleds", "ok    profiler", "ok    booting"],
     );
-    assert_has(&succeed(&mut lab.guprof("doctor", kernel(Level::Low))), &["note  sleds", "only kgmon -b"]);
 }
 
 #[test]
@@ -64,4 +63,14 @@ fn each_lack_of_the_host_is_found() {
     assert_has(&with("GUPROF_QEMU", "old-qemu"), &["install 7.2 or later"]);
     lab.script("old-rustc", "echo rustc 1.60.0");
     assert_has(&with("RUSTC", "old-rustc"), &["Rust 1.60.0 has no flag", "use 1.85 or later"]);
+}
+
+mod long {
+    use super::*;
+
+    #[test]
+    fn a_low_build_is_said_to_sample_only() {
+        let lab = Lab::new();
+        assert_has(&succeed(&mut lab.guprof("doctor", kernel(Level::Low))), &["note  sleds", "only kgmon -b"]);
+    }
 }
