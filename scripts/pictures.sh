@@ -5,7 +5,8 @@ set -euo pipefail
 
 cd "$(dirname "$0")/.."
 PATH=$(realpath "${1:-target/release}"):$PATH
-images=$PWD/docs/images
+root=$PWD
+make --silent tools/web/node_modules
 kernel=$(cargo-guprof build)
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
@@ -13,13 +14,9 @@ cd "$scratch"
 
 # Usage: picture NAME dark|light WHAT-THE-ADDRESS-CHOOSES RECORD-FLAGS...
 picture() {
-    local name=$1 scheme=1 choices=$3
-    [[ $2 == dark ]] && scheme=0
     cargo-guprof record "$kernel" "${@:4}"
-    gprof4 --format html -o "$name.html" "$kernel"
-    chromium --headless --no-sandbox --hide-scrollbars --user-data-dir="$scratch/browser" --window-size=1280,860 \
-        --blink-settings=preferredColorScheme=$scheme --virtual-time-budget=5000 \
-        --screenshot="$images/$name.png" "file://$scratch/$name.html#$choices"
+    gprof4 --format html -o "$1.html" "$kernel"
+    node "$root/tools/web/test/picture.js" "$1.html" "$2" "$3" "$root/docs/images/$1.png"
 }
 
 picture report light '' --exact --run 'run_test all'
