@@ -13,7 +13,8 @@ fn ends(status: i32, end: impl FnOnce(&Lab, &mut Session)) {
     session.press("w");
     session.press("h");
     end(&lab, &mut session);
-    session.end().assert(status, &["saved gmon.out"]);
+    let said = if status > 128 { "may be cut short" } else { "saved gmon.out" };
+    session.end().assert(status, &["saved gmon.out", said]);
     assert_eq!(lab.report(&[]).row("fib").calls, FIB_CALLS);
     assert_eq!(lab.litter(), "");
 }

@@ -83,6 +83,9 @@ impl Observe {
             let Outcome { observed, status } = check().and_then(|()| plan.run())?;
             failure = failure.or(status.filter(|status| !status.success()));
             let observed = check().and(observed)?;
+            if let Some(killed) = status.filter(|status| status.signal().is_some()) {
+                tell(format_args!("warning: the command died of {killed}, so the profile may be cut short"));
+            }
             doubt = doubt.take().or(observed.doubt);
             Ok(observed.profile)
         });
