@@ -1,7 +1,8 @@
 //! Control flow that has broken other profilers.
 
+use crate::logged;
 use crate::reading::{assert_near, assert_no_losses, paths_to, profile};
-use crate::support::{Level, Report, Scratch, Truth, kernel};
+use crate::support::Report;
 
 /// What the workloads' `work(STEPS)` runs, 100 times.
 const WORK: f64 = 100.0 * 3.0 * 10_000.0;
@@ -12,9 +13,7 @@ fn warns(report: &Report, word: &str) -> bool {
 
 #[test]
 fn tail_calls_have_their_real_callers_and_registers_survive() {
-    let scratch = Scratch::new();
-    let truth = Truth::record(&scratch, kernel(Level::High), &["--run", "run_test jumps 100"]);
-    let report = scratch.report(Level::High, &[]);
+    let (truth, report) = logged(&["--run", "run_test jumps 100"]);
     // A function with no sleds that is jumped to returns to `run_jumps`, which gets its two instructions.
     truth.assert_matches(&report, &["run_jumps"]);
     let run_jumps = report.row("run_jumps");
@@ -56,10 +55,8 @@ mod long {
 
     #[test]
     fn a_full_pool_loses_paths_but_no_call_and_no_time() {
-        let scratch = Scratch::new();
         let line = "run_test paths 14; run_test fib 10; run_test marks 3; run_test jumps 3";
-        let truth = Truth::record(&scratch, kernel(Level::High), &["--run", line]);
-        let report = scratch.report(Level::High, &[]);
+        let (truth, report) = logged(&["--run", line]);
         truth.assert_matches(&report, &["run_jumps"]);
         assert_eq!((report.row("fork13").calls, report.row("fib").calls), (1 << 13, 177));
         assert_eq!(report.row("marked:small").calls, 3);

@@ -1,14 +1,12 @@
 //! Real code, with the timer running: every function's calls and self time equal the instruction log's.
 
+use crate::logged;
 use crate::reading::assert_no_losses;
-use crate::support::{Level, Scratch, Truth, kernel};
 
 #[test]
 fn json_deflate_and_tcp_equal_the_instruction_log() {
-    let scratch = Scratch::new();
     let line = "run_test json 6; run_test deflate 1; run_test tcp 1; run_test marks 3; run_test counted 3";
-    let truth = Truth::record(&scratch, kernel(Level::High), &["--run", line]);
-    let report = scratch.report(Level::High, &[]);
+    let (truth, report) = logged(&["--run", line]);
     let ran = truth.assert_matches(&report, &[]);
     assert!(ran > 100, "only {ran} functions ran");
     assert!(report.row("interrupt 32").calls > 5, "the timer did not run");
@@ -24,10 +22,8 @@ mod long {
     #[test]
     fn every_other_event_equals_the_instruction_log_in_each_mode() {
         for mode in [&[][..], &["--spans"], &["--precise"], &["--trace", "--spans"]] {
-            let scratch = Scratch::new();
             let line = "run_test events 30; run_test deep 400; run_test locks 20; run_test threads 2";
-            let mut truth = Truth::record(&scratch, kernel(Level::High), &[&["--run", line], mode].concat());
-            let report = scratch.report(Level::High, &[]);
+            let (mut truth, report) = logged(&[&["--run", line], mode].concat());
             println!("{mode:?}");
             // Code with no sleds counts as its caller's.
             truth.hand_over("events::seven", "each_event");

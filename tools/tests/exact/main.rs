@@ -10,3 +10,11 @@ mod libraries;
 #[allow(dead_code)]
 mod reading;
 mod sweep;
+
+use support::{Level, Report, Scratch, Truth, kernel};
+
+/// One run of the reference kernel, as the instruction log and as the report tell it.
+fn logged(flags: &[&str]) -> (Truth, Report) {
+    let scratch = Scratch::new();
+    (Truth::record(&scratch, kernel(Level::High), flags), scratch.report(Level::High, &[]))
+}

@@ -1,7 +1,8 @@
 //! An interrupt and an NMI on every instruction boundary of each hook.
 
+use crate::logged;
 use crate::reading::{assert_no_losses, list, short};
-use crate::support::{Level, Report, Scratch, Truth, kernel, succeed};
+use crate::support::{Level, Report, Scratch, kernel, succeed};
 use std::collections::{BTreeMap, HashSet};
 use std::process::Command;
 
@@ -109,9 +110,7 @@ mod long {
 
     /// Without paths to compare, the instruction log is the judge. It leaves out whatever runs inside the slow path.
     fn sweep_the_slow_path(line: &str, except: &[&str]) {
-        let scratch = Scratch::new();
-        let mut truth = Truth::record(&scratch, kernel(Level::High), &["--run", line]);
-        let report = scratch.report(Level::High, &[]);
+        let (mut truth, report) = logged(&["--run", line]);
         let outside = truth.0.values().find(|ran| ran.name.ends_with("handle_nmi")).unwrap().clone();
         assert!(outside.calls < 700, "only {} NMIs came in the slow path", 800 - outside.calls);
         let handler = report.row("handle_nmi");

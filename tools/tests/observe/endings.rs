@@ -1,22 +1,23 @@
 //! The profile is saved however QEMU ends.
 
-use crate::lab::{FAIL, FIB_CALLS, Lab, QEMU, SHELL, Session};
+use crate::lab::{Ended, FAIL, FIB_CALLS, Lab, QEMU, SHELL, Session};
 use crate::support::{Level, kernel, wait_for};
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use std::fs;
 
 /// Has the kernel work and halt, ends it so, and checks that all the work was saved.
 #[track_caller]
-fn ends(status: i32, end: impl FnOnce(&Lab, &mut Session)) {
+fn ends(status: i32, end: impl FnOnce(&Lab, &mut Session)) -> Ended {
     let lab = Lab::new();
     let mut session = lab.start(&format!("kernel -- {QEMU} {SHELL} -pidfile pid"));
     session.press("w");
     session.press("h");
     end(&lab, &mut session);
-    let said = if status > 128 { "may be cut short" } else { "saved gmon.out" };
-    session.end().assert(status, &["saved gmon.out", said]);
+    let ended = session.end();
+    ended.assert(status, &["saved gmon.out"]);
     assert_eq!(lab.report(&[]).row("fib").calls, FIB_CALLS);
     assert_eq!(lab.litter(), "");
+    ended
 }
 
 fn qemu(lab: &Lab) -> Pid {
@@ -40,7 +41,7 @@ fn a_signal_to_observe_alone_ends_qemu_and_saves_the_profile() {
 
 #[test]
 fn a_killed_qemu_loses_nothing_and_gives_its_status() {
-    ends(137, |lab, _| kill_process(qemu(lab), Signal::KILL).unwrap());
+    ends(137, |lab, _| kill_process(qemu(lab), Signal::KILL).unwrap()).assert(137, &["may be cut short"]);
 }
 
 #[test]
