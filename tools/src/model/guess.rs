@@ -61,8 +61,10 @@ impl Guesser<'_> {
             let calls = |&row: &RowId| view.costs[row].calls - view.costs[row].recursive_calls;
             let cycle = view.costs[members[0]].cycle.map(|cycle| view.cycles[cycle].inner_calls);
             let was_called = members.iter().map(calls).sum::<u64>() > cycle.unwrap_or(0);
+            // Idle time, user mode and interrupts are entered from no path, so they have lost none.
+            let has_callers = view.model.rows[view.model.function_of(members[0])].is_code();
             flows.push(Flow {
-                node: was_called.then(|| self.tree.child(None, view.model.pathless)),
+                node: (was_called && has_callers).then(|| self.tree.child(None, view.model.pathless)),
                 ticks: rest,
                 calls: 0,
             });

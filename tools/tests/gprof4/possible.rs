@@ -225,6 +225,11 @@ fn assert_json(report: &Report) {
         left[ticks(&path["parent"]) as usize] -= ticks(&path["inclusive"]);
     }
     assert!(left.iter().all(|&ticks| ticks == 0), "children do not fill their parents: {left:?}");
+    let is_root = |row: &&Value| ["idle", "user", "interrupt"].iter().any(|kind| row["kind"] == *kind);
+    for row in functions(report).filter(is_root) {
+        let mut paths = list(&json["paths"]).filter(|path| path["id"] == row["id"]);
+        assert!(paths.all(|path| path["parent"].is_null()), "{row} has a caller");
+    }
 }
 
 fn of_stacks(stacks: impl Iterator<Item = (Vec<String>, i64)>) -> Times {
@@ -304,13 +309,19 @@ fn html(page: &str) -> (Times, Times) {
 }
 
 const NAMES: [&str; 8] = ["p", "q", "r", "s", "t", "u", "v", "guprof_x86::serve"];
+const ROOTS: [(NodeKind, u64); 5] = [
+    (NodeKind::Idle, 0),
+    (NodeKind::Interrupt, 32),
+    (NodeKind::User, 0),
+    (NodeKind::Thread, 7),
+    (NodeKind::Unwrapped, 0),
+];
 
 /// A tree with every kind of root, whose times on a real clock are often below zero.
 fn add_tree(run: &mut Run, kernel: &Kernel, random: &mut fastrand::Rng) {
     let least = if run.profile.header.source == Source::Instructions { 0 } else { -400 };
-    let roots = [(NodeKind::Idle, 0), (NodeKind::Interrupt, 32), (NodeKind::User, 0), (NodeKind::Thread, 7)];
     let mut open: Vec<(u32, &str)> =
-        roots.iter().map(|&(kind, pc)| (run.root(kind, pc, 0, random.i64(least..3000)), "")).collect();
+        ROOTS.iter().map(|&(kind, pc)| (run.root(kind, pc, random.u64(..3), random.i64(least..3000)), "")).collect();
     open.push((TOP, ""));
     for _ in 0..random.usize(1..30) {
         let ((parent, above), name) = (open[random.usize(..open.len())], NAMES[random.usize(..NAMES.len())]);
@@ -332,7 +343,7 @@ fn add_tree(run: &mut Run, kernel: &Kernel, random: &mut fastrand::Rng) {
     cpu.totals.overhead = (-sum).max(0) + random.i64(0..5000);
 }
 
-/// Samples, and arcs that often make cycles.
+/// Samples, arcs that often make cycles, and all else that a sampling kernel counts.
 fn add_samples(run: &mut Run, kernel: &Kernel, random: &mut fastrand::Rng) {
     let most = [3, 40, 100_000][random.usize(..3)];
     for name in NAMES {
@@ -343,7 +354,18 @@ fn add_samples(run: &mut Run, kernel: &Kernel, random: &mut fastrand::Rng) {
         let (site, calls) = (if random.u8(..6) == 0 { 0 } else { caller + STRIDE / 2 }, random.u64(1..100));
         run.push(Node { kind: NodeKind::Arc, parent: None, folded_into: None, pc, site, calls, ticks: 0 });
     }
-    run.root(NodeKind::Idle, 0, 0, random.i64(0..1000));
+    for (kind, pc) in ROOTS {
+        run.root(kind, pc, random.u64(..3), random.i64(0..most as i64));
+    }
+    if random.bool() {
+        let pc = kernel.address("p") + 4;
+        run.profile.marks.insert(pc, "m".into());
+        run.push(Node { kind: NodeKind::Arc, parent: None, folded_into: None, pc, site: 0, calls: 5, ticks: 0 });
+    }
+    if random.bool() {
+        run.cpu().unplaced.push(Unplaced { function: kernel.address("q"), calls: 3, ticks: 0 });
+        run.cpu().totals.losses.dropped_samples = random.u64(..most);
+    }
 }
 
 fn assert_random_profiles_possible(seeds: std::ops::Range<u64>) {
@@ -387,8 +409,10 @@ mod long {
     #[test]
     fn no_format_has_an_impossible_number_for_a_fresh_profile_from_any_clock() {
         let scratch = Scratch::new();
+        let line = "run_test json; run_test threads 2; run_test marks 3; run_test nap 20; run_test syscalls 20";
         for recording in [&["--trace"][..], &["--exact"], &["--clock", "8254"], &["--low"]] {
-            scratch.record(Level::High, "run_test json; run_test threads 2; run_test marks 3", recording);
+            scratch.record(Level::High, line, recording);
+            assert!(ticks(&scratch.report(Level::High, &[]).json["idle"]) > 0, "{recording:?} saw no idle time");
             for flags in ["", "--no-companion"] {
                 eprintln!("recorded with {recording:?}, flags {flags:?}");
                 Subject { scratch: &scratch, kernel: kernel(Level::High), flags }.assert_possible();
