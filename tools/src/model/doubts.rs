@@ -1,9 +1,8 @@
 //! Everything that makes a view's numbers less than exact: its cause, what it touches, and by how much at most.
 
-use super::{RowId, RowKind, Tick, View, halts};
+use super::{RowId, RowKind, Tick, View, halts, resyncs};
 use guprof::dump::{BuildId, Losses, Machine, Origin};
 use guprof::profile::Profile;
-use std::collections::BTreeMap;
 
 /// A call's self time is trusted from this many times the cost of its hooks.
 const TRUSTED_FROM: f64 = 3.0;
@@ -102,6 +101,8 @@ pub enum Cause {
     Resynchronised(u64),
     /// The recorder could not tell which of some functions ran.
     Unsure,
+    /// Code with no hooks ran while its caller was not known.
+    Callerless,
     /// Callers were forgotten.
     TooDeep(u64),
     /// The clock stepped backwards.
@@ -162,16 +163,10 @@ impl View<'_> {
                 &[Own, Inclusive]
             }
             NoInterrupts | UnannouncedHalt | Unsure | ClockSteps(_) | UnwrappedInterrupts(_) => &[Own, Inclusive],
-            DroppedSamples(_) | TooSmall(_) | Moved | Drift => &[Own, Inclusive],
+            Callerless | DroppedSamples(_) | TooSmall(_) | Moved | Drift => &[Own, Inclusive],
             UnknownItems(_) | MixedFilters | Intruded | Unattached | Rescued | Filtered(_) => &[Calls, Own, Inclusive],
             DroppedInterrupts(_) | RunsDiffer(_) => &[Calls, Own, Inclusive],
         }
-    }
-
-    /// Whether a CPU lost its path and does not say whose self time that puts in doubt, as version 1 cannot.
-    pub fn has_unbounded_resyncs(&self) -> bool {
-        let is_silent = |cpu: &guprof::profile::Cpu| cpu.totals.losses.resyncs > 0 && cpu.unsure.is_empty();
-        self.model.is_measured() && !self.model.is_observed() && self.recorded().any(|(cpu, _)| is_silent(cpu))
     }
 }
 
@@ -262,10 +257,7 @@ fn of_losses(view: &View) -> impl Iterator<Item = Doubt> + use<> {
 fn of_rows(view: &View) -> impl Iterator<Item = Doubt> + use<> {
     let (model, costs) = (view.model, &view.costs);
     let rows = || (0..costs.len()).filter(|&row| costs[row].is_used());
-    let mut unsure: BTreeMap<RowId, i64> = BTreeMap::new();
-    for &(row, ticks) in view.parts().flat_map(|part| &part.unsure).filter(|&&(row, _)| !model.rows[row].is_profilers) {
-        *unsure.entry(row).or_default() += ticks;
-    }
+    let callerless = resyncs::callerless(view);
     let trusted_from = TRUSTED_FROM * model.clock.call_cost;
     let is_too_small = |&row: &RowId| {
         let is_hooked = model.rows[row].is_code() || matches!(model.rows[row].kind, RowKind::Mark(_));
@@ -277,7 +269,8 @@ fn of_rows(view: &View) -> impl Iterator<Item = Doubt> + use<> {
     let differing = view.spread.iter().flat_map(|spread| &spread.rows).map(|row| (row.row, row.own.1 - row.own.0));
     [
         Doubt::of_rows(Cause::Uncovered, model.uncovered.map(|row| (row, costs[row].own)).filter(|row| row.1 > 0)),
-        Doubt::of_rows(Cause::Unsure, unsure),
+        Doubt::of_rows(Cause::Unsure, resyncs::unsure(view, callerless)),
+        (callerless > 0).then(|| Doubt { at_most: Some(callerless), ..Doubt::of(Cause::Callerless) }),
         Doubt::of_rows(Cause::UnannouncedHalt, halts::unannounced(view)),
         Doubt::of_list(Cause::TooSmall(trusted_from.ceil() as i64), rows().filter(is_too_small), None),
         Doubt::of_list(Cause::Moved, changed.into_iter().filter(|&row| !model.rows[row].is_profilers), Some(moved)),

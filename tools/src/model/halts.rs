@@ -37,12 +37,12 @@ pub(super) fn unannounced(view: &View) -> BTreeMap<RowId, i64> {
         }
     }
     times.retain(|_, ticks| *ticks >= least);
-    let Some(halts) = (!times.is_empty()).then(|| model.executable.halts()).flatten() else { return rows };
+    let Some(sleds) = (!times.is_empty()).then(|| model.executable.sleds()).flatten() else { return rows };
     let is_skipped = |callee: &crate::symbols::Symbol| {
         profile.skipped.iter().any(|range| range.contains(&callee.address.wrapping_add(model.slide)))
     };
     for ((row, _), ticks) in
-        times.into_iter().filter(|&((_, function), _)| halts.may_wait(&symbols[function], is_skipped))
+        times.into_iter().filter(|&((_, function), _)| sleds.may_wait(&symbols[function], is_skipped))
     {
         let sum = rows.entry(row).or_default();
         *sum = work(row).min(*sum + ticks);

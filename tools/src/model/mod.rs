@@ -20,6 +20,7 @@ mod overhead;
 mod paths;
 mod propagate;
 mod resolve;
+mod resyncs;
 mod rows;
 mod settle;
 mod sites;

@@ -162,6 +162,9 @@ fn sentence(view: &View, doubt: &Doubt, most_names: usize) -> String {
             api("switch!", "GUPROF_SWITCH")
         ),
         Cause::Unsure => format!("The self time of {}, marked ?, may be off by up to {at_most}.", names(&rows)),
+        Cause::Callerless => {
+            format!("Code with no hooks lost its caller, so any self time may be too low by up to {at_most}; hook it.")
+        }
         Cause::TooDeep(count) => format!(
             "The stack was too deep, and callers were forgotten, {}. Their inclusive times are too low.",
             times(count)

@@ -4,11 +4,11 @@ mod binary;
 mod code;
 mod demangle;
 mod futures;
-mod halts;
 mod identity;
 mod lines;
 mod listing;
 mod names;
+mod sleds;
 mod statics;
 mod table;
 

@@ -158,6 +158,32 @@ mod long {
     }
 
     #[test]
+    fn time_in_unhooked_code_that_lost_its_caller_is_within_the_stated_bounds() {
+        let vast = "UNHOOKED NOINLINE unsigned vast(unsigned x) {
+                volatile char frame[1100000];
+                frame[x % sizeof frame] = leaf(x);
+                for (unsigned i = 0; i < 500; i++) sink = i;
+                return leaf(x) + frame[x % sizeof frame];
+            }";
+        let callers = "NOINLINE unsigned middle(unsigned x) { return vast(x) + 1; }
+            unsigned run(unsigned x) { return middle(x) + vast(x) + 1; }";
+        let source = format!("{LEAF}{vast}\n{callers}");
+        for compiler in [Gcc, Clang] {
+            let scratch = Scratch::new();
+            let image = build(&scratch, &Recipe::new(compiler, Linker::Gnu, "-O1 -fno-pie"), &[("a.c", &source)]);
+            let leaf = image.functions.iter().find(|function| function.1.name == "leaf").unwrap().0;
+            let middle = image.functions.iter().find(|function| function.1.name == "middle").unwrap().0;
+            for skipped in [&[][..], &[*middle], &[*leaf]] {
+                let (log, report) = WORKSHOP.record(&scratch, &image, skipped);
+                let verdict = Verdict::new(&image, &Truth::follow(&image, Witness::Recorder(skipped), &log), &report);
+                assert!(verdict.faults.is_empty(), "{skipped:?}: {:#?}\n{:#?}", verdict.faults, verdict.warnings);
+                let is_warned = verdict.warnings.iter().any(|warning| warning.contains("lost its caller"));
+                assert!(is_warned || !skipped.is_empty(), "{compiler:?} did not lose the path");
+            }
+        }
+    }
+
+    #[test]
     fn the_flags_leave_variables_notes_and_tables_as_a_plain_build_has_them() {
         let source = format!(
             "{PRELUDE}{LEAF}#define IN(name) __attribute__((used, section(name)))

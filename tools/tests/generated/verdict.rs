@@ -40,7 +40,7 @@ impl Verdict {
         let (given, mut faults) = (reading.numbers(), Vec::new());
         let name = |function: &u64| image.functions[function].name.as_str();
         let mut compare = |what: &str, figure: &str, [given, right]: [i64; 2], rows: &[u64]| {
-            if given != right && !rows.iter().any(|&row| reading.is_in_doubt(figure, row)) {
+            if given != right && !rows.iter().any(|&row| reading.is_in_doubt(figure, row, given - right)) {
                 faults.push(format!("{what} has {figure} {given}, not {right}"));
             }
         };
@@ -102,13 +102,19 @@ impl<'a> Reading<'a> {
         self.functions.get(&id.as_u64()?).copied()
     }
 
-    /// Whether a warning names this figure of this function. One that lists no rows excuses none, but for a
-    /// resynchronisation, which says that it puts every path in doubt.
-    fn is_in_doubt(&self, figure: &str, function: u64) -> bool {
-        let is_it = |row: &Value| self.function(&row["id"]).is_some_and(|(named, _)| named == function);
-        let touches = |doubt: &Value| list(&doubt["touches"]).iter().any(|touched| touched == figure);
-        let is_of_all = |doubt: &Value| doubt["cause"] == "resynchronised" && figure == "inclusive";
-        self.warnings.iter().any(|doubt| touches(doubt) && (is_of_all(doubt) || list(&doubt["rows"]).iter().any(is_it)))
+    /// Whether a warning allows for this error in this figure of this function. One that lists no rows allows none,
+    /// but for those of a lost path, which put every path in doubt, and every self time as far as they state.
+    fn is_in_doubt(&self, figure: &str, function: u64, error: i64) -> bool {
+        let is_it = |row: &&Value| self.function(&row["id"]).is_some_and(|(named, _)| named == function);
+        let touches = |doubt: &&&Value| list(&doubt["touches"]).iter().any(|touched| touched == figure);
+        let doubts = || self.warnings.iter().filter(touches);
+        let of_any_row = if figure == "self" { "callerless" } else { "resynchronised" };
+        let of_all = doubts().copied().find(|doubt| doubt["cause"] == of_any_row);
+        let named: Vec<&Value> = doubts().flat_map(|doubt| list(&doubt["rows"])).filter(is_it).collect();
+        // A row that is named must keep to its own bound, whatever else is said.
+        let bounds = if named.is_empty() { Vec::from_iter(of_all) } else { named };
+        let allowed: i64 = bounds.iter().filter_map(|it| it["at_most"].as_i64()).sum();
+        if figure == "self" { error.abs() <= allowed } else { !bounds.is_empty() }
     }
 
     /// Calls, self and inclusive.

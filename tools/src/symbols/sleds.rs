@@ -1,4 +1,4 @@
-//! Finds the x86-64 code that waits for an interrupt with no idle sled before it.
+//! What the sleds of an x86-64 kernel leave unseen: functions with no hooks, and waits that are not announced.
 
 use super::{Executable, Symbol, binary};
 use guprof::sleds::{CALL, Table};
@@ -14,7 +14,7 @@ const WAKE: u32 = 6;
 const MOST_FUNCTIONS: usize = 64;
 
 /// A kernel's code and its sleds.
-pub struct Halts<'a> {
+pub struct Sleds<'a> {
     executable: &'a Executable,
     file: File<'a>,
     /// The event of each sled.
@@ -23,7 +23,7 @@ pub struct Halts<'a> {
 
 impl Executable {
     /// `None` if the file holds no x86-64 code.
-    pub fn halts(&self) -> Option<Halts<'_>> {
+    pub fn sleds(&self) -> Option<Sleds<'_>> {
         let file = binary::parse(&self.image).ok().filter(|file| file.architecture() == Architecture::X86_64)?;
         let mut events = BTreeMap::new();
         for (table, section) in
@@ -35,11 +35,11 @@ impl Executable {
             });
             events.extend(rows.map(|row| (row.at, row.event)));
         }
-        Some(Halts { executable: self, file, events })
+        Some(Sleds { executable: self, file, events })
     }
 }
 
-impl Halts<'_> {
+impl Sleds<'_> {
     /// Whether a function may wait unannounced, itself or in a callee whose time is its own: one that has no sleds,
     /// or that `is_skipped`.
     pub fn may_wait(&self, function: &Symbol, is_skipped: impl Fn(&Symbol) -> bool) -> bool {
@@ -68,7 +68,8 @@ impl Halts<'_> {
         false
     }
 
-    fn is_hooked(&self, function: &Symbol) -> bool {
+    /// Whether a function has an entry sled.
+    pub fn is_hooked(&self, function: &Symbol) -> bool {
         self.events.range(function.address..function.reach).any(|(_, &event)| event == CALL)
     }
 }
