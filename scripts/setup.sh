@@ -1,16 +1,17 @@
 #!/usr/bin/env bash
-# Installs the missing system packages of each group that is named: run, test, lint, web, bench or linux.
+# Installs the missing system packages of each group that is named: link, run, test, lint, web, bench or linux.
 # It adds rust-src to the toolchain too, unless `cargo guprof build` can fetch that into its own cache.
 set -euo pipefail
 
 # The groups that need it, Debian's package, and a program or file (a glob) that shows it is there.
 needs() {
     cat <<TABLE
-run         gcc                  cc
+link,run,lint gcc                cc
+link,run,lint libc6-dev          /usr/include/stdio.h
 run         qemu-system-x86      ${GUPROF_QEMU:-qemu-system-x86_64}
 test,linux  qemu-system-arm      qemu-system-aarch64
 test        qemu-system-misc     qemu-system-riscv64
-test        git                  git
+test,lint   git                  git
 test        g++                  g++
 test,bench  binutils             gprof
 test        gcc-multilib         /usr/lib32/gcrt1.o
