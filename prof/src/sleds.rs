@@ -8,6 +8,10 @@ pub const CALL: u32 = 0;
 pub const RETURN: u32 = 1;
 /// The event at a jump to another function. gcc's own table lists returns so too.
 pub const JUMP: u32 = 2;
+/// The event before an announced wait.
+pub const IDLE: u32 = 5;
+/// The event after it.
+pub const WAKE: u32 = 6;
 
 /// How far apart a kernel's sleds may be.
 pub const MAX_TEXT_BYTES: u64 = 1 << 30;
@@ -83,6 +87,12 @@ impl Table {
     /// The length of a row.
     pub fn row_bytes(self) -> usize {
         [32, 16, 8, 8][self as usize]
+    }
+
+    /// Reads the rows of a whole section, which lies at `address`.
+    pub fn rows(self, address: u64, bytes: &[u8]) -> impl Iterator<Item = Row> {
+        let rows = bytes.chunks(self.row_bytes()).enumerate();
+        rows.filter_map(move |(index, row)| self.row(address.wrapping_add((index * self.row_bytes()) as u64), row))
     }
 
     /// Reads the row that starts `bytes`, at `address`. `None` if it is cut short, or is for one of XRay's other uses.

@@ -8,6 +8,7 @@ use guprof::sleds::{self, Table};
 
 const _: () = assert!(Event::Call as u32 == sleds::CALL && Event::Return as u32 == sleds::RETURN);
 const _: () = assert!(Event::Jump as u32 == sleds::JUMP);
+const _: () = assert!(Event::Idle as u32 == sleds::IDLE && Event::Wake as u32 == sleds::WAKE);
 
 #[derive(Clone, Copy)]
 pub(super) struct Sled {

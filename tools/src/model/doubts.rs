@@ -1,6 +1,6 @@
 //! Everything that makes a view's numbers less than exact: its cause, what it touches, and by how much at most.
 
-use super::{RowId, RowKind, Tick, View, halts, resyncs};
+use super::{RowId, Tick, View, halts, resyncs};
 use guprof::dump::{BuildId, Losses, Machine, Origin};
 use guprof::profile::Profile;
 
@@ -260,7 +260,7 @@ fn of_rows(view: &View) -> impl Iterator<Item = Doubt> + use<> {
     let callerless = resyncs::callerless(view);
     let trusted_from = TRUSTED_FROM * model.clock.call_cost;
     let is_too_small = |&row: &RowId| {
-        let is_hooked = model.rows[row].is_code() || matches!(model.rows[row].kind, RowKind::Mark(_));
+        let is_hooked = model.rows[row].is_code_or_mark();
         let is_real = matches!(model.clock.tick, Tick::Tsc | Tick::I8254);
         is_real && is_hooked && (costs[row].own as f64) < costs[row].calls as f64 * trusted_from
     };

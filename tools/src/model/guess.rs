@@ -62,7 +62,7 @@ impl Guesser<'_> {
             let cycle = view.costs[members[0]].cycle.map(|cycle| view.cycles[cycle].inner_calls);
             let was_called = members.iter().map(calls).sum::<u64>() > cycle.unwrap_or(0);
             // Idle time, user mode and interrupts are entered from no path, so they have lost none.
-            let has_callers = view.model.rows[view.model.function_of(members[0])].is_code();
+            let has_callers = view.model.rows[members[0]].is_code_or_mark();
             flows.push(Flow {
                 node: (was_called && has_callers).then(|| self.tree.child(None, view.model.pathless)),
                 ticks: rest,

@@ -82,6 +82,11 @@ impl Row {
         matches!(self.kind, RowKind::Function | RowKind::Group)
     }
 
+    /// Whether it is code, or a marked region of a function.
+    pub(super) fn is_code_or_mark(&self) -> bool {
+        self.is_code() || matches!(self.kind, RowKind::Mark(_))
+    }
+
     /// Its name, then its aliases.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         std::iter::once(&self.name).chain(&self.aliases).map(String::as_str)

@@ -92,8 +92,7 @@ impl Image {
                 "the table {} is not loaded with the kernel; in the linker script, put it beside the read-only data",
                 table.section()
             );
-            let address = |index: usize| section.address().wrapping_add((index * table.row_bytes()) as u64);
-            rows.extend(data.chunks(table.row_bytes()).enumerate().filter_map(|(at, row)| table.row(address(at), row)));
+            rows.extend(table.rows(section.address(), data));
         }
         Ok(rows)
     }

@@ -1,14 +1,10 @@
 //! What the sleds of an x86-64 kernel leave unseen: functions with no hooks, and waits that are not announced.
 
 use super::{Executable, Symbol, binary};
-use guprof::sleds::{CALL, Table};
+use guprof::sleds::{CALL, IDLE, Table, WAKE};
 use iced_x86::{Decoder, Mnemonic};
 use object::{Architecture, File, Object, ObjectSection};
 use std::collections::{BTreeMap, HashSet};
-
-/// The events before and after an announced wait.
-const IDLE: u32 = 5;
-const WAKE: u32 = 6;
 
 /// No more functions than this are read for one question.
 const MOST_FUNCTIONS: usize = 64;
@@ -29,11 +25,7 @@ impl Executable {
         for (table, section) in
             Table::ALL.into_iter().filter_map(|table| Some((table, file.section_by_name(table.section())?)))
         {
-            let rows = section.data().ok()?.chunks(table.row_bytes()).enumerate();
-            let rows = rows.filter_map(|(index, row)| {
-                table.row(section.address().wrapping_add((index * table.row_bytes()) as u64), row)
-            });
-            events.extend(rows.map(|row| (row.at, row.event)));
+            events.extend(table.rows(section.address(), section.data().ok()?).map(|row| (row.at, row.event)));
         }
         Some(Sleds { executable: self, file, events })
     }

@@ -171,9 +171,7 @@ mod long {
         for compiler in [Gcc, Clang] {
             let scratch = Scratch::new();
             let image = build(&scratch, &Recipe::new(compiler, Linker::Gnu, "-O1 -fno-pie"), &[("a.c", &source)]);
-            let leaf = image.functions.iter().find(|function| function.1.name == "leaf").unwrap().0;
-            let middle = image.functions.iter().find(|function| function.1.name == "middle").unwrap().0;
-            for skipped in [&[][..], &[*middle], &[*leaf]] {
+            for skipped in [&[][..], &[image.address("middle")], &[image.address("leaf")]] {
                 let (log, report) = WORKSHOP.record(&scratch, &image, skipped);
                 let verdict = Verdict::new(&image, &Truth::follow(&image, Witness::Recorder(skipped), &log), &report);
                 assert!(verdict.faults.is_empty(), "{skipped:?}: {:#?}\n{:#?}", verdict.faults, verdict.warnings);

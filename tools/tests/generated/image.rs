@@ -47,9 +47,7 @@ impl Image {
         for (table, section) in
             Table::ALL.iter().filter_map(|table| Some((table, elf.section_by_name(table.section())?)))
         {
-            let rows =
-                (section.address()..).step_by(table.row_bytes()).zip(section.data().unwrap().chunks(table.row_bytes()));
-            sleds.extend(rows.filter_map(|(address, row)| table.row(address, row)).map(|row| (row.at, row.event)));
+            sleds.extend(table.rows(section.address(), section.data().unwrap()).map(|row| (row.at, row.event)));
         }
         for (&at, _) in sleds.iter().filter(|(_, event)| **event == CALL) {
             functions.range_mut(..=at).next_back().unwrap().1.has_entry_sled = true;
@@ -62,9 +60,8 @@ impl Image {
         *self.functions.range(..=pc).next_back().expect("code in a function").0
     }
 
-    /// The address of `run`.
-    pub fn run(&self) -> u64 {
-        *self.functions.iter().find(|(_, function)| function.name == "run").expect("a function named run").0
+    pub fn address(&self, name: &str) -> u64 {
+        *self.functions.iter().find(|(_, function)| function.name == name).expect(name).0
     }
 
     pub fn is_tail_sled(&self, pc: u64) -> bool {

@@ -56,7 +56,7 @@ fn try_seed(seed: u64) -> Outcome {
         skipped = filter.iter().map(|address| image.functions[address].name.clone()).collect();
         let (log, report) = WORKSHOP.record(&scratch, &image, &filter);
         let truth = Truth::follow(&image, Witness::Recorder(&filter), &log);
-        assert!(truth.of(image.run()).calls == 1, "the log does not show one call of run");
+        assert!(truth.of(image.address("run")).calls == 1, "the log does not show one call of run");
         let mut verdict = Verdict::new(&image, &truth, &report);
         if filter.is_empty() {
             verdict.add_observed(&image, &Truth::follow(&image, Witness::Observer, &log), &WORKSHOP.observe(&scratch));

@@ -48,10 +48,7 @@ fn entry_sleds(kernel: &Path) -> BTreeSet<u64> {
     let bytes = std::fs::read(kernel).unwrap();
     let file = object::File::parse(&*bytes).unwrap();
     let tables = Table::ALL.iter().filter_map(|table| Some((table, file.section_by_name(table.section())?)));
-    let rows = tables.flat_map(|(table, section)| {
-        let addresses = (section.address()..).step_by(table.row_bytes());
-        addresses.zip(section.data().unwrap().chunks(table.row_bytes())).filter_map(|(at, row)| table.row(at, row))
-    });
+    let rows = tables.flat_map(|(table, section)| table.rows(section.address(), section.data().unwrap()));
     rows.filter(|row| row.event == CALL).map(|row| row.at).collect()
 }
 
