@@ -1,10 +1,6 @@
 //! Seeded properties of the dump's codec and of the frames that carry it.
 
-use guprof::dump::{
-    BlockRuns, BuildId, Cause, DecodeError, Decoder, Encoder, Event, EventKind, Frozen, Header, InstructionSet, Item,
-    Losses, Machine, Node, NodeKind, Origin, Overhead, Samples, Source, SpanKind, Thread, Totals, TraceWindow,
-    Unplaced, Unsure,
-};
+use guprof::dump::*;
 use guprof::profile::Profile;
 use guprof::wire::{self, Ask, Id, Numbers, Piece, Request, Summary};
 use guprof::{Clock, Options, TraceMode, Trigger};
@@ -83,7 +79,7 @@ fn totals() -> impl Strategy<Value = Totals> {
 fn node() -> impl Strategy<Value = Node> {
     use NodeKind::*;
     let kind = select(&[
-        Top, Idle, User, Interrupt, Unwrapped, Call, TailCall, Mark, Found, Repeat, Arc, Thread, Firmware, Trap,
+        Top, Idle, User, Interrupt, Unwrapped, Call, TailCall, Mark, Found, Repeat, Arc, Thread, Firmware, Trap, Before,
     ]);
     (kind, any::<[Option<u32>; 2]>(), numbers()).prop_map(|(kind, [parent, folded_into], [pc, site, calls, ticks])| {
         let site = if matches!(kind, Call | Arc) || kind.is_root() { site } else { 0 };
@@ -100,7 +96,7 @@ fn event() -> impl Strategy<Value = Event> {
     })
 }
 
-/// The items that version 2 added.
+/// The items that versions 2 and 3 added.
 fn later_item() -> impl Strategy<Value = Item<'static>> {
     use {Cause::*, SpanKind::*};
     let cause = select(&[Call, SlowCall, Mark, Interrupt, Idle, Switch, Cause::Span, Control]);
@@ -116,7 +112,30 @@ fn later_item() -> impl Strategy<Value = Item<'static>> {
             Item::Block { pc: key, lengths: &[1, 15, 4] },
             Item::BlockRuns(BlockRuns { node, block: max as u32, count }),
             Item::Repeat(&[7; 300]),
-            Item::Unknown(key.max(96)),
+            Item::Unknown(127),
+            Item::Unit(b"bytes"),
+            Item::Image { build: BuildId::gnu(&key.to_le_bytes()), path: b"/\xff" },
+            Item::Fact { name: b"qemu", value: &[b'7'; 300] },
+            Item::Run(Run { wall: total, resets: count }),
+            Item::Doubt(Doubt { kind: DoubtKind::FullPool, count, bound: total, place: key }, b"why"),
+            Item::Label(Label { key, kind: NodeKind::Trap, entry: ended_at }),
+            Item::Member(Member { key, id: count as u32, namesake: Namesake::Function(ended_at) }),
+            Item::Member(Member { key, id: count as u32, namesake: Namesake::Program(max as u32) }),
+            Item::OpenSpan(guprof::dump::Span { kind, node, lock: key, count, total, max, ended_at }),
+            Item::Interrupted(Interrupted { thread: key, node: count as u32 }),
+            Item::Masked(Spent { node, pc: key, ticks: total }),
+            Item::Cost(Spent { node, pc: key, ticks: total }),
+            Item::Branch(Branch { pc: key, taken: count, not_taken: total }),
+            Item::Device { name: b"uart", count },
+            Item::Latency(Latency {
+                function: key,
+                is_trap: count > max,
+                least: total,
+                most: max,
+                worst: node,
+                worst_at: ended_at,
+            }),
+            Item::Durations(Durations { from: total, count }),
         ])
     })
 }
@@ -282,16 +301,25 @@ proptest! {
     #[test]
     fn an_item_of_a_later_release_is_passed_over_and_counted(dump in sound_dump(), fields in vec(any::<u8>(), 0..99)) {
         let (items, end) = dump.split_at(dump.len() - 2);
-        let later = Profile::decode(&[items, &[100, fields.len() as u8], &fields, end].concat())?;
+        let later = Profile::decode(&[items, &[0xf1, 1, fields.len() as u8], &fields, end].concat())?;
         prop_assert_eq!(later, Profile { unknown_items: 1, ..Profile::decode(&dump)? });
+        let needed = Profile::decode(&[items, &[0xf0, 1, fields.len() as u8], &fields, end].concat());
+        prop_assert_eq!(needed, Err(DecodeError::Later));
     }
 
     #[test]
     fn fields_of_a_later_release_are_passed_over(dump in sound_dump(), fields in vec(any::<u8>(), 0..9)) {
         let (items, end) = dump.split_at(dump.len() - 2);
-        let unsure = [10, 2 + fields.len() as u8, 64, 7];
+        let unsure = [20, 2 + fields.len() as u8, 64, 7];
         let later = Profile::decode(&[items, &unsure, &fields, end].concat())?;
         prop_assert_eq!(&later.cpus[0].unsure, &[Unsure { function: 64, ticks: 7 }]);
+    }
+
+    #[test]
+    fn an_address_comes_back_with_its_image(image in 0..MAX_IMAGES, low in 0..1u64 << 48, is_high: bool) {
+        let address = Address { image, offset: if is_high { !low } else { low } };
+        prop_assert_eq!(Address::of(address.word()), Some(address));
+        prop_assert_eq!(Address::of(key(low as u32)), None);
     }
 
     #[test]
@@ -304,7 +332,7 @@ proptest! {
     }
 
     #[test]
-    fn another_version_is_named(mut dump in sound_dump(), version in 3..128u8) {
+    fn another_version_is_named(mut dump in sound_dump(), version in 4..128u8) {
         dump[0] = version;
         prop_assert_eq!(Profile::decode(&dump), Err(DecodeError::Version(version.into())));
     }

@@ -1,6 +1,6 @@
 //! The numbers that stand for tags and for the values of enums. New ones go at the end of their list.
 
-use super::{Cause, EventKind, Frozen, InstructionSet, Machine, NodeKind, Origin, Source, SpanKind};
+use super::{Cause, DoubtKind, EventKind, Frozen, InstructionSet, Machine, NodeKind, Origin, Source, SpanKind};
 
 pub const END: u64 = 0;
 pub const HEADER: u64 = 1;
@@ -22,20 +22,41 @@ pub const REPEAT: u64 = 15;
 pub const EVENT: u64 = 16;
 /// Plus twice the node's kind, plus one if it is folded.
 pub const NODE: u64 = 32;
-/// The first tag after the nodes'.
-pub const LATER: u64 = 96;
+/// The first tag after the nodes'. In version 2, a reader passes over all from here on.
+pub const UNIT: u64 = 96;
+pub const IMAGE: u64 = 97;
+pub const FACT: u64 = 98;
+pub const RUN: u64 = 99;
+pub const DOUBT: u64 = 100;
+pub const LABEL: u64 = 101;
+pub const MEMBER: u64 = 102;
+pub const OPEN_SPAN: u64 = 103;
+pub const INTERRUPTED: u64 = 104;
+pub const MASKED: u64 = 105;
+pub const COST: u64 = 106;
+pub const BRANCH: u64 = 107;
+pub const DEVICE: u64 = 108;
+pub const LATENCY: u64 = 109;
+pub const DURATIONS: u64 = 110;
+/// No release will give this tag a meaning.
+pub const UNKNOWN: u64 = 127;
+
+/// Whether a reader that does not know an item may pass over it: what it then shows is less, but not wrong.
+pub const fn is_optional(tag: u64) -> bool {
+    matches!(tag, FACT | OPEN_SPAN..)
+}
 
 // An enum's code is its place in its list, which is in the order of its definition.
-const SOURCES: [Source; 4] = [Source::Tsc, Source::Instructions, Source::I8254, Source::Samples];
+const SOURCES: [Source; 5] = [Source::Tsc, Source::Instructions, Source::I8254, Source::Samples, Source::Counter];
 const MACHINES: [Machine; 3] = [Machine::InvariantTsc, Machine::VariantTsc, Machine::Emulator];
 const FROZEN: [Frozen; 4] = [Frozen::No, Frozen::Full, Frozen::ByKernel, Frozen::ByTrigger];
-const NODE_KINDS: [NodeKind; 14] = {
+const NODE_KINDS: [NodeKind; 15] = {
     use NodeKind::*;
-    [Top, Idle, User, Interrupt, Unwrapped, Call, TailCall, Mark, Found, Repeat, Arc, Thread, Firmware, Trap]
+    [Top, Idle, User, Interrupt, Unwrapped, Call, TailCall, Mark, Found, Repeat, Arc, Thread, Firmware, Trap, Before]
 };
-const INSTRUCTION_SETS: [InstructionSet; 5] = {
+const INSTRUCTION_SETS: [InstructionSet; 6] = {
     use InstructionSet::*;
-    [X86_64, I386, AArch64, RiscV64, RiscV32]
+    [X86_64, I386, AArch64, RiscV64, RiscV32, Arm]
 };
 const ORIGINS: [Origin; 2] = [Origin::Kernel, Origin::Observer];
 const CAUSES: [Cause; 8] = {
@@ -45,6 +66,21 @@ const CAUSES: [Cause; 8] = {
 const SPAN_KINDS: [SpanKind; 5] = {
     use SpanKind::*;
     [OffCpu, Runnable, InterruptsOff, LockWait, LockHold]
+};
+const DOUBT_KINDS: [DoubtKind; 10] = {
+    use DoubtKind::*;
+    [
+        CutShort,
+        LostPath,
+        GuessedImage,
+        UnknownCode,
+        OtherBuild,
+        MissingCpus,
+        UnreadMasks,
+        UnreadStacks,
+        HostIdle,
+        FullPool,
+    ]
 };
 
 /// A link that may be missing is stored plus one, so that zero is `None`.
@@ -66,7 +102,7 @@ macro_rules! coded {
     )*};
 }
 coded!(Source: SOURCES, Machine: MACHINES, Frozen: FROZEN, NodeKind: NODE_KINDS);
-coded!(InstructionSet: INSTRUCTION_SETS, Origin: ORIGINS, Cause: CAUSES, SpanKind: SPAN_KINDS);
+coded!(InstructionSet: INSTRUCTION_SETS, Origin: ORIGINS, Cause: CAUSES, SpanKind: SPAN_KINDS, DoubtKind: DOUBT_KINDS);
 
 impl EventKind {
     /// The kind's code and its operand.

@@ -1,4 +1,5 @@
-//! Bytes to items, for every released version. Version 1 differs only in having no lengths, and so no later fields.
+//! Bytes to items, for every released version. Version 1 has no lengths, and so no later fields. Before version 3,
+//! an item's head is its tag alone.
 
 use super::codes::*;
 use super::*;
@@ -9,6 +10,8 @@ use core::fmt;
 pub enum DecodeError {
     /// The dump has this version, which this release does not know.
     Version(u64),
+    /// The dump has something that a later release added, and without which it would be misread.
+    Later,
     /// The bytes end early.
     Truncated,
     /// The named part makes no sense.
@@ -22,6 +25,9 @@ impl fmt::Display for DecodeError {
                 f,
                 "the profile has format version {version}, and this guprof reads up to {VERSION}; install newer tools"
             ),
+            Self::Later => {
+                f.write_str("the profile was made by a later guprof, and needs what that added; install newer tools")
+            }
             Self::Truncated => f.write_str("the profile is cut short; dump it again"),
             Self::Malformed(part) => write!(f, "the profile is damaged ({part}); dump it again"),
         }
@@ -54,7 +60,8 @@ impl<'a> Decoder<'a> {
 
     /// Reads the next item.
     pub fn item(&mut self) -> Result<Item<'a>, DecodeError> {
-        let tag = self.number()?;
+        let head = self.number()?;
+        let (tag, may_pass) = if self.version < 3 { (head, true) } else { (head >> 1, head & 1 == 1) };
         if self.version == 1 {
             return if matches!(tag, END..=TRACE | EVENT..=24 | NODE..=53) {
                 self.fields(tag)
@@ -64,10 +71,18 @@ impl<'a> Decoder<'a> {
         }
         let fields = self.bytes()?;
         let after = core::mem::replace(&mut self.rest, fields);
-        let item = self.fields(tag);
+        let item = if self.version == 2 && tag >= UNIT { Ok(Item::Unknown(tag)) } else { self.fields(tag) };
         // Fields that a later release added are passed over.
         self.rest = after;
-        item.map_err(|error| if error == DecodeError::Truncated { TOO_SHORT } else { error })
+        match item {
+            Err(DecodeError::Truncated) => Err(TOO_SHORT),
+            Ok(Item::Unknown(_)) | Err(UNKNOWN_CODE) if self.version >= 3 => {
+                // Links count nodes, so none can be left out.
+                let may_pass = may_pass && !(NODE..UNIT).contains(&tag);
+                may_pass.then_some(Item::Unknown(tag)).ok_or(DecodeError::Later)
+            }
+            item => item,
+        }
     }
 
     fn fields(&mut self, tag: u64) -> Result<Item<'a>, DecodeError> {
@@ -95,7 +110,7 @@ impl<'a> Decoder<'a> {
                 let (at, spent) = (self.previous.at, self.signed()?);
                 kind.map_or(Item::Unknown(tag), |kind| Item::Event(Event { at, spent, kind }))
             }
-            NODE..LATER => Item::Node(self.node(tag - NODE)?),
+            NODE..UNIT => Item::Node(self.node(tag - NODE)?),
             NAME => Item::Name { key: self.number()?, name: self.bytes()? },
             OVERHEAD => Item::Overhead(Overhead {
                 cause: self.coded(Cause::from_code)?,
@@ -109,31 +124,81 @@ impl<'a> Decoder<'a> {
                 stack_bytes: self.number()?,
                 deepest: self.link()?,
             }),
-            SPAN => Item::Span(Span {
-                kind: self.coded(SpanKind::from_code)?,
-                node: self.link()?,
-                lock: self.number()?,
-                count: self.number()?,
-                total: self.number()?,
-                max: self.number()?,
-                ended_at: self.number()?,
-            }),
+            SPAN => Item::Span(self.span()?),
             BLOCK => Item::Block { pc: self.pc()?, lengths: self.bytes()? },
             BLOCK_RUNS => {
                 Item::BlockRuns(BlockRuns { node: self.link()?, block: self.small()?, count: self.number()? })
             }
             REPEAT => Item::Repeat(self.bytes()?),
-            LATER.. => Item::Unknown(tag),
+            UNIT => Item::Unit(self.bytes()?),
+            IMAGE => Item::Image { build: self.build()?, path: self.bytes()? },
+            FACT => Item::Fact { name: self.bytes()?, value: self.bytes()? },
+            RUN => Item::Run(Run { wall: self.number()?, resets: self.number()? }),
+            DOUBT => {
+                let kind = self.coded(DoubtKind::from_code)?;
+                let doubt = Doubt { kind, count: self.number()?, bound: self.number()?, place: self.number()? };
+                Item::Doubt(doubt, self.bytes()?)
+            }
+            LABEL => Item::Label(Label {
+                key: self.number()?,
+                kind: self.coded(NodeKind::from_code)?,
+                entry: self.number()?,
+            }),
+            MEMBER => Item::Member(Member { key: self.number()?, id: self.small()?, namesake: self.namesake()? }),
+            OPEN_SPAN => Item::OpenSpan(self.span()?),
+            INTERRUPTED => Item::Interrupted(Interrupted { thread: self.number()?, node: self.small()? }),
+            MASKED => Item::Masked(self.spent()?),
+            COST => Item::Cost(self.spent()?),
+            BRANCH => Item::Branch(Branch { pc: self.number()?, taken: self.number()?, not_taken: self.number()? }),
+            DEVICE => Item::Device { count: self.number()?, name: self.bytes()? },
+            LATENCY => Item::Latency(Latency {
+                function: self.number()?,
+                is_trap: self.number()? != 0,
+                least: self.number()?,
+                most: self.number()?,
+                worst: self.link()?,
+                worst_at: self.number()?,
+            }),
+            DURATIONS => Item::Durations(Durations { from: self.number()?, count: self.number()? }),
+            _ => Item::Unknown(tag),
         })
+    }
+
+    fn span(&mut self) -> Result<Span, DecodeError> {
+        Ok(Span {
+            kind: self.coded(SpanKind::from_code)?,
+            node: self.link()?,
+            lock: self.number()?,
+            count: self.number()?,
+            total: self.number()?,
+            max: self.number()?,
+            ended_at: self.number()?,
+        })
+    }
+
+    fn spent(&mut self) -> Result<Spent, DecodeError> {
+        Ok(Spent { node: self.link()?, pc: self.number()?, ticks: self.number()? })
+    }
+
+    fn namesake(&mut self) -> Result<Namesake, DecodeError> {
+        match self.number()? {
+            0 => self.number().map(Namesake::Function),
+            1 => self.small().map(Namesake::Program),
+            _ => Err(UNKNOWN_CODE),
+        }
+    }
+
+    fn build(&mut self) -> Result<BuildId, DecodeError> {
+        match self.number()? {
+            0 => self.bytes().map(BuildId::gnu),
+            1 => Ok(BuildId::Text { start: self.number()?, len: self.small()?, crc: self.small()? }),
+            _ => Err(UNKNOWN_CODE),
+        }
     }
 
     fn header(&mut self) -> Result<Header, DecodeError> {
         let header = Header {
-            build: match self.number()? {
-                0 => BuildId::gnu(self.bytes()?),
-                1 => BuildId::Text { start: self.number()?, len: self.small()?, crc: self.small()? },
-                _ => return Err(UNKNOWN_CODE),
-            },
+            build: self.build()?,
             anchor: self.number()?,
             text_start: self.number()?,
             text_end: self.number()?,

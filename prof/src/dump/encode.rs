@@ -1,12 +1,12 @@
-//! Items to bytes: a version, then for each item a tag, a length and its fields as LEB128 numbers.
+//! Items to bytes: a version, then for each item a head, a length and its fields as LEB128 numbers.
 //!
 //! Addresses, node numbers and clock readings are stored as differences, which keeps a dump short.
 
 use super::codes::*;
-use super::{
-    BlockRuns, BuildId, Event, Header, Item, Node, NodeKind, Overhead, Samples, Span, Thread, Totals, TraceWindow,
-    Unplaced, Unsure, VERSION,
-};
+use super::*;
+
+/// A fact's name waits with the numbers, so it is cut to this many bytes.
+const MAX_FACT_NAME: usize = 64;
 
 /// Writes a dump, item by item.
 pub struct Encoder<'a> {
@@ -29,7 +29,7 @@ impl<'a> Encoder<'a> {
     pub fn put(&mut self, item: Item<'_>) {
         match item {
             Item::End => self.item(END, &[], &[]),
-            Item::Unknown(tag) => self.item(tag, &[], &[]),
+            Item::Unknown(_) => self.item(UNKNOWN, &[], &[]),
             Item::Header(header) => self.header(&header),
             Item::Skipped { start, end } => {
                 let from = step(&mut self.previous.pc, start);
@@ -65,9 +65,8 @@ impl<'a> Encoder<'a> {
             Item::Thread(Thread { name, count, stack_bytes, deepest }) => {
                 self.item(THREAD, &[name, count, stack_bytes, link(deepest).into()], &[]);
             }
-            Item::Span(Span { kind, node, lock, count, total, max, ended_at }) => {
-                self.item(SPAN, &[kind.code(), link(node).into(), lock, count, total, max, ended_at], &[]);
-            }
+            Item::Span(span) => self.span(SPAN, span),
+            Item::OpenSpan(span) => self.span(OPEN_SPAN, span),
             Item::Block { pc, lengths } => {
                 let pc = step(&mut self.previous.pc, pc);
                 self.item(BLOCK, &[pc, lengths.len() as u64], lengths);
@@ -76,12 +75,49 @@ impl<'a> Encoder<'a> {
                 self.item(BLOCK_RUNS, &[link(node).into(), block.into(), count], &[]);
             }
             Item::Repeat(dump) => self.item(REPEAT, &[dump.len() as u64], dump),
+            Item::Unit(name) => self.item(UNIT, &[name.len() as u64], name),
+            Item::Image { build, path } => {
+                self.build(&build);
+                self.item(IMAGE, &[path.len() as u64], path);
+            }
+            Item::Fact { name, value } => {
+                let name = &name[..name.len().min(MAX_FACT_NAME)];
+                self.numbers(&[name.len() as u64]);
+                self.bytes(name);
+                self.item(FACT, &[value.len() as u64], value);
+            }
+            Item::Run(Run { wall, resets }) => self.item(RUN, &[wall, resets], &[]),
+            Item::Doubt(Doubt { kind, count, bound, place }, detail) => {
+                self.item(DOUBT, &[kind.code(), count, bound, place, detail.len() as u64], detail);
+            }
+            Item::Label(Label { key, kind, entry }) => self.item(LABEL, &[key, kind.code(), entry], &[]),
+            Item::Member(Member { key, id, namesake }) => {
+                let [kind, which] = match namesake {
+                    Namesake::Function(address) => [0, address],
+                    Namesake::Program(image) => [1, image.into()],
+                };
+                self.item(MEMBER, &[key, id.into(), kind, which], &[]);
+            }
+            Item::Interrupted(Interrupted { thread, node }) => self.item(INTERRUPTED, &[thread, node.into()], &[]),
+            Item::Masked(Spent { node, pc, ticks }) => self.item(MASKED, &[link(node).into(), pc, ticks], &[]),
+            Item::Cost(Spent { node, pc, ticks }) => self.item(COST, &[link(node).into(), pc, ticks], &[]),
+            Item::Branch(Branch { pc, taken, not_taken }) => self.item(BRANCH, &[pc, taken, not_taken], &[]),
+            Item::Device { name, count } => self.item(DEVICE, &[count, name.len() as u64], name),
+            Item::Latency(Latency { function, is_trap, least, most, worst, worst_at }) => {
+                self.item(LATENCY, &[function, is_trap.into(), least, most, link(worst).into(), worst_at], &[]);
+            }
+            Item::Durations(Durations { from, count }) => self.item(DURATIONS, &[from, count], &[]),
         }
     }
 
     #[inline(always)]
-    pub(crate) fn header(&mut self, header: &Header) {
-        match &header.build {
+    fn span(&mut self, tag: u64, Span { kind, node, lock, count, total, max, ended_at }: Span) {
+        self.item(tag, &[kind.code(), link(node).into(), lock, count, total, max, ended_at], &[]);
+    }
+
+    #[inline(always)]
+    fn build(&mut self, build: &BuildId) {
+        match build {
             BuildId::Gnu { bytes, len } => {
                 let id = &bytes[..bytes.len().min((*len).into())];
                 self.numbers(&[0, id.len() as u64]);
@@ -89,6 +125,11 @@ impl<'a> Encoder<'a> {
             }
             &BuildId::Text { start, len, crc } => self.numbers(&[1, start, len.into(), crc.into()]),
         }
+    }
+
+    #[inline(always)]
+    pub(crate) fn header(&mut self, header: &Header) {
+        self.build(&header.build);
         self.numbers(&[header.anchor, header.text_start, header.text_end, header.source.code()]);
         self.numbers(&[header.ticks_per_second, header.machine.code(), header.call_cost, header.starts]);
         let Header { rescued, intruded, unattached, precise, spans, threads, unrepeatable, .. } = *header;
@@ -131,9 +172,9 @@ impl<'a> Encoder<'a> {
     #[inline(never)]
     fn item(&mut self, tag: u64, last: &[u64], bytes: &[u8]) {
         self.numbers(last);
-        // The tag and the length go first, but are put together in the room behind the fields.
+        // The head and the length go first, but are put together in the room behind the fields.
         let len = self.len;
-        self.numbers(&[tag, (len + bytes.len()) as u64]);
+        self.numbers(&[tag << 1 | u64::from(is_optional(tag)), (len + bytes.len()) as u64]);
         (self.out)(&self.fields[len..core::mem::take(&mut self.len)]);
         (self.out)(&self.fields[..len]);
         if !bytes.is_empty() {

@@ -61,6 +61,8 @@ pub enum Source {
     I8254,
     /// A timer sample.
     Samples,
+    /// One of whatever the [`super::Item::Unit`] names: a step of the kernel's own counter, a load, a cache miss.
+    Counter,
 }
 
 /// What the kernel ran on.
@@ -85,6 +87,7 @@ pub enum InstructionSet {
     AArch64,
     RiscV64,
     RiscV32,
+    Arm,
 }
 
 /// What made the recording.
@@ -93,7 +96,7 @@ pub enum Origin {
     /// The recorder that is linked into the kernel.
     #[default]
     Kernel,
-    /// The observer, from outside the emulator. Its addresses are those of the kernel's file, and it has no anchor.
+    /// The observer, from outside the emulator. It has no anchor, and each address is a [`super::Address`].
     Observer,
 }
 

@@ -1,6 +1,9 @@
 //! The parts of a dump. Addresses are run-time addresses, and times are ticks with the hooks' cost taken out.
 
-use super::{Event, Header, Span, Thread, TraceWindow};
+use super::{
+    Branch, BuildId, Doubt, Durations, Event, Header, Interrupted, Label, Latency, Member, Run, Span, Spent, Thread,
+    TraceWindow,
+};
 
 /// One record of a dump. A header comes first and `End` last. The items after a `Cpu` belong to that CPU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,6 +62,51 @@ pub enum Item<'a> {
     BlockRuns(BlockRuns),
     /// A whole dump of another run of the same work, which shows how far runs differ. It has no such item itself.
     Repeat(&'a [u8]),
+    /// The name of the unit of a [`super::Source::Counter`], in the plural.
+    Unit(&'a [u8]),
+    /// The next file whose code the profile has addresses in. They are numbered from 0, which is the main file.
+    Image {
+        /// Its build.
+        build: BuildId,
+        /// Where it was when the profile was made.
+        path: &'a [u8],
+    },
+    /// One thing about how the profile was made, as text.
+    Fact {
+        /// What it is, such as `qemu`.
+        name: &'a [u8],
+        /// Its value.
+        value: &'a [u8],
+    },
+    /// What holds for the machine as a whole.
+    Run(Run),
+    /// A reason to distrust some numbers, and more about it as text, which may be empty.
+    Doubt(Doubt, &'a [u8]),
+    /// What a key stands for in the tree.
+    Label(Label),
+    /// The thread that a key stands for.
+    Member(Member),
+    /// A span on this CPU that had not ended when recording did. Its count is 1, and its total its length so far.
+    OpenSpan(Span),
+    /// What lay under a stack's deepest path on this CPU.
+    Interrupted(Interrupted),
+    /// What one function ran of this CPU's longest time with interrupts off, ended or not. It has no node.
+    Masked(Spent),
+    /// What one instruction added to one path of this CPU, where a tick is not an instruction.
+    Cost(Spent),
+    /// Which ways a branch went.
+    Branch(Branch),
+    /// How often a device was accessed.
+    Device {
+        /// QEMU's name for it.
+        name: &'a [u8],
+        /// The accesses.
+        count: u64,
+    },
+    /// Begins the durations of one function's calls on this CPU.
+    Latency(Latency),
+    /// The next bucket of those.
+    Durations(Durations),
     /// An item of a later release, with this tag. It was passed over.
     Unknown(u64),
     /// Ends the dump.
@@ -188,13 +236,15 @@ pub enum NodeKind {
     Firmware,
     /// The root for the traps that the observer saw enter the kernel at `pc`. The handler is its child.
     Trap,
+    /// The root for what the observer saw run before the kernel's first instruction, and in no image. It is not work.
+    Before,
 }
 
 impl NodeKind {
     /// Whether nodes of this kind start a tree, and stand for no function.
     pub fn is_root(self) -> bool {
         use NodeKind::*;
-        matches!(self, Top | Idle | User | Interrupt | Unwrapped | Thread | Firmware | Trap)
+        matches!(self, Top | Idle | User | Interrupt | Unwrapped | Thread | Firmware | Trap | Before)
     }
 
     /// Whether this is the root under which a thread's calls lie.
@@ -225,11 +275,12 @@ pub struct Node {
 }
 
 impl Node {
-    /// For a root, the [`Thread::name`] of the threads whose time lies under it. An idle CPU runs no thread.
+    /// For a root, the [`Thread::name`] of the threads whose time lies under it. An idle CPU runs no thread, nor does
+    /// one that has yet to start the kernel.
     pub fn thread(&self) -> Option<u64> {
         match self.kind {
             NodeKind::Thread => Some(self.pc),
-            kind => (kind.is_root() && kind != NodeKind::Idle).then_some(self.site),
+            kind => (kind.is_root() && !matches!(kind, NodeKind::Idle | NodeKind::Before)).then_some(self.site),
         }
     }
 }

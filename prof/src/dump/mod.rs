@@ -5,23 +5,29 @@
 
 #![forbid(unsafe_code)]
 
+mod address;
 mod codes;
 mod decode;
 mod encode;
 mod header;
 mod items;
+mod observed;
+mod run;
 mod spans;
 mod trace;
 
+pub use address::*;
 pub use decode::{DecodeError, Decoder};
 pub use encode::Encoder;
 pub use header::*;
 pub use items::*;
+pub use observed::*;
+pub use run::*;
 pub use spans::*;
 pub use trace::*;
 
 /// The format version that this release writes. Every earlier one stays readable.
-pub const VERSION: u64 = 2;
+pub const VERSION: u64 = 3;
 
 /// The symbol whose run-time address a dump gives, so that a host can undo a kernel's relocation.
 pub const ANCHOR_SYMBOL: &str = "guprof_anchor";

@@ -10,7 +10,7 @@ pub const OUTSIDE_PC: u64 = u64::MAX;
 
 /// What the observer is told of a kernel. Addresses are those of its file.
 #[derive(Clone, Debug, Default)]
-pub struct Kernel {
+pub struct Image {
     /// What it is written for.
     pub instruction_set: InstructionSet,
     /// Its entry point.
@@ -19,6 +19,14 @@ pub struct Kernel {
     pub code: Vec<Code>,
     /// Its functions, in any order.
     pub functions: Vec<Function>,
+    /// The bytes of its code that a loader changes: relocations and sleds.
+    pub relocated: Vec<Range<u64>>,
+    /// It has tables by which it patches its own code, as Linux has.
+    pub patches_itself: bool,
+    /// Its loader places each section apart from the others, as a module's does.
+    pub is_module: bool,
+    /// Where its mapping symbols say that Arm code (false) or Thumb code (true) begins, in order.
+    pub thumb: Vec<(u64, bool)>,
 }
 
 /// An executable section.
@@ -94,7 +102,7 @@ impl Code {
 }
 
 impl Text {
-    pub(super) fn new(Kernel { instruction_set, entry, mut code, functions }: Kernel) -> Self {
+    pub(super) fn new(Image { instruction_set, entry, mut code, functions, .. }: Image) -> Self {
         code.retain(|code| !code.bytes.is_empty());
         code.sort_by_key(|code| code.address);
         let gap = |start| Extent { start, is_named: false, is_thunk: false };
@@ -116,7 +124,7 @@ impl Text {
     pub(super) fn isa(&self) -> Isa {
         match self.instruction_set {
             InstructionSet::X86_64 | InstructionSet::I386 => Isa::X86,
-            InstructionSet::AArch64 => Isa::Aarch64,
+            InstructionSet::AArch64 | InstructionSet::Arm => Isa::Aarch64,
             InstructionSet::RiscV64 => Isa::Riscv64,
             InstructionSet::RiscV32 => Isa::Riscv32,
         }

@@ -32,7 +32,7 @@ mod trace;
 mod traps;
 mod tree;
 
-pub use kernel::{Code, Function, Kernel, OUTSIDE_PC};
+pub use kernel::{Code, Function, Image, OUTSIDE_PC};
 pub use locate::Sighting;
 
 use blocks::{Blocks, MAX_KERNEL_BLOCKS};
@@ -86,13 +86,13 @@ pub struct Observer {
 
 impl Observer {
     /// An observer that does not record yet.
-    pub fn new(kernel: Kernel) -> Self {
+    pub fn new(kernel: Image) -> Self {
         Self::with_room(kernel, ROOM)
     }
 
     /// Likewise, with room for this many pairs of a call path and a block, at about 50 bytes each. Past that, new
     /// paths keep their calls and self counts by function.
-    pub fn with_room(kernel: Kernel, room: usize) -> Self {
+    pub fn with_room(kernel: Image, room: usize) -> Self {
         let mut tree = Tree::new();
         let mut cpu = Cpu::new(0, Thread::new(1), 0);
         cpu.exit.node = tree.root(NodeKind::Firmware, 0, 0);

@@ -4,7 +4,7 @@
 use guprof::control::{Options, TraceMode, Trigger};
 use guprof::dump::InstructionSet;
 use guprof::profile::Profile;
-use guprof_qemu::observer::{Code, Function, Kernel, Observer};
+use guprof_qemu::observer::{Code, Function, Image, Observer};
 use guprof_qemu::stream::{self, Declaration, Watch, word};
 
 const TEXT: u64 = 0x10_0000;
@@ -91,7 +91,13 @@ pub fn play(input: &[u8]) {
         Function { start, end: start + if index == 6 { 16 } else { 32 }, name: name.into() }
     };
     let code = vec![Code { address: TEXT, load_address: TEXT + BIASES[1], bytes: bytes.clone() }];
-    let kernel = Kernel { instruction_set: set, entry: TEXT, code, functions: (0..8).map(function).collect() };
+    let kernel = Image {
+        instruction_set: set,
+        entry: TEXT,
+        code,
+        functions: (0..8).map(function).collect(),
+        ..Image::default()
+    };
     let mut observer = Observer::with_room(kernel, if setup & 4 == 0 { 1 << 16 } else { 40 });
     let mut options = Options::high_resolution();
     options.trace = (setup & 8 != 0).then_some(TraceMode::KeepLatest);

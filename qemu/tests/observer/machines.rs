@@ -2,7 +2,7 @@
 
 use crate::report::Counts;
 use guprof::dump::InstructionSet;
-use guprof_qemu::observer::{Code, Function, Kernel};
+use guprof_qemu::observer::{Code, Function, Image};
 use object::read::elf::{ElfFile32, ElfFile64, FileHeader, ProgramHeader};
 use object::{Object, ObjectSection, ObjectSymbol, SectionKind};
 use std::collections::BTreeMap;
@@ -70,7 +70,7 @@ pub const RISCV32: Board = Board {
 };
 
 pub struct Machine {
-    pub kernel: Kernel,
+    pub kernel: Image,
     board: &'static Board,
     cpus: usize,
     folder: TempDir,
@@ -200,7 +200,7 @@ impl Machine {
 }
 
 /// Each symbol's function reaches to the next symbol.
-fn describe(bytes: &[u8], instruction_set: InstructionSet) -> Kernel {
+fn describe(bytes: &[u8], instruction_set: InstructionSet) -> Image {
     fn shift<Elf: FileHeader>(elf: &object::read::elf::ElfFile<Elf>) -> u64 {
         let (first, endian) = (&elf.elf_program_headers()[0], elf.endian());
         first.p_paddr(endian).into().wrapping_sub(first.p_vaddr(endian).into())
@@ -210,7 +210,7 @@ fn describe(bytes: &[u8], instruction_set: InstructionSet) -> Kernel {
         true => shift(&ElfFile64::<object::Endianness>::parse(bytes).unwrap()),
         false => shift(&ElfFile32::<object::Endianness>::parse(bytes).unwrap()),
     };
-    let mut kernel = Kernel { instruction_set, entry: file.entry(), ..Kernel::default() };
+    let mut kernel = Image { instruction_set, entry: file.entry(), ..Image::default() };
     for section in file.sections().filter(|section| section.kind() == SectionKind::Text) {
         let (address, bytes) = (section.address(), section.data().unwrap().to_vec());
         let symbols = file.symbols().filter(|symbol| symbol.section_index() == Some(section.index()));

@@ -2,7 +2,7 @@
 
 use guprof::dump::{EventKind, NodeKind, SpanKind};
 use guprof::profile::{Cpu, Profile};
-use guprof_qemu::observer::{Function, Kernel, OUTSIDE_PC};
+use guprof_qemu::observer::{Function, Image, OUTSIDE_PC};
 use std::collections::BTreeMap;
 
 /// Calls and instructions.
@@ -15,7 +15,7 @@ pub struct Report {
 
 impl Report {
     #[track_caller]
-    pub fn new(kernel: &Kernel, profile: Profile) -> Self {
+    pub fn new(kernel: &Image, profile: Profile) -> Self {
         assert!(Profile::decode(&profile.encode()).expect("the profile reads back") == profile);
         for cpu in &profile.cpus {
             let ticks = cpu.nodes.iter().map(|node| node.ticks).chain(cpu.unplaced.iter().map(|it| it.ticks));

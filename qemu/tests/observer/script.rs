@@ -3,7 +3,7 @@
 use crate::report::Report;
 use guprof::control::Options;
 use guprof::dump::InstructionSet;
-use guprof_qemu::observer::{Code, Function, Kernel, Observer};
+use guprof_qemu::observer::{Code, Function, Image, Observer};
 use guprof_qemu::stream::{self, Declaration, Watch, word};
 use std::collections::HashMap;
 
@@ -24,7 +24,7 @@ pub const STI: &[u8] = &[0xfb];
 pub const POPF: &[u8] = &[0x9d];
 
 pub struct Script {
-    pub kernel: Kernel,
+    pub kernel: Image,
     pub words: Vec<u64>,
     /// How far from its file's addresses the next blocks run.
     pub bias: u64,
@@ -44,7 +44,8 @@ impl Script {
             load_address: TEXT,
             bytes: vec![0xcc; functions.len() * FUNCTION_BYTES as usize],
         }];
-        let kernel = Kernel { instruction_set: InstructionSet::X86_64, entry: TEXT, code, functions };
+        let kernel =
+            Image { instruction_set: InstructionSet::X86_64, entry: TEXT, code, functions, ..Image::default() };
         Self { kernel, words: Vec::new(), bias: 0, numbers: HashMap::new() }
     }
 

@@ -1,7 +1,8 @@
 //! What a tick is.
 
 use crate::files::Gmon;
-use guprof::dump::{Header, Source};
+use guprof::dump::Source;
+use guprof::profile::Profile;
 
 /// What one tick stands for.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -33,12 +34,13 @@ pub struct Clock {
 
 impl Clock {
     /// The clock that a dump names.
-    pub fn of_dump(header: &Header) -> Self {
+    pub fn of_dump(Profile { header, unit, .. }: &Profile) -> Self {
         let tick = match header.source {
             Source::Tsc => Tick::Tsc,
             Source::Instructions => Tick::Instructions,
             Source::I8254 => Tick::I8254,
             Source::Samples => Tick::Samples,
+            Source::Counter => Tick::Other(crate::symbols::printable(unit).into()),
         };
         Self { tick, per_second: header.ticks_per_second as f64, call_cost: header.call_cost as f64 / 256.0 }
     }

@@ -71,7 +71,7 @@ pub(super) fn model(executable: Executable, recording: Recording, naming: &Namin
                 rows.slide = placement.slide.wrapping_add(run.header.anchor.wrapping_sub(header.anchor));
                 runs.push(run.cpus.iter().map(|cpu| dump_part(run, cpu, &mut rows)).collect());
             }
-            (Clock::of_dump(header), placement.slide, rows, runs)
+            (Clock::of_dump(profile), placement.slide, rows, runs)
         }
         Data::Gmon(gmon) => {
             let slide = gmon_slide(gmon, &executable, &recording.name)?;

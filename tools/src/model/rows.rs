@@ -249,6 +249,7 @@ impl<'a> Rows<'a> {
         match node.kind {
             NodeKind::Top | NodeKind::Thread => self.named(RowKind::Other, "top level"),
             NodeKind::Firmware => self.named(RowKind::Other, "firmware"),
+            NodeKind::Before => self.named(RowKind::Other, "before the kernel"),
             NodeKind::Trap => self.trap(node.pc),
             NodeKind::Idle => self.named(RowKind::Idle, "idle"),
             NodeKind::User => self.named(RowKind::User, "user"),

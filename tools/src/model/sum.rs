@@ -70,7 +70,7 @@ fn add_dump(sum: &mut Profile, mut next: Profile, doubts: &mut Vec<Cause>) -> Re
         ours.build,
         theirs.build
     );
-    check_clocks(&Clock::of_dump(&ours), &Clock::of_dump(&theirs))?;
+    check_clocks(&Clock::of_dump(sum), &Clock::of_dump(&next))?;
     ensure!(
         (ours.machine == Machine::Emulator) == (theirs.machine == Machine::Emulator),
         "they have different clocks, an emulator's and a CPU's; record both the same way"

@@ -150,6 +150,7 @@ pub fn write(out: &mut dyn Write, view: &View, selection: &Selection, options: &
             InstructionSet::AArch64 => "aarch64",
             InstructionSet::RiscV64 => "riscv64",
             InstructionSet::RiscV32 => "riscv32",
+            InstructionSet::Arm => "arm",
         }),
         measured: model.is_measured(),
         call_cost: model.clock.call_cost,

@@ -3,7 +3,7 @@
 use super::{Executable, binary};
 use anyhow::{Context, Result, bail, ensure};
 use guprof::dump::{BuildId, InstructionSet};
-use guprof_qemu::observer::{Code, Function, Kernel};
+use guprof_qemu::observer::{Code, Function, Image};
 use object::read::elf::{ElfFile, FileHeader, ProgramHeader};
 use object::{Architecture, Endianness, File, Object, ObjectSection, ReadCache, SectionFlags};
 use std::os::unix::fs::FileExt;
@@ -23,7 +23,7 @@ impl Executable {
     }
 
     /// What the observer is to look for, and the id by which [`Self::place`] will know this build again.
-    pub fn observed(&self) -> Result<(Kernel, BuildId)> {
+    pub fn observed(&self) -> Result<(Image, BuildId)> {
         let name = &self.name;
         let (mut code, file) = match binary::parse(&self.image) {
             Ok(File::Elf32(file)) => (code_of(&file), File::Elf32(file)),
@@ -61,7 +61,7 @@ impl Executable {
             Function { start: symbol.address, end: last.reach, name: symbol.linkage_name.clone() }
         };
         let functions = starts.iter().enumerate().map(function).collect();
-        Ok((Kernel { instruction_set, entry: file.entry(), code, functions }, build))
+        Ok((Image { instruction_set, entry: file.entry(), code, functions, ..Image::default() }, build))
     }
 }
 

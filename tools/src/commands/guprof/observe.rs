@@ -2,9 +2,8 @@
 
 use super::repeat::Repeat;
 use crate::files::store;
-use crate::sources::kgmon::recording::threshold;
-use crate::sources::kgmon::{Recording, is_same_file};
-use crate::sources::observe::{Outcome, Plan};
+use crate::sources::kgmon::is_same_file;
+use crate::sources::observe::{Observing, Outcome, Plan};
 use crate::sources::{signals, tell};
 use anyhow::{Result, ensure};
 use clap::{Args, ValueHint};
@@ -36,29 +35,13 @@ pub struct Observe {
     /// Have timers count instructions too, so that runs repeat
     #[arg(long)]
     exact: bool,
-    /// Start recording at the first call of FUNCTION
-    #[arg(long, value_name = "FUNCTION", conflicts_with = "halted")]
-    from: Option<String>,
-    /// Save and end QEMU at the first call of FUNCTION
-    #[arg(long, value_name = "FUNCTION")]
-    until: Option<String>,
     /// Save and end QEMU after recording for this long, by the host's clock
     #[arg(long, value_name = "SECONDS", value_parser = crate::commands::kgmon::seconds)]
     seconds: Option<Duration>,
-    /// Record nothing until `kgmon -B`
-    #[arg(long, conflicts_with_all = ["trace", "stop_when_full", "freeze_on"])]
-    halted: bool,
     #[command(flatten)]
     repeat: Repeat,
-    /// Also keep a trace of the latest events
-    #[arg(long)]
-    trace: bool,
-    /// Trace, and keep the first events
-    #[arg(long)]
-    stop_when_full: bool,
-    /// Trace until a call of FUNCTION has taken over TIME, in ns, us, ms or s; an instruction takes 1 ns
-    #[arg(long, value_name = "FUNCTION>TIME", value_parser = threshold)]
-    freeze_on: Option<(String, u64)>,
+    #[command(flatten)]
+    observing: Observing,
     /// QEMU, or anything that starts it by name
     #[arg(last = true, required = true, value_hint = ValueHint::CommandWithArguments)]
     command: Vec<OsString>,
@@ -67,13 +50,11 @@ pub struct Observe {
 impl Observe {
     /// Exits by itself once the command has run, as the status is then the command's and a signal is a way to end.
     pub fn run(self) -> Result<()> {
-        let Self { kernel, output, trace, stop_when_full, freeze_on, command, from, until, .. } = self;
-        let recording = Recording { trace, stop_when_full, freeze_on, ..Recording::default() };
-        recording.check(false)?;
+        let Self { kernel, output, observing, command, .. } = self;
+        observing.check()?;
         store::check_writable(&output)?;
         ensure!(!is_same_file(&output, &kernel) && output != kernel, "-o names the kernel; choose another file");
-        let (is_exact, is_halted, limit) = (self.exact, self.halted, self.seconds);
-        let plan = Plan { kernel, command, is_exact, is_halted, from, until, limit, recording };
+        let plan = Plan { kernel, command, is_exact: self.exact, limit: self.seconds, observing };
 
         signals::put_off()?;
         let (mut failure, mut doubt) = (None, None);

@@ -145,7 +145,7 @@ impl Role {
             NodeKind::Interrupt if pc == Self::SYSCALL => Self::Apart,
             NodeKind::Interrupt | NodeKind::Unwrapped | NodeKind::Trap => Self::Interrupt,
             NodeKind::Top | NodeKind::Thread | NodeKind::Idle => Self::Apart,
-            NodeKind::User | NodeKind::Firmware => Self::User,
+            NodeKind::User | NodeKind::Firmware | NodeKind::Before => Self::User,
             NodeKind::TailCall => Self::TailCall,
             NodeKind::Mark => Self::Mark,
             NodeKind::Call | NodeKind::Found | NodeKind::Repeat | NodeKind::Arc => Self::Call,

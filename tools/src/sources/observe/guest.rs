@@ -1,35 +1,17 @@
 //! One observed QEMU, from its plugin's first word to its end.
 
+use super::follower::Follower;
 use super::kgmon::Port;
 use super::{Observed, Plan};
-use crate::sources::kgmon::recording::Names;
 use crate::sources::tell;
-use crate::symbols::{Executable, printable};
+use crate::symbols::printable;
 use anyhow::{Error, Result, anyhow, bail, ensure};
-use guprof::dump::{BuildId, InstructionSet};
-use guprof::kgmon::flags::Flags;
-use guprof::profile::Profile;
 use guprof_qemu::has_host_timed_device;
-use guprof_qemu::observer::{Observer, Sighting};
+use guprof_qemu::observer::Sighting;
 use guprof_qemu::stream::MAX_CPUS;
 use guprof_qemu::tap::{Hello, Launch, Ring, SHARES_NUMBERS, Tap, VERSIONS};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
-
-/// The observer, and what a profile needs that it does not know.
-pub(super) struct Follower {
-    pub observer: Observer,
-    pub build: BuildId,
-    is_unrepeatable: bool,
-}
-
-impl Follower {
-    pub fn profile(&self) -> Profile {
-        let mut profile = self.observer.profile();
-        (profile.header.build, profile.header.unrepeatable) = (self.build, self.is_unrepeatable);
-        profile
-    }
-}
 
 pub(super) struct Guest {
     ring: Ring,
@@ -120,7 +102,7 @@ impl Guest {
         };
         let has_arrived = observer.has_arrived();
         let profile = self.follower.profile();
-        match (profile.header.starts, &plan.from, &plan.until) {
+        match (profile.header.starts, &plan.observing.from, &plan.observing.until) {
             (0, Some(from), _) if self.began.is_none() => bail!(
                 "nothing was recorded, as `{}` was never called; give --from a function that runs and is not inlined",
                 printable(from)
@@ -150,36 +132,9 @@ fn follower(plan: &Plan, hello: &Hello, launch: Option<&Launch>) -> Result<Follo
         "this QEMU cannot tell a plugin which CPU runs; give it one CPU, or use one that was configured with \
          --enable-modules, as the distributions' are"
     );
-    let executable = Executable::open_code(&plan.kernel)?;
-    let (kernel, build) = executable.observed()?;
-    let targets: &[&str] = match kernel.instruction_set {
-        InstructionSet::X86_64 => &["x86_64"],
-        InstructionSet::I386 => &["i386", "x86_64"],
-        InstructionSet::AArch64 => &["aarch64"],
-        InstructionSet::RiscV64 => &["riscv64"],
-        InstructionSet::RiscV32 => &["riscv32"],
-    };
-    ensure!(
-        targets.contains(&&*hello.target),
-        "{} is code for {}, and this QEMU emulates {}; give the kernel that it boots, or use qemu-system-{1}",
-        executable.name,
-        targets[0],
-        hello.target
-    );
-
-    let names = Names { symbols: &executable.symbols, slide: 0 };
-    let options = plan.recording.options(Flags { high: true, ..Flags::default() }, Some(names))?.unwrap_or_default();
-    let mut observer = Observer::new(kernel);
-    match &plan.from {
-        Some(from) => observer.start_at(names.address_of(from)?, options)?,
-        None if plan.is_halted => {}
-        None => observer.start(options)?,
-    }
-    if let Some(until) = &plan.until {
-        observer.halt_at(names.address_of(until)?)?;
-    }
+    let mut follower = Follower::new(&plan.kernel, &plan.observing, &hello.target)?;
     // Nothing is known of the devices of a QEMU that was not started by name.
     let devices = launch.map(|launch| launch.arguments.iter().map(Into::into).collect::<Vec<_>>());
-    let is_unrepeatable = !plan.is_exact || devices.is_none_or(|devices| has_host_timed_device(&devices));
-    Ok(Follower { observer, build, is_unrepeatable })
+    follower.is_unrepeatable = !plan.is_exact || devices.is_none_or(|devices| has_host_timed_device(&devices));
+    Ok(follower)
 }

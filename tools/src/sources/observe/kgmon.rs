@@ -2,7 +2,7 @@
 //!
 //! While kgmon holds the profiler, the stream waits, and with it the guest. So a dump in mid-run loses nothing.
 
-use super::guest::Follower;
+use super::follower::Follower;
 use anyhow::Result;
 use guprof::control::{Identity, Profiler};
 use guprof::kgmon::Buffers;

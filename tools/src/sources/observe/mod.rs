@@ -1,12 +1,14 @@
 //! Runs the user's command, and has the observer follow the QEMU that it starts.
 
 mod absent;
+mod follower;
 mod guest;
 mod kgmon;
 mod terminal;
 
+pub use follower::Observing;
+
 use super::build::toolchain;
-use super::kgmon::Recording;
 use super::{signals, tell};
 use anyhow::{Error, Result, anyhow};
 use guest::Guest;
@@ -32,16 +34,10 @@ pub struct Plan {
     pub command: Vec<OsString>,
     /// Timers count instructions.
     pub is_exact: bool,
-    /// Recording waits for kgmon.
-    pub is_halted: bool,
-    /// Recording waits for a call of this function.
-    pub from: Option<String>,
-    /// QEMU ends at a call of this function.
-    pub until: Option<String>,
     /// QEMU ends this long after recording has begun.
     pub limit: Option<Duration>,
-    /// The trace and its trigger.
-    pub recording: Recording,
+    /// What to record.
+    pub observing: Observing,
 }
 
 /// What was recorded of a kernel that ran.
