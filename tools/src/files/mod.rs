@@ -16,6 +16,7 @@ use std::path::Path;
 pub const MAX_FILE_BYTES: u64 = 4 << 30;
 
 /// What one run, or the sum of several, recorded.
+#[expect(clippy::large_enum_variant, reason = "there is one for each file")]
 pub enum Data {
     /// Everything that a guprof kernel recorded, from the companion file.
     Dump(guprof::profile::Profile),
