@@ -4,11 +4,11 @@
 
 #![forbid(unsafe_code)]
 
-mod devices;
 mod error;
 mod files;
 mod host;
 mod janitor;
+pub mod launch;
 mod machine;
 mod memory;
 pub mod observer;
@@ -16,11 +16,10 @@ mod qmp;
 mod registers;
 mod runtime;
 pub mod stream;
-pub mod tap;
+mod tap;
 mod traps;
 mod vm;
 
-pub use devices::has_host_timed_device;
 pub use error::Error;
 pub use host::{check_kvm, version};
 pub use machine::{Accelerator, Com, Machine};

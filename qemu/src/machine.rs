@@ -1,9 +1,8 @@
 //! A machine to boot, and QEMU's command line for it. Every flag here means the same from QEMU 7.2 on.
 
-use crate::devices;
 use crate::files::Files;
+use crate::launch::{Arguments, escaped};
 use std::ffi::OsString;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
 /// What runs the guest's instructions.
@@ -73,18 +72,18 @@ impl Machine {
 
     /// Whether `extra` has this flag, which QEMU takes with one dash or two.
     pub fn has_flag(&self, flag: &str) -> bool {
-        devices::flags(&self.extra).any(|(name, _)| flag.strip_prefix('-') == Some(name))
+        Arguments::parse(&self.extra).has(flag.trim_start_matches('-'))
     }
 
-    /// See [`crate::has_host_timed_device`].
+    /// See [`Arguments::has_host_timed_device`].
     pub fn has_host_timed_device(&self) -> bool {
-        self.image.is_some() || devices::has_host_timed_device(&self.extra)
+        self.image.is_some() || Arguments::parse(&self.extra).has_host_timed_device()
     }
 
     /// The size of the RAM, if we are to hold it. Under KVM, shared memory would lose its huge pages, and be slower.
     pub(crate) fn ram_to_keep(&self) -> Option<u64> {
         let is_kvm = self.accelerator == Accelerator::Kvm || self.has_flag("-enable-kvm");
-        devices::plain_ram_bytes(&self.extra).filter(|_| self.post_mortem && !is_kvm)
+        Arguments::parse(&self.extra).plain_ram_bytes().filter(|_| self.post_mortem && !is_kvm)
     }
 
     /// Only the emulator's log tells a triple fault from a reboot, and the user may want that log for themselves.
@@ -104,8 +103,7 @@ impl Machine {
             add(if self.accelerator == Accelerator::Kvm { "-accel kvm" } else { "-accel tcg" });
         }
         match self.accelerator {
-            Accelerator::Emulated => {}
-            Accelerator::Exact => add("-icount shift=0,sleep=off -rtc clock=vm"),
+            Accelerator::Emulated | Accelerator::Exact => {}
             // A migratable CPU hides the flag that says the TSC is invariant.
             Accelerator::Kvm => add("-cpu host,migratable=off"),
         }
@@ -141,6 +139,9 @@ impl Machine {
             line.extend(["-drive".into(), drive]);
         }
         line.extend(self.extra.iter().cloned());
+        if self.accelerator == Accelerator::Exact {
+            line.extend(Arguments::parse(&self.extra).exact_clock());
+        }
         line
     }
 
@@ -163,10 +164,4 @@ fn socket(name: &str, path: &Path, log: Option<&Path>) -> OsString {
         device.push(escaped(log));
     }
     device
-}
-
-/// In an option's value, QEMU reads two commas as one.
-pub(crate) fn escaped(path: &Path) -> OsString {
-    let parts: Vec<_> = path.as_os_str().as_bytes().split(|&byte| byte == b',').collect();
-    OsString::from_vec(parts.join(&b",,"[..]))
 }

@@ -25,7 +25,7 @@ pub struct Running {
     pub pid: u32,
     /// Where to open its [`crate::Memory`].
     pub memory_socket: Option<PathBuf>,
-    /// See [`crate::has_host_timed_device`].
+    /// See [`crate::launch::Arguments::has_host_timed_device`].
     pub has_host_timed_device: bool,
 }
 

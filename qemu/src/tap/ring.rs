@@ -28,7 +28,7 @@ pub struct Ring {
 
 impl Ring {
     /// Makes the ring, and tells the plugin where it is.
-    pub(super) fn offer(mut plugin: UnixStream) -> io::Result<Self> {
+    pub(crate) fn offer(mut plugin: UnixStream) -> io::Result<Self> {
         let create = |folder| {
             let file = tempfile::Builder::new().prefix("guprof-ring-").tempfile_in(folder)?;
             // A mapped page for which there is no room would kill QEMU.

@@ -152,7 +152,7 @@ impl Machine {
             words += slice.len();
             words < 50_000_000
         };
-        guprof_qemu::tap::run(&line[0], &line[1..], true, &mut take).unwrap();
+        guprof_qemu::launch::run(&line[0], &line[1..], true, &mut take).unwrap();
         slices
     }
 

@@ -85,7 +85,7 @@ fn is_subcommand(word: &OsStr) -> bool {
 }
 
 fn run(mut arguments: Vec<OsString>) -> Result<()> {
-    guprof_qemu::tap::take_over(arguments.get(1..).unwrap_or_default()).context("cannot start QEMU")?;
+    guprof_qemu::launch::take_over(arguments.get(1..).unwrap_or_default()).context("cannot start QEMU")?;
     // Cargo passes the subcommand's name first; a user who runs cargo-guprof directly need not.
     if arguments.get(1).is_some_and(|word| word == "guprof") {
         arguments.remove(1);

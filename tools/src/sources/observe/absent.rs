@@ -5,7 +5,7 @@ use crate::sources::build::toolchain;
 use crate::sources::signals;
 use crate::symbols::printable;
 use anyhow::{Error, anyhow};
-use guprof_qemu::tap::{self, Launch};
+use guprof_qemu::launch::{self, Launch};
 use std::ffi::OsStr;
 use std::io::{self, ErrorKind};
 use std::process::{Command, ExitStatus, Stdio};
@@ -26,7 +26,7 @@ pub(super) fn explain(plan: &Plan, launch: Option<&Launch>, status: Option<ExitS
     let name = printable(&plan.command[0].to_string_lossy()).to_string();
     match (launch, status.filter(|status| !status.success())) {
         (None, _) if signals::check().is_err() => anyhow!("`{name}` never started QEMU by name. {}", by_hand(plan)),
-        (Some(launch), _) => without_plugin(&launch.program),
+        (Some(launch), _) => without_plugin(&launch.program.to_string_lossy()),
         (None, Some(status)) => {
             anyhow!("`{name}` failed ({status}), and never started QEMU by name. {}", by_hand(plan))
         }
@@ -36,7 +36,7 @@ pub(super) fn explain(plan: &Plan, launch: Option<&Launch>, status: Option<ExitS
 
 fn by_hand(plan: &Plan) -> String {
     let cache = toolchain::cache().ok_or_else(|| io::Error::other("there is no home folder"));
-    match cache.and_then(|cache| tap::lasting_arguments(&cache, plan.is_exact)) {
+    match cache.and_then(|cache| launch::lasting_arguments(&cache, plan.is_exact)) {
         Ok(arguments) => {
             let words: Vec<_> = arguments.iter().map(|word| word.to_string_lossy()).collect();
             let quote = |word: &str| match word.chars().all(|c| c.is_alphanumeric() || "-_=,./".contains(c)) {

@@ -6,10 +6,9 @@ use super::{Observed, Plan};
 use crate::sources::tell;
 use crate::symbols::printable;
 use anyhow::{Error, Result, anyhow, bail, ensure};
-use guprof_qemu::has_host_timed_device;
+use guprof_qemu::launch::{Hello, Launch, Ring, SHARES_NUMBERS, Tap, VERSIONS};
 use guprof_qemu::observer::Sighting;
 use guprof_qemu::stream::MAX_CPUS;
-use guprof_qemu::tap::{Hello, Launch, Ring, SHARES_NUMBERS, Tap, VERSIONS};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
 
@@ -134,7 +133,6 @@ fn follower(plan: &Plan, hello: &Hello, launch: Option<&Launch>) -> Result<Follo
     );
     let mut follower = Follower::new(&plan.kernel, &plan.observing, &hello.target)?;
     // Nothing is known of the devices of a QEMU that was not started by name.
-    let devices = launch.map(|launch| launch.arguments.iter().map(Into::into).collect::<Vec<_>>());
-    follower.is_unrepeatable = !plan.is_exact || devices.is_none_or(|devices| has_host_timed_device(&devices));
+    follower.is_unrepeatable = !plan.is_exact || launch.is_none_or(|it| it.arguments.has_host_timed_device());
     Ok(follower)
 }

@@ -8,7 +8,7 @@ use guprof::control::{Identity, Profiler};
 use guprof::kgmon::Buffers;
 use guprof::wire::{COMMAND, ERASE_LINE, PATIENCE_MS};
 use guprof::{Console, Error, Options};
-use guprof_qemu::tap::{self, Tap};
+use guprof_qemu::launch::{self, Tap};
 use std::cell::{Cell, OnceCell};
 use std::fs::File;
 use std::io::{BufReader, ErrorKind, Read, Write};
@@ -103,7 +103,7 @@ impl Console for Client<'_> {
 
     fn read(&mut self) -> Option<u8> {
         let byte = receive(self.stream).or_else(|| {
-            tap::wait(&[self.stream.as_ref()?.get_ref().as_fd()]);
+            launch::wait(&[self.stream.as_ref()?.get_ref().as_fd()]);
             receive(self.stream)
         });
         self.is_gone.set(self.stream.is_none());

@@ -13,7 +13,7 @@ use super::{signals, tell};
 use anyhow::{Error, Result, anyhow};
 use guest::Guest;
 use guprof::profile::Profile;
-use guprof_qemu::tap::{self, Arrival, Hello, Launch, Tap};
+use guprof_qemu::launch::{self, Arrival, Hello, Launch, Tap};
 use rustix::process::{Pid, Signal, kill_process};
 use std::ffi::OsString;
 use std::os::fd::AsFd;
@@ -73,12 +73,12 @@ struct Run<'a> {
 impl Plan {
     /// Runs the command to its end. Signals must have been put off.
     pub fn run(&self) -> Result<Outcome> {
-        if let Some(cache) = toolchain::cache().filter(|cache| tap::has_lasting_plugin(cache)) {
+        if let Some(cache) = toolchain::cache().filter(|cache| launch::has_lasting_plugin(cache)) {
             // A launcher may load that copy, so it has to be this release's.
-            tap::lasting_arguments(&cache, false).map_err(|error| anyhow!("cannot write in {cache:?}: {error}"))?;
+            launch::lasting_arguments(&cache, false).map_err(|error| anyhow!("cannot write in {cache:?}: {error}"))?;
         }
         let tap = Tap::new(self.is_exact)?;
-        let (mut command, launch) = tap.command(&self.command[0], &self.command[1..]);
+        let (mut command, launch) = tap.command(&self.command[0], &self.command[1..])?;
         launch.iter().for_each(announce);
         let terminal = terminal::Settings::save();
         let child = command.spawn().map_err(|error| absent::cannot_run(&self.command[0], &error))?;
@@ -93,7 +93,7 @@ impl Plan {
 }
 
 fn announce(launch: &Launch) {
-    if let Some(accelerator) = &launch.turned_off {
+    if let Some(accelerator) = launch.arguments.other_accelerator() {
         tell(format_args!("{accelerator} is turned off for this run, since only QEMU's emulator can be observed"));
     }
 }
@@ -102,7 +102,7 @@ impl Run<'_> {
     /// Does what is due, and returns whether more may come.
     fn step(&mut self) -> bool {
         let guest = self.guest.iter().flat_map(Guest::descriptors);
-        tap::wait(&guest.chain([self.tap.as_fd()]).collect::<Vec<_>>());
+        launch::wait(&guest.chain([self.tap.as_fd()]).collect::<Vec<_>>());
         // A QEMU that ended before the next one came must be seen to have ended first.
         let (arrival, is_interrupted) = (self.tap.arrival(), signals::check().is_err());
         if let Some(guest) = self.guest.take_if(|guest| !guest.step(is_interrupted)) {
@@ -147,7 +147,7 @@ impl Run<'_> {
         }
         loop {
             match self.child.try_wait() {
-                Ok(None) if start.elapsed() < GRACE => tap::wait(&[]),
+                Ok(None) if start.elapsed() < GRACE => launch::wait(&[]),
                 status => return status.ok().flatten(),
             }
         }

@@ -3,9 +3,8 @@
 //! A folder at the front of PATH has a script for each QEMU on PATH. The script runs this program again, which
 //! changes the arguments, tells the host, and becomes the real QEMU.
 
-use super::arguments::{PLUGIN_NAME, is_query, rewrite};
 use super::link::SOCKET_VARIABLE;
-use super::{Launch, SHIM};
+use super::{Arguments, PLUGIN_NAME, SHIM};
 use std::env;
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
@@ -54,17 +53,20 @@ pub fn take_over(arguments: &[OsString]) -> io::Result<()> {
     // The real one may be a script too, which looks for its own name.
     let path = env::var_os("PATH").unwrap_or_default();
     command.env("PATH", env::join_paths(env::split_paths(&path).filter(|it| it != folder)).unwrap_or(path.clone()));
-    if is_query(given) {
+    if Arguments::parse(given).is_query() {
         command.args(given);
     } else {
-        let rewritten = rewrite(given, &Path::new(folder).join(PLUGIN_NAME), clock == "exact");
-        let launch = Launch::new(qemu, &rewritten);
-        let line = serde_json::to_string(&(launch.program, launch.arguments, launch.turned_off))?;
+        let line = serde_json::to_string(&(qemu, env::current_dir().unwrap_or_default().into_os_string(), given))?;
         let mut host = UnixStream::connect(socket)?;
         host.write_all(format!("{SHIM} {line}\n").as_bytes())?;
         // The host has its word before QEMU takes the terminal.
         host.read_to_end(&mut Vec::new())?;
-        command.args(rewritten.arguments).env(SOCKET_VARIABLE, socket);
+        command.args(observed(given, folder.as_ref(), clock == "exact")?).env(SOCKET_VARIABLE, socket);
     }
     Err(command.exec())
+}
+
+/// The arguments with which a QEMU that starts in our own folder is observed. The plugin is in `scratch`.
+pub fn observed(given: &[OsString], scratch: &Path, is_exact: bool) -> io::Result<Vec<OsString>> {
+    Ok(Arguments::parse(given).lifted(scratch)?.rewritten(&scratch.join(PLUGIN_NAME), is_exact))
 }
