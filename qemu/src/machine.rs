@@ -80,6 +80,22 @@ impl Machine {
         self.image.is_some() || Arguments::parse(&self.extra).has_host_timed_device()
     }
 
+    /// Whether it has one emulated CPU, and `extra` does not say how time passes. Counting instructions then gives true times.
+    pub fn suits_exact_clock(&self) -> bool {
+        let objects = |[flag, value]: &[OsString; 2]| {
+            let has = |wanted: &[&str]| value.to_string_lossy().split([',', '=', ':']).any(|it| wanted.contains(&it));
+            match flag.to_str().and_then(|flag| flag.strip_prefix('-')).map(|name| name.trim_start_matches('-')) {
+                Some("smp") => value != "1" && value != "cpus=1",
+                Some("accel" | "machine" | "M") => has(&["kvm", "multi"]),
+                _ => false,
+            }
+        };
+        self.cpus == 1
+            && self.accelerator != Accelerator::Kvm
+            && !["-icount", "-enable-kvm", "-readconfig"].iter().any(|flag| self.has_flag(flag))
+            && !self.extra.array_windows().any(objects)
+    }
+
     /// The size of the RAM, if we are to hold it. Under KVM, shared memory would lose its huge pages, and be slower.
     pub(crate) fn ram_to_keep(&self) -> Option<u64> {
         let is_kvm = self.accelerator == Accelerator::Kvm || self.has_flag("-enable-kvm");
@@ -164,4 +180,23 @@ fn socket(name: &str, path: &Path, log: Option<&Path>) -> OsString {
         device.push(escaped(log));
     }
     device
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Machine;
+
+    #[test]
+    fn the_users_own_cpus_accelerator_or_clock_rule_the_exact_clock_out() {
+        let suits = |line: &str| {
+            Machine { extra: line.split_whitespace().map(Into::into).collect(), ..Machine::new("k") }
+                .suits_exact_clock()
+        };
+        for line in ["", "-m 1G -smp 1", "-accel tcg", "-M q35 -append kvm"] {
+            assert!(suits(line), "{line}");
+        }
+        for line in ["--smp 2", "-icount auto", "-enable-kvm", "-M q35,accel=kvm:tcg", "-accel tcg,thread=multi"] {
+            assert!(!suits(line), "{line}");
+        }
+    }
 }

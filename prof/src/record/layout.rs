@@ -20,7 +20,7 @@ pub use super::trace::{Ring, TRACED_CALL, TRACED_RETURN, TraceEntry};
 pub use super::tree::{Pool, SITE_FACTOR};
 
 /// The first bytes of the profiler's memory. The last one changes with the layout.
-pub const MAGIC: [u8; 8] = *b"guprof\x00\x02";
+pub const MAGIC: [u8; 8] = *b"guprof\x00\x03";
 
 #[repr(C)]
 pub struct Header {

@@ -2,7 +2,6 @@
 
 pub mod companion;
 pub mod gmon;
-pub mod memory_v1;
 pub mod store;
 
 pub use gmon::{Call, Counter, Gmon, Hints, Histogram, Layout, is_profile};

@@ -410,7 +410,7 @@ mod long {
     fn no_format_has_an_impossible_number_for_a_fresh_profile_from_any_clock() {
         let scratch = Scratch::new();
         let line = "run_test json; run_test threads 2; run_test marks 3; run_test nap 20; run_test syscalls 20";
-        for recording in [&["--trace"][..], &["--exact"], &["--clock", "8254"], &["--low"]] {
+        for recording in [&["--trace", "--real-time"][..], &["--exact"], &["--clock", "8254"], &["--low"]] {
             scratch.record(Level::High, line, recording);
             assert!(ticks(&scratch.report(Level::High, &[]).json["idle"]) > 0, "{recording:?} saw no idle time");
             for flags in ["", "--no-companion"] {

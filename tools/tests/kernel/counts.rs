@@ -9,7 +9,7 @@ use std::process::Command;
 
 #[test]
 fn fib_20_makes_21891_calls_in_every_mode() {
-    for flags in [&[][..], &["--exact"], &["--clock", "8254"], &["--low"]] {
+    for flags in [&["--real-time"][..], &["--exact"], &["--clock", "8254"], &["--low"]] {
         let report = profile("run_test fib 20", flags);
         assert_eq!(report.row("fib").calls, FIB_20_CALLS, "{flags:?}");
         assert_eq!(report.arc("run_fib", "fib").unwrap()["calls"], 1);

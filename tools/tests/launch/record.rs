@@ -15,10 +15,10 @@ pub fn profile(lab: &Lab, name: &str) -> Profile {
 }
 
 #[test]
-fn an_exact_recording_repeats_and_shows_only_the_lines_output() {
+fn a_plain_recording_counts_instructions_repeats_and_shows_only_the_lines_output() {
     let lab = Lab::new();
-    let runs = ["first", "second"].map(|name| {
-        let output = succeed(lab.record_line("run_test fib 20; run_test json 2").args(["--exact", "-o", name]));
+    let runs = [("first", &[][..]), ("second", &["--exact"])].map(|(name, flags)| {
+        let output = succeed(lab.record_line("run_test fib 20; run_test json 2").args(flags).args(["-o", name]));
         (output, fs::read(lab.path(name)).unwrap(), lab.report(Level::High, &[name]))
     });
     assert!(runs[0] == runs[1], "two exact runs differ");
@@ -27,6 +27,16 @@ fn an_exact_recording_repeats_and_shows_only_the_lines_output() {
     assert_eq!(report.row("fib").calls, 21_891);
     report.assert_conserved();
     lab.assert_tidy();
+}
+
+#[test]
+fn the_emulators_clock_is_kept_where_it_is_asked_for_or_needed() {
+    let lab = Lab::new();
+    for flags in [&["--real-time"][..], &["--clock", "tsc"], &["--", "-smp", "2"]] {
+        succeed(lab.record_line("run_test fib 5").args(flags));
+        let profile = profile(&lab, "gmon.out");
+        assert_eq!((profile.header.source, profile.doubts), (Source::Tsc, vec![]), "{flags:?}");
+    }
 }
 
 #[test]
@@ -64,7 +74,10 @@ fn a_line_can_be_typed_in_steps() {
 #[test]
 fn a_span_of_time_needs_no_line() {
     let lab = Lab::new();
-    assert_has(&succeed(lab.recorder(kernel(Level::High)).args(["--seconds", "0.5"])), &["reference kernel"]);
+    assert_has(
+        &succeed(lab.recorder(kernel(Level::High)).args(["--seconds", "0.5", "--real-time"])),
+        &["reference kernel"],
+    );
     let report = lab.report(Level::High, &[]);
     assert!(report.elapsed as f64 > 0.4 * report.json["ticks_per_second"].as_f64().unwrap());
 }
@@ -89,7 +102,7 @@ fn repeats_are_kept_and_the_rows_that_differ_are_named() {
     assert!(exact.cpus[0].trace.is_some() && exact.repeats[0].cpus[0].trace.is_none());
 
     // The emulator's own times never repeat.
-    let with_a_network = ["--repeat", "3", "--only", "fib", "--", "-nic", "hubport,hubid=0,model=e1000"];
+    let with_a_network = ["--real-time", "--repeat", "3", "--only", "fib", "--", "-nic", "hubport,hubid=0,model=e1000"];
     assert_has(&said(&with_a_network), &["the 3 runs did", "These rows differ", "::fib: "]);
     let emulated = profile(&lab, "gmon.out");
     assert!(emulated.repeats.len() == 2 && emulated.header.unrepeatable);

@@ -2,9 +2,7 @@
 
 use crate::kernels::{CLANG, GCC, cargo_build, make, released, rust_example, unpack_release};
 use crate::support::{Booted, Report, Scratch, fail, succeed};
-use guprof::profile::Profile;
 use guprof_qemu::Machine;
-use guprof_tools::sources::kgmon::{from_core, from_log};
 use std::fs::File;
 use std::path::Path;
 
@@ -32,11 +30,6 @@ fn kgmon(booted: &Booted, scratch: &Scratch, flags: &str) -> std::process::Comma
     let mut kgmon = booted.kgmon(scratch);
     kgmon.args(flags.split(' ')).arg("-N").arg(&booted.kernel);
     kgmon
-}
-
-fn rescued(booted: &mut Booted, scratch: &Scratch) -> Vec<u8> {
-    std::fs::copy(booted.vm.dump_memory().unwrap(), scratch.path("core")).unwrap();
-    from_core(&scratch.path("core"), &booted.kernel).unwrap()
 }
 
 mod long {
@@ -71,28 +64,12 @@ mod long {
     }
 
     #[test]
-    fn a_released_kernels_memory_gives_the_very_dump_that_it_sends() {
+    fn a_released_kernels_memory_is_refused_with_both_layouts_and_the_remedy() {
         let scratch = Scratch::new();
         let mut booted = serving(&scratch);
-        for start in ["", "-rB --trace", "-rB --stop-when-full --skip run_fib", "-rb"] {
-            if !start.is_empty() {
-                succeed(&mut kgmon(&booted, &scratch, start));
-            }
-            succeed(&mut kgmon(&booted, &scratch, "-hp"));
-            let sent = from_log(&booted.vm.log(guprof_qemu::Com::Two), None).unwrap();
-            assert!(sent.len() > 100 && rescued(&mut booted, &scratch) == sent, "{start}");
-            booted.vm.resume().unwrap();
-        }
-    }
-
-    #[test]
-    fn a_released_kernel_that_still_records_is_rescued() {
-        let scratch = Scratch::new();
-        let mut booted = serving(&scratch);
-        succeed(&mut kgmon(&booted, &scratch, "-B"));
-        assert!(Profile::decode(&rescued(&mut booted, &scratch)).unwrap().header.rescued);
-        succeed(scratch.tool("kgmon").args(["-p", "-M", "core", "-N"]).arg(&booted.kernel));
-        let report = scratch.report_on(&booted.kernel, &[]);
-        assert!(report.row("fib").calls > FIB_20_CALLS && report.row("look_up").calls == 100);
+        let core = booted.vm.dump_memory().unwrap();
+        let refusal = fail(scratch.tool("kgmon").args(["-p", "-M"]).arg(core).arg("-N").arg(&booted.kernel));
+        assert!(["layout 1", "layout 3", "rebuild the kernel"].iter().all(|part| refusal.contains(part)), "{refusal}");
+        assert!(!scratch.path("gmon.out").exists());
     }
 }

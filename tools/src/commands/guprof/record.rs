@@ -9,17 +9,18 @@ use crate::sources::tell;
 use crate::symbols::Language;
 use anyhow::Result;
 use clap::{ArgGroup, Args, ValueHint};
+use guprof::dump::DoubtKind;
+use guprof_qemu::Accelerator;
 use std::path::PathBuf;
 use std::time::Duration;
 
 pub const EXAMPLES: &str = "\
 Examples:
-  cargo guprof record $kernel --run 'run_test all'           One line of the kernel's shell
-  cargo guprof record $kernel --run 'run_test all' --exact   Instruction counts, which repeat
-  cargo guprof record $kernel --run 'run_test all' --low     Timer samples, as kgmon -b takes
-  cargo guprof record $kernel --seconds 5                    A kernel that has no shell
-  cargo guprof record $kernel --image os.iso                 A kernel that profiles itself
-  cargo guprof record $kernel --image os.iso --repeat 5      With a disk, runs differ: keep how far
+  cargo guprof record $kernel --run 'run_test all'         One line of the kernel's shell, in instructions
+  cargo guprof record $kernel --run 'run_test all' --low   Timer samples, as kgmon -b takes
+  cargo guprof record $kernel --seconds 5 --real-time      A kernel that has no shell, by the emulator's clock
+  cargo guprof record $kernel --image os.iso               A kernel that profiles itself
+  cargo guprof record $kernel --image os.iso --repeat 5    With a disk, runs differ: keep how far
 
 If the kernel hangs, panics or resets, FILE stays as it was, and the data goes to FILE.rescued.";
 
@@ -48,6 +49,9 @@ pub struct Record {
     timeout: Duration,
     #[command(flatten)]
     repeat: Repeat,
+    /// Go by the emulator's clock [default: with one CPU and no --kvm, --clock or --low, count instructions]
+    #[arg(long, conflicts_with = "exact", help_heading = "Machine")]
+    real_time: bool,
     /// Take timer samples and call counts, as kgmon -b does
     #[arg(long, help_heading = "Recording")]
     low: bool,
@@ -61,6 +65,9 @@ impl Record {
     pub fn run(self) -> Result<()> {
         let mut machine = self.guest.machine()?;
         machine.post_mortem = true;
+        if !(self.real_time || self.low || self.recording.clock.is_some()) && machine.suits_exact_clock() {
+            machine.accelerator = Accelerator::Exact;
+        }
         let work = match (self.run, self.seconds) {
             (Some(line), _) => Work::Line { line, in_steps: self.in_steps },
             (_, Some(time)) => Work::Time(time),
@@ -72,10 +79,8 @@ impl Record {
         let profile = self.repeat.record(|| job.run(&executable))?;
         kgmon::save(job.output, &profile.encode(), Some(kernel))?;
 
-        // The kernel cannot always tell that it has a CPU which the profiler was not told of.
-        if let (covered, cpus @ 2..) = (profile.cpus.len(), job.machine.cpus as usize)
-            && covered < cpus
-        {
+        if let Some((missing, _)) = profile.doubts.iter().find(|(doubt, _)| doubt.kind == DoubtKind::MissingCpus) {
+            let (covered, cpus) = (profile.cpus.len(), profile.cpus.len() as u64 + missing.count);
             let needs = match executable.language() {
                 Language::Rust => "Config::cpus and attach_cpu",
                 Language::C => "`cpus` in its guprof_config, and guprof_attach_cpu",

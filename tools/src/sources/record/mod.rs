@@ -12,6 +12,7 @@ use super::{machine, signals};
 use crate::files::store;
 use crate::symbols::{Executable, Language};
 use anyhow::{Context, Result, anyhow, ensure};
+use guprof::dump::{Doubt, DoubtKind};
 use guprof::profile::Profile;
 use guprof_qemu::Machine;
 use std::cell::RefCell;
@@ -66,6 +67,8 @@ impl Job<'_> {
         // The output of a line is shown as it runs. Without one, the console is all there is to see.
         let shows_console = !matches!(self.work, Work::Line { .. });
         let mut watch = Watch::new(machine::start(&self.machine)?, shows_console, executable.language())?;
+        // QEMU's own arguments may give it more than `--cpus` does.
+        let cpus = watch.vm.registers()?.pcs().len();
         watch.vm.resume()?;
 
         let is_driven = !matches!(self.work, Work::ByItself);
@@ -81,6 +84,11 @@ impl Job<'_> {
             })?;
         let mut profile = Profile::decode(&dump)?;
         profile.header.unrepeatable = self.machine.has_host_timed_device();
+        // The kernel cannot always tell that it has a CPU which the profiler was not told of.
+        if let Some(missing @ 1..) = cpus.checked_sub(profile.cpus.len()) {
+            let doubt = Doubt { kind: DoubtKind::MissingCpus, count: missing as u64, bound: 0, place: 0 };
+            profile.doubts.push((doubt, String::new()));
+        }
         Ok(profile)
     }
 

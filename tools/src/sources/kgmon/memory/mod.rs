@@ -6,7 +6,6 @@ mod shortcut;
 
 pub(crate) use shortcut::Shortcut;
 
-use crate::files::memory_v1;
 use anyhow::{Context, Result, bail, ensure};
 use guprof::profile::Profile;
 use guprof::record::{MAGIC, dump_image};
@@ -43,8 +42,13 @@ pub struct Regions {
 
 impl Regions {
     fn dump(&self) -> Result<Vec<u8>> {
-        if self.memory.starts_with(&memory_v1::MAGIC) {
-            return memory_v1::dump(&self.memory, &self.ring);
+        let [.., ours] = MAGIC;
+        if let Some(theirs) = self.memory.get(MAGIC.len() - 1).filter(|&&theirs| theirs != ours) {
+            bail!(
+                "the kernel's profiler has memory layout {theirs}, and these tools read layout {ours}; rebuild the \
+                 kernel with the library of guprof {}, or use the tools of its own release",
+                env!("CARGO_PKG_VERSION")
+            );
         }
         Ok(dump_image(&self.memory, &self.ring)?)
     }
