@@ -1,7 +1,7 @@
 //! Everything that makes a view's numbers less than exact: its cause, what it touches, and by how much at most.
 
-use super::{RowId, Tick, View, halts, resyncs};
-use guprof::dump::{BuildId, Losses, Machine, Origin};
+use super::{DoubtPlace, RowId, Tick, View, halts, resyncs};
+use guprof::dump::{BuildId, DoubtKind, Losses, Machine, Origin};
 use guprof::profile::Profile;
 
 /// A call's self time is trusted from this many times the cost of its hooks.
@@ -19,6 +19,8 @@ pub struct Doubt {
     pub rows: Option<Vec<(RowId, Option<i64>)>>,
     /// The most ticks that any one time may be off by, if that is known.
     pub at_most: Option<i64>,
+    /// Where it arose, if the profile tells. The most at stake comes first.
+    pub places: Vec<DoubtPlace>,
 }
 
 /// A kind of number in a report.
@@ -125,25 +127,43 @@ pub enum Cause {
     Found,
     /// This many runs of the same work differ.
     RunsDiffer(u64),
+    /// The run did not reach the end that was asked for.
+    CutShort,
+    /// This many blocks fitted several images alike.
+    GuessedImage(u64),
+    /// Code that is in no image ran at the kernel's privilege.
+    UnknownCode,
+    /// The code that ran may be of another build, as this many blocks differ from their file.
+    OtherBuild(u64),
+    /// This many CPUs are not in the profile.
+    MissingCpus(u64),
+    /// It was not known whether interrupts were on.
+    UnreadMasks(u64),
+    /// The stack pointer could not be read.
+    UnreadStacks,
+    /// Some idle time is by the host's clock.
+    HostIdle,
+    /// The machine was reset.
+    Resets(u64),
 }
 
 impl Doubt {
     /// A doubt of any row, with no known bound.
     pub(super) fn of(cause: Cause) -> Self {
-        Self { cause, rows: None, at_most: None }
+        Self { cause, rows: None, at_most: None, places: Vec::new() }
     }
 
     /// A doubt of these rows, if there are any, each with its bound. The least certain comes first.
     fn of_rows(cause: Cause, bounds: impl IntoIterator<Item = (RowId, i64)>) -> Option<Self> {
         let mut rows: Vec<_> = bounds.into_iter().map(|(row, ticks)| (row, Some(ticks))).collect();
         rows.sort_by_key(|&(row, ticks)| (std::cmp::Reverse(ticks), row));
-        Some(Self { cause, at_most: rows.first()?.1, rows: Some(rows) })
+        Some(Self { at_most: rows.first()?.1, rows: Some(rows), ..Self::of(cause) })
     }
 
     /// A doubt of these rows, if there are any, with no bound of their own.
     fn of_list(cause: Cause, rows: impl IntoIterator<Item = RowId>, at_most: Option<i64>) -> Option<Self> {
         let rows: Vec<_> = rows.into_iter().map(|row| (row, None)).collect();
-        (!rows.is_empty()).then_some(Self { cause, rows: Some(rows), at_most })
+        (!rows.is_empty()).then_some(Self { rows: Some(rows), at_most, ..Self::of(cause) })
     }
 }
 
@@ -152,20 +172,20 @@ impl View<'_> {
     pub fn touched_by(&self, doubt: &Doubt) -> &'static [Figure] {
         use {Cause::*, Figure::*};
         match doubt.cause {
-            TracesDropped | NoRate | Empty | Focused | Excluded => &[],
-            UncheckedBuild(_) | Strays(_) | Uncovered => &[Names],
+            TracesDropped | NoRate | Empty | Focused | Excluded | Resets(_) => &[],
+            UncheckedBuild(_) | Strays(_) | Uncovered | GuessedImage(_) | UnknownCode | OtherBuild(_) => &[Names],
             Found => &[Calls],
             ArcsCut => &[Calls, Inclusive],
-            DroppedSpans(_) => &[Spans],
+            DroppedSpans(_) | UnreadMasks(_) | UnreadStacks => &[Spans],
             Resynchronised(_) if self.has_unbounded_resyncs() => &[Own, Inclusive],
             StaleCompanion(_) | Estimated | PoolFull(_) | Resynchronised(_) | TooDeep(_) => &[Inclusive],
             NoCompanion | NoTime | Inconsistent { .. } | Sampled | Emulated | SharedCounter | VariantTsc => {
                 &[Own, Inclusive]
             }
             NoInterrupts | UnannouncedHalt | Unsure | ClockSteps(_) | UnwrappedInterrupts(_) => &[Own, Inclusive],
-            Callerless | DroppedSamples(_) | TooSmall(_) | Moved | Drift => &[Own, Inclusive],
+            Callerless | DroppedSamples(_) | TooSmall(_) | Moved | Drift | HostIdle => &[Own, Inclusive],
             UnknownItems(_) | MixedFilters | Intruded | Unattached | Rescued | Filtered(_) => &[Calls, Own, Inclusive],
-            DroppedInterrupts(_) | RunsDiffer(_) => &[Calls, Own, Inclusive],
+            DroppedInterrupts(_) | RunsDiffer(_) | CutShort | MissingCpus(_) => &[Calls, Own, Inclusive],
         }
     }
 }
@@ -177,7 +197,7 @@ pub(super) fn gather(view: &mut View) {
     match model.profile() {
         // The other doubts would be about the damage.
         Some(profile) if profile.header.intruded => doubts.push(Doubt::of(Cause::Intruded)),
-        Some(profile) => doubts.extend(of_machine(view, profile).chain(of_losses(view))),
+        Some(profile) => doubts.extend(of_machine(view, profile).chain(of_losses(view, profile))),
         None => {}
     }
     doubts.extend(of_rows(view));
@@ -234,7 +254,7 @@ fn of_machine(view: &View, profile: &Profile) -> impl Iterator<Item = Doubt> + u
     ])
 }
 
-fn of_losses(view: &View) -> impl Iterator<Item = Doubt> + use<> {
+fn of_losses(view: &View, profile: &Profile) -> impl Iterator<Item = Doubt> + use<> {
     let counted = |count: fn(&Losses) -> u64, cause: fn(u64) -> Cause| {
         let count: u64 = view.recorded().map(|(cpu, _)| count(&cpu.totals.losses)).sum();
         (count > 0, cause(count))
@@ -242,8 +262,11 @@ fn of_losses(view: &View) -> impl Iterator<Item = Doubt> + use<> {
     let calls: u64 = view.recorded().flat_map(|(cpu, _)| &cpu.unplaced).map(|lost| lost.calls).sum();
     let ticks: i64 = view.parts().flat_map(|part| &part.unplaced_ticks).sum();
     let pool = Doubt { at_most: view.model.is_measured().then_some(ticks), ..Doubt::of(Cause::PoolFull(calls)) };
+    // The observer states its lost paths, with their bounds.
+    let is_stated = profile.doubts.iter().any(|(doubt, _)| doubt.kind == DoubtKind::LostPath);
+    let (has_resyncs, resynchronised) = counted(|lost| lost.resyncs, Cause::Resynchronised);
     (calls > 0 || ticks > 0).then_some(pool).into_iter().chain(those_that_hold([
-        counted(|lost| lost.resyncs, Cause::Resynchronised),
+        (has_resyncs && !is_stated, resynchronised),
         counted(|lost| lost.too_deep, Cause::TooDeep),
         counted(|lost| lost.clock_steps, Cause::ClockSteps),
         counted(|lost| lost.unwrapped_interrupts, Cause::UnwrappedInterrupts),

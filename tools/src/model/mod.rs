@@ -13,12 +13,14 @@ mod files;
 mod guess;
 mod halts;
 mod inlined;
+mod keys;
 mod measured;
 mod naming;
 mod open;
 mod overhead;
 mod paths;
 mod propagate;
+mod renumber;
 mod resolve;
 mod resyncs;
 mod rows;
@@ -26,6 +28,7 @@ mod settle;
 mod sites;
 mod source;
 mod spread;
+mod stated;
 mod sum;
 pub mod timeline;
 mod tree;
@@ -34,12 +37,14 @@ mod view;
 pub use clock::{Clock, Tick};
 pub use diff::{Change, Diff, Growth, Status};
 pub use doubts::{Cause, Doubt, Figure};
+pub use keys::ThreadName;
 pub use open::{Reading, Recording, open};
 pub use overhead::OverheadPart;
 pub use rows::{Grouping, Naming, Row, RowId, RowKind};
 pub use sites::{CallSite, Line};
 pub use source::SourceLine;
 pub use spread::{RowSpread, Spread};
+pub use stated::DoubtPlace;
 pub use tree::{Tree, TreeNode};
 pub use view::{Arc, Aside, Cost, Cycle, Rest, Selection, Uncertainty, View};
 
@@ -63,6 +68,8 @@ pub struct Model {
     doubts: Vec<Doubt>,
     /// The profile, then its repeats. Each has a part for each of the dump's CPUs, or one for a whole gmon.out.
     runs: Vec<Vec<resolve::Part>>,
+    /// The single threads, by key.
+    members: std::collections::HashMap<u64, guprof::dump::Member>,
     /// The row of each symbol.
     symbol_rows: Vec<RowId>,
     /// The root of the tree for whatever has no known path.

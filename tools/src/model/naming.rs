@@ -1,9 +1,8 @@
-//! From what a user types to rows and threads.
+//! From what a user types to rows.
 
-use super::{Model, RowId};
+use super::{Model, RowId, RowKind};
 use crate::symbols::select;
 use anyhow::{Result, ensure};
-use guprof::dump::Node;
 use std::collections::BTreeSet;
 
 impl Model {
@@ -11,6 +10,13 @@ impl Model {
     /// No match is an error.
     pub fn rows_named(&self, name: &str) -> Result<Vec<RowId>> {
         let mut found = select(0..self.rows.len(), |row| self.rows[row].names(), name);
+        let traps = || (0..self.rows.len()).filter(|&row| matches!(self.rows[row].kind, RowKind::Interrupt(_)));
+        // A trap's entry stands for all its causes, and a cause for all its entries.
+        let (entry, cause) = (format!("{name} ("), format!(" ({name})"));
+        found.extend(traps().filter(|&row| self.rows[row].name.starts_with(&entry)));
+        if found.is_empty() {
+            found.extend(traps().filter(|&row| self.rows[row].name.ends_with(&cause)));
+        }
         if found.is_empty() {
             found = self.rows_in_file(name);
         }
@@ -50,19 +56,5 @@ impl Model {
             return rows.into_iter().collect();
         }
         select(rows.iter().copied(), |row| self.rows[row].names(), name)
-    }
-
-    /// The keys of the threads with this name. No match is an error.
-    pub fn threads_named(&self, name: &str) -> Result<Vec<u64>> {
-        ensure!(
-            self.is_measured(),
-            "{} has no call tree, so it cannot tell threads apart; record with kgmon -B",
-            self.name()
-        );
-        let keys: BTreeSet<u64> =
-            self.recorded(None).flat_map(|(cpu, _)| &cpu.nodes).filter_map(Node::thread).collect();
-        let found = select(keys.iter().copied(), |key| [self.thread_name(key)], name);
-        ensure!(!found.is_empty(), "{} has no thread named `{name}`; --format threads lists them", self.name());
-        Ok(found)
     }
 }

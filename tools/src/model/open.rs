@@ -1,6 +1,6 @@
 //! From the paths that a user gave to one recording.
 
-use super::{Cause, sum};
+use super::{Cause, renumber, sum};
 use crate::files::store::{self, Companion};
 use crate::files::{Counter, Data, Gmon, Hints, file, is_profile};
 use crate::symbols::Executable;
@@ -57,7 +57,16 @@ fn open_one(executable: &Executable, path: &Path, reading: Reading) -> Result<Re
     let mut gmon = Gmon::parse(&bytes, hints).with_context(|| format!("cannot use {name}"))?;
     let mut doubts = Vec::new();
     match if reading.ignore_companion { Companion::Missing } else { store::load_companion(path, &bytes)? } {
-        Companion::Found(profile) => return Ok(Recording { name, data: Data::Dump(*profile), doubts }),
+        Companion::Found(mut profile) => {
+            // A choice of threads or of rows must mean the same in each run.
+            let mut repeats = std::mem::take(&mut profile.repeats);
+            for run in &mut repeats {
+                renumber::align(&mut profile, run)
+                    .with_context(|| format!("cannot use the runs in {name} together"))?;
+            }
+            profile.repeats = repeats;
+            return Ok(Recording { name, data: Data::Dump(*profile), doubts });
+        }
         Companion::Stale => doubts.push(Cause::StaleCompanion(store::companion_path(path).display().to_string())),
         Companion::Missing => {}
     }

@@ -20,7 +20,7 @@ enum Place {
 /// Makes the view's tree, and notes how much of it is no work.
 pub(super) fn merge(view: &mut View, filter: &Filter) -> Tree {
     let model = view.model;
-    let mut merger = Merger { model, filter, tree: TreeBuilder::default(), idle: 0, serving: 0 };
+    let mut merger = Merger { model, filter, tree: TreeBuilder::default(), idle: 0, serving: 0, before: 0 };
     for (recorded, part) in model.recorded_in(view.run, view.cpu) {
         // A node has no place at all if its thread is not wanted.
         let mut places: Vec<Option<Place>> = Vec::with_capacity(recorded.nodes.len());
@@ -43,7 +43,7 @@ pub(super) fn merge(view: &mut View, filter: &Filter) -> Tree {
             }
         }
     }
-    (view.idle, view.serving) = (merger.idle, merger.serving);
+    (view.idle, view.serving, view.before_kernel) = (merger.idle, merger.serving, merger.before);
     merger.tree.finish()
 }
 
@@ -53,6 +53,7 @@ struct Merger<'a> {
     tree: TreeBuilder,
     idle: i64,
     serving: i64,
+    before: i64,
 }
 
 impl Merger<'_> {
@@ -94,6 +95,7 @@ impl Merger<'_> {
         match account {
             Account::Work => {}
             Account::Idle => self.idle += ticks,
+            Account::Before => self.before += ticks,
             Account::Serving => self.serving += ticks,
         }
         self.tree.nodes[home].was_found |= node.kind == NodeKind::Found;

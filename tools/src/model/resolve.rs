@@ -1,7 +1,8 @@
 //! Turns a profile's addresses into rows.
 
+use super::keys::{self, Labels};
 use super::rows::Rows;
-use super::{Cause, Clock, Doubt, Model, Naming, Recording, RowId, RowKind, files, settle};
+use super::{Cause, Clock, Doubt, Model, Naming, Recording, RowId, RowKind, files, settle, stated};
 use crate::files::{Data, Gmon};
 use crate::symbols::Executable;
 use anyhow::{Result, bail, ensure};
@@ -16,6 +17,8 @@ const SERVING: &str = "<for the profiler>";
 pub(super) enum Account {
     Work,
     Idle,
+    /// The kernel had yet to start.
+    Before,
     /// It is one of the profiler's functions, or lies below one.
     Serving,
 }
@@ -85,7 +88,8 @@ pub(super) fn model(executable: Executable, recording: Recording, naming: &Namin
         ["<path unknown>", "<cycle>", SERVING].map(|name| rows.named(RowKind::Other, name));
     let Rows { mut rows, symbol_rows, uncovered, .. } = rows;
     files::tell_apart(&executable, &mut rows, runs.iter().flatten().flat_map(Part::rows));
-    Ok(Model {
+    let mut model = Model {
+        members: Default::default(),
         executable,
         clock,
         rows,
@@ -99,7 +103,11 @@ pub(super) fn model(executable: Executable, recording: Recording, naming: &Namin
         serving,
         uncovered,
         has_inlined: false,
-    })
+    };
+    model.members = keys::members(model.profile());
+    let stated = model.profile().map(|profile| stated::doubts(&model, profile));
+    model.doubts.extend(stated.into_iter().flatten());
+    Ok(model)
 }
 
 impl Part {
@@ -144,6 +152,7 @@ fn dump_part(profile: &Profile, cpu: &Cpu, rows: &mut Rows) -> Part {
         [0, _] | [_, 0] => 0.0,
         [start, halt] => cpu.totals.overhead as f64 * start.abs_diff(halt) as f64 / start as f64,
     };
+    let labels = Labels::of(profile);
     let mut part = Part {
         cpu: Some(cpu.totals.cpu),
         stated: cpu.totals.elapsed as i64,
@@ -154,9 +163,9 @@ fn dump_part(profile: &Profile, cpu: &Cpu, rows: &mut Rows) -> Part {
             .iter()
             .map(|unsure| (rows.mark_or_function(unsure.function, &profile.marks), unsure.ticks as i64))
             .collect(),
-        nodes: cpu.nodes.iter().map(|node| rows.node(node, &profile.marks)).collect(),
+        nodes: cpu.nodes.iter().map(|node| labels.row(node.kind, node.pc, rows)).collect(),
         node_ticks: cpu.nodes.iter().map(|node| node.ticks).collect(),
-        unplaced: cpu.unplaced.iter().map(|lost| rows.mark_or_function(lost.function, &profile.marks)).collect(),
+        unplaced: cpu.unplaced.iter().map(|lost| labels.row(NodeKind::Mark, lost.function, rows)).collect(),
         unplaced_ticks: cpu.unplaced.iter().map(|lost| lost.ticks).collect(),
         ..Part::default()
     };
@@ -165,6 +174,7 @@ fn dump_part(profile: &Profile, cpu: &Cpu, rows: &mut Rows) -> Part {
             _ if rows.rows[row].is_profilers => Account::Serving,
             Some(parent) => part.accounts[parent as usize],
             None if node.kind == NodeKind::Idle => Account::Idle,
+            None if node.kind == NodeKind::Before => Account::Before,
             None => Account::Work,
         });
     }

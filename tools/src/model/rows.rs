@@ -2,7 +2,7 @@
 
 use super::files::groups;
 use crate::symbols::{Executable, Symbol, SymbolKind, Symbols, module_path};
-use guprof::dump::{Node, NodeKind};
+use guprof::dump::NodeKind;
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
@@ -245,23 +245,24 @@ impl<'a> Rows<'a> {
         }
     }
 
-    pub fn node(&mut self, node: &Node, marks: &BTreeMap<u64, String>) -> RowId {
-        match node.kind {
+    pub fn node(&mut self, kind: NodeKind, pc: u64, marks: &BTreeMap<u64, String>) -> RowId {
+        match kind {
             NodeKind::Top | NodeKind::Thread => self.named(RowKind::Other, "top level"),
             NodeKind::Firmware => self.named(RowKind::Other, "firmware"),
             NodeKind::Before => self.named(RowKind::Other, "before the kernel"),
-            NodeKind::Trap => self.trap(node.pc),
+            NodeKind::Trap => self.trap(pc, ""),
             NodeKind::Idle => self.named(RowKind::Idle, "idle"),
             NodeKind::User => self.named(RowKind::User, "user"),
-            NodeKind::Interrupt if node.pc == 256 => self.named(RowKind::Interrupt(256), "syscall entry"),
-            NodeKind::Interrupt => self.named(RowKind::Interrupt(node.pc), format!("interrupt {}", node.pc)),
+            NodeKind::Interrupt if pc == 256 => self.named(RowKind::Interrupt(256), "syscall entry"),
+            NodeKind::Interrupt => self.named(RowKind::Interrupt(pc), format!("interrupt {}", pc)),
             NodeKind::Unwrapped => self.named(RowKind::Other, "unwrapped interrupts"),
-            NodeKind::Mark | NodeKind::Repeat | NodeKind::Arc => self.mark_or_function(node.pc, marks),
-            NodeKind::Call | NodeKind::TailCall | NodeKind::Found => self.function(node.pc),
+            NodeKind::Mark | NodeKind::Repeat | NodeKind::Arc => self.mark_or_function(pc, marks),
+            NodeKind::Call | NodeKind::TailCall | NodeKind::Found => self.function(pc),
         }
     }
 
-    fn trap(&mut self, pc: u64) -> RowId {
+    /// The traps that entered at a run-time address. `cause` follows their name.
+    pub fn trap(&mut self, pc: u64, cause: &str) -> RowId {
         let address = pc.wrapping_sub(self.slide);
         let name = match self.symbols.function_at(address) {
             Some(symbol) if symbol.address == address => format!("trap to {}", symbol.name),
@@ -269,7 +270,7 @@ impl<'a> Rows<'a> {
             None if pc == guprof_qemu::observer::OUTSIDE_PC => "trap to <outside the kernel>".into(),
             None => format!("trap to {address:#x}"),
         };
-        self.named(RowKind::Interrupt(address), name)
+        self.named(RowKind::Interrupt(address), name + cause)
     }
 
     /// Shares a bin's ticks among the symbols in it, by their bytes. None is lost to rounding.

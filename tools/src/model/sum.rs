@@ -1,10 +1,12 @@
 //! Adds one profile to another, with no loss.
 
+use super::renumber;
 use crate::files::{Data, Gmon, merge_by_key};
 use crate::model::{Cause, Clock, Recording};
 use anyhow::{Result, bail, ensure};
-use guprof::dump::{BlockRuns, BuildId, Losses, Machine, Node, Source, Span, Thread, Totals};
+use guprof::dump::{DoubtKind, Latency, Losses, Machine, Node, Run, Source, Span, SpanKind, Thread, Totals};
 use guprof::profile::{Block, Cpu, Profile};
+use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
 /// One clock's rate is measured anew at each boot. Rates that differ by more than this share are two clocks.
@@ -62,7 +64,7 @@ fn add_gmon(sum: &mut Gmon, next: Gmon) -> Result<()> {
 }
 
 fn add_dump(sum: &mut Profile, mut next: Profile, doubts: &mut Vec<Cause>) -> Result<()> {
-    relocate(&mut next, sum.header.anchor);
+    renumber::relocate(&mut next, sum.header.anchor);
     let (ours, theirs) = (sum.header, next.header);
     ensure!(
         ours.build == theirs.build,
@@ -76,6 +78,12 @@ fn add_dump(sum: &mut Profile, mut next: Profile, doubts: &mut Vec<Cause>) -> Re
         "they have different clocks, an emulator's and a CPU's; record both the same way"
     );
     ensure!(ours.origin == theirs.origin, "one was observed and one recorded by the kernel; compare them with --diff");
+    ensure!(
+        sum.facts.get("cache") == next.facts.get("cache"),
+        "they model different caches; observe both with the same --cache"
+    );
+    renumber::align(sum, &mut next)?;
+    add_runs(sum, &mut next);
     let traces = sum.cpus.iter_mut().chain(&mut next.cpus).filter_map(|cpu| cpu.trace.take()).count();
     for (holds, cause) in [(sum.skipped != next.skipped, Cause::MixedFilters), (traces > 0, Cause::TracesDropped)] {
         if holds && !doubts.contains(&cause) {
@@ -129,41 +137,39 @@ fn add_dump(sum: &mut Profile, mut next: Profile, doubts: &mut Vec<Cause>) -> Re
     Ok(())
 }
 
-/// Moves every address, as if the kernel had been loaded with its anchor at `anchor`.
-fn relocate(profile: &mut Profile, anchor: u64) {
-    let distance = anchor.wrapping_sub(profile.header.anchor);
-    let shift = |address: &mut u64| *address = address.wrapping_add(distance);
-    if let BuildId::Text { start, .. } = &mut profile.header.build {
-        shift(start);
-    }
-    profile.skipped.iter_mut().flat_map(|range| [&mut range.start, &mut range.end]).for_each(shift);
-    let marks = std::mem::take(&mut profile.marks).into_iter();
-    profile.marks = marks.map(|(pc, name)| (pc.wrapping_add(distance), name)).collect();
-    let locks: HashSet<u64> = profile.cpus.iter().flat_map(|cpu| &cpu.spans).map(|span| span.lock).collect();
-    let moved = |key: u64| if locks.contains(&key) { key.wrapping_add(distance) } else { key };
-    profile.names = std::mem::take(&mut profile.names).into_iter().map(|(key, name)| (moved(key), name)).collect();
-    for cpu in &mut profile.cpus {
-        for node in cpu.nodes.iter_mut().filter(|node| !node.kind.is_root()) {
-            shift(&mut node.pc);
-            if node.site != 0 {
-                shift(&mut node.site);
-            }
-        }
-        cpu.unplaced.iter_mut().for_each(|lost| shift(&mut lost.function));
-        cpu.samples.iter_mut().for_each(|samples| shift(&mut samples.pc));
-        cpu.unsure.iter_mut().for_each(|unsure| shift(&mut unsure.function));
-        let addresses = cpu.spans.iter_mut().flat_map(|span| [&mut span.lock, &mut span.ended_at]);
-        addresses.filter(|address| **address != 0).for_each(shift);
-    }
+/// What the profiles say of their runs as a whole.
+fn add_runs(sum: &mut Profile, next: &mut Profile) {
+    sum.facts.retain(|name, value| next.facts.get(name) == Some(value));
+    sum.run = sum.run.zip(next.run).map(|(a, b)| Run { wall: a.wall + b.wall, resets: a.resets + b.resets });
+    sum.doubts.append(&mut next.doubts);
+    merge_by_key(
+        &mut sum.doubts,
+        |(doubt, detail)| (doubt.kind, doubt.place, detail.clone()),
+        |(kept, _), (doubt, _)| {
+            let is_size = matches!(kept.kind, DoubtKind::FullPool | DoubtKind::MissingCpus);
+            let join = |a: u64, b: u64| if is_size { a.max(b) } else { a + b };
+            (kept.count, kept.bound) = (join(kept.count, doubt.count), join(kept.bound, doubt.bound));
+        },
+    );
+    sum.branches.append(&mut next.branches);
+    merge_by_key(
+        &mut sum.branches,
+        |branch| branch.pc,
+        |kept, branch| {
+            kept.taken += branch.taken;
+            kept.not_taken += branch.not_taken;
+        },
+    );
+    next.devices.iter().for_each(|(name, count)| *sum.devices.entry(name.clone()).or_default() += count);
 }
 
 /// Equal paths become one node, so that a running sum does not grow with the number of runs.
-fn add_cpu(sum: &mut Cpu, next: Cpu) {
+fn add_cpu(sum: &mut Cpu, mut next: Cpu) {
     add_totals(&mut sum.totals, &next.totals);
     let key = |node: &Node| (node.kind as u8, node.parent, node.folded_into, node.pc, node.site);
     let mut numbers: HashMap<_, u32> = sum.nodes.iter().map(key).zip(0..).collect();
     let mut renumbered: Vec<u32> = Vec::with_capacity(next.nodes.len());
-    for node in next.nodes {
+    for node in std::mem::take(&mut next.nodes) {
         let [parent, folded_into] = [node.parent, node.folded_into].map(|old| Some(renumbered[old? as usize]));
         let empty = Node { parent, folded_into, calls: 0, ticks: 0, ..node };
         let number = *numbers.entry(key(&empty)).or_insert_with(|| {
@@ -174,6 +180,8 @@ fn add_cpu(sum: &mut Cpu, next: Cpu) {
         sum.nodes[number as usize].ticks += node.ticks;
         renumbered.push(number);
     }
+    renumber::nodes(&mut next, &renumbered);
+    add_extremes(sum, &mut next);
     sum.unplaced.extend(next.unplaced);
     merge_by_key(
         &mut sum.unplaced,
@@ -201,25 +209,56 @@ fn add_cpu(sum: &mut Cpu, next: Cpu) {
     sum.unsure.extend(next.unsure);
     merge_by_key(&mut sum.unsure, |unsure| unsure.function, |kept, unsure| kept.ticks += unsure.ticks);
 
-    let renumber = |node: Option<u32>| node.map(|node| renumbered[node as usize]);
-    sum.block_runs.extend(next.block_runs.into_iter().map(|runs| BlockRuns { node: renumber(runs.node), ..runs }));
+    sum.block_runs.extend(next.block_runs);
     merge_by_key(&mut sum.block_runs, |runs| (runs.node, runs.block), |kept, runs| kept.count += runs.count);
-    sum.threads.extend(next.threads.into_iter().map(|thread| Thread { deepest: renumber(thread.deepest), ..thread }));
-    merge_by_key(
-        &mut sum.threads,
-        |thread| thread.name,
-        |kept, thread| {
-            let deeper = if thread.stack_bytes > kept.stack_bytes { *thread } else { *kept };
-            *kept = Thread { count: kept.count + thread.count, ..deeper };
-        },
-    );
-    sum.spans.extend(next.spans.into_iter().map(|span| Span { node: renumber(span.node), ..span }));
+    sum.costs.extend(next.costs);
+    merge_by_key(&mut sum.costs, |spent| (spent.node, spent.pc), |kept, spent| kept.ticks += spent.ticks);
+}
+
+/// What belongs to the deepest stack, the longest span or the slowest call comes from the run that had it.
+fn add_extremes(sum: &mut Cpu, next: &mut Cpu) {
+    let depths: HashMap<u64, u64> = sum.threads.iter().map(|thread| (thread.name, thread.stack_bytes)).collect();
+    let is_deeper = |thread: &&Thread| depths.get(&thread.name).is_none_or(|&bytes| thread.stack_bytes > bytes);
+    let deeper: HashSet<u64> = next.threads.iter().filter(is_deeper).map(|thread| thread.name).collect();
+    sum.interrupted.retain(|path| !deeper.contains(&path.thread));
+    sum.interrupted.extend(next.interrupted.iter().filter(|path| deeper.contains(&path.thread)));
+    // A stable sort, so that of two equal depths the first stays.
+    sum.threads.append(&mut next.threads);
+    sum.threads.sort_by_key(|thread| (thread.name, Reverse(thread.stack_bytes)));
+    sum.threads.dedup_by(|thread, kept| {
+        kept.count += if thread.name == kept.name { thread.count } else { 0 };
+        thread.name == kept.name
+    });
+
+    let longest_masked = |cpu: &Cpu| {
+        let spans = cpu.spans.iter().chain(&cpu.open_spans);
+        spans.filter(|span| span.kind == SpanKind::InterruptsOff).map(|span| span.max).max()
+    };
+    if longest_masked(next) > longest_masked(sum) {
+        sum.masked = std::mem::take(&mut next.masked);
+    }
+    sum.open_spans.append(&mut next.open_spans);
+    sum.spans.append(&mut next.spans);
     merge_by_key(
         &mut sum.spans,
         |span| (span.node, span.kind, span.lock),
         |kept, span| {
             let longer = if span.max > kept.max { *span } else { *kept };
             *kept = Span { count: kept.count + span.count, total: kept.total + span.total, ..longer };
+        },
+    );
+
+    sum.latencies.append(&mut next.latencies);
+    merge_by_key(
+        &mut sum.latencies,
+        |(latency, _)| (latency.function, latency.is_trap),
+        |(kept, buckets), (latency, more)| {
+            let slower = if latency.most > kept.most || buckets.is_empty() { *latency } else { *kept };
+            let leasts = [(kept.least, &*buckets), (latency.least, &*more)].into_iter();
+            let least = leasts.filter(|(_, buckets)| !buckets.is_empty()).map(|(least, _)| least).min();
+            *kept = Latency { least: least.unwrap_or(0), ..slower };
+            buckets.append(more);
+            merge_by_key(buckets, |bucket| bucket.from, |kept, bucket| kept.count += bucket.count);
         },
     );
 }

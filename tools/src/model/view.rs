@@ -12,6 +12,8 @@ pub struct Selection {
     pub cpu: Option<u32>,
     /// If there are any, only the threads with these keys count.
     pub threads: Vec<u64>,
+    /// The number by which those were chosen, unless it was by their name.
+    pub thread_id: Option<u32>,
     /// Arcs to delete: those from any of the first rows to any of the second.
     pub cut: Vec<(Vec<RowId>, Vec<RowId>)>,
     /// If there are any, only the time in and below these rows counts.
@@ -29,7 +31,7 @@ pub struct Rest {
     pub inclusive: f32,
 }
 
-/// The parts of two times that are no work: the CPU was idle, or ran the kernel's code for the profiler.
+/// The parts of two times that are no work: the CPU was idle, had yet to start the kernel, or ran it for the profiler.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Aside {
     /// Of the self time.
@@ -126,6 +128,8 @@ pub struct View<'m> {
     pub overhead: i64,
     /// Ticks in the kernel's functions while the profiler's had called them, as `serve` calls a console.
     pub serving: i64,
+    /// Ticks before the kernel's first instruction, in code of no image.
+    pub before_kernel: i64,
     /// That of the whole run on these CPUs, however far the view is narrowed.
     pub uncertainty: Uncertainty,
     /// How far the runs differed, if there were several. All other numbers are the first run's.
@@ -151,7 +155,7 @@ pub struct View<'m> {
 /// A [`Selection`] in a form that is quick to ask.
 pub(super) struct Filter {
     cut: Vec<(HashSet<RowId>, HashSet<RowId>)>,
-    threads: Vec<u64>,
+    threads: HashSet<u64>,
     only: HashSet<RowId>,
     without: HashSet<RowId>,
 }
@@ -174,6 +178,7 @@ impl<'m> View<'m> {
             elapsed: sum(|part| part.elapsed),
             overhead: sum(|part| part.overhead),
             serving: 0,
+            before_kernel: 0,
             uncertainty: Uncertainty { moved: sum(|part| part.moved), drift: sum(|part| part.drift) },
             spread: None,
             costs: vec![Cost::default(); model.rows.len()],
@@ -255,9 +260,23 @@ impl<'m> View<'m> {
         self.idle
     }
 
-    /// The time that was neither idle nor spent in or for the profiler.
+    /// The time that was not idle, before the kernel, or spent in or for the profiler.
     pub fn work(&self) -> i64 {
-        self.elapsed - self.overhead - self.serving - self.idle
+        self.elapsed - self.overhead - self.serving - self.idle - self.before_kernel
+    }
+
+    /// The run's length by the clock on which its CPUs run side by side, if the profile tells.
+    pub fn wall(&self) -> Option<u64> {
+        Some(self.model.profile()?.run?.wall)
+    }
+
+    /// The threads that it is narrowed to: "thread worker", or "worker, thread 3".
+    pub fn chosen_threads(&self) -> Option<String> {
+        let name = self.model.thread_name(*self.selection.threads.last()?);
+        Some(match self.selection.thread_id {
+            None => format!("thread {name}"),
+            id => super::ThreadName { name, id }.to_string(),
+        })
     }
 
     /// The arcs from one caller, out of [`Self::arcs`] or [`Self::mark_arcs`].
@@ -349,7 +368,12 @@ impl Filter {
     pub fn new(selection: &Selection) -> Self {
         let set = |rows: &Vec<RowId>| rows.iter().copied().collect();
         let cut = selection.cut.iter().map(|(from, to)| (set(from), set(to))).collect();
-        Self { cut, threads: selection.threads.clone(), only: set(&selection.only), without: set(&selection.without) }
+        Self {
+            cut,
+            threads: selection.threads.iter().copied().collect(),
+            only: set(&selection.only),
+            without: set(&selection.without),
+        }
     }
 
     pub fn cuts(&self, caller: RowId, callee: RowId) -> bool {

@@ -20,6 +20,7 @@ struct Report<'a> {
     /// Whether inclusive times were measured, not estimated.
     measured: bool,
     call_cost: f64,
+    wall: Option<u64>,
     #[serde(flatten)]
     numbers: Numbers<'a>,
     cpus: Vec<Cpu<'a>>,
@@ -34,6 +35,7 @@ struct Numbers<'a> {
     overhead: i64,
     work: i64,
     idle: i64,
+    before_kernel: i64,
     uncertainty: i64,
     moved: i64,
     drift: i64,
@@ -154,6 +156,7 @@ pub fn write(out: &mut dyn Write, view: &View, selection: &Selection, options: &
         }),
         measured: model.is_measured(),
         call_cost: model.clock.call_cost,
+        wall: view.wall(),
         numbers: numbers(view, options, lines.as_ref()),
         cpus: cpus.collect(),
         trace: crate::reports::trace_json::Trace::new(view),
@@ -230,6 +233,7 @@ fn numbers<'m>(view: &View<'m>, options: &Options, lines: Option<&Lines>) -> Num
         overhead: view.overhead,
         work: view.work(),
         idle: view.idle(),
+        before_kernel: view.before_kernel,
         uncertainty: view.uncertainty.moved + view.uncertainty.drift,
         moved: view.uncertainty.moved,
         drift: view.uncertainty.drift,
@@ -266,6 +270,8 @@ fn doubt(view: &View, doubt: &Doubt) -> Value {
         "touches": view.touched_by(doubt).iter().map(figure).collect::<Vec<_>>(),
         "rows": doubt.rows.as_ref().map(|rows| rows.iter().map(row).collect::<Vec<_>>()),
         "at_most": doubt.at_most,
+        "places": doubt.places,
+        "question": warnings::question(view, doubt).map(|question| question.key()),
         "warning": warnings::is_warning(view, doubt),
         "text": warnings::text(view, doubt),
     })

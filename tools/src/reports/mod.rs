@@ -84,6 +84,8 @@ pub struct Options {
     pub full_paths: bool,
     /// Each CPU has a report of its own.
     pub per_cpu: bool,
+    /// Each thread has lines of its own.
+    pub per_thread: bool,
     /// A traced call is measured by the clock, with interrupts and waits in it.
     pub wall: bool,
 }

@@ -1,7 +1,8 @@
 //! The model's doubts in words. Each says what is in doubt and what to do, and none says what is still right.
 
-use super::units::counted;
-use crate::model::{Cause, Diff, Doubt, RowId, Tick, View};
+use super::answers::Question;
+use super::units::{counted, decimal};
+use crate::model::{Cause, Diff, Doubt, DoubtPlace, RowId, Tick, View};
 use crate::symbols::{Language, plain_path, printable};
 
 /// A line for people names this many rows, and one for scripts that many.
@@ -10,6 +11,9 @@ const MANY_NAMES: usize = 100;
 
 /// From this many rows that are too small to trust, a truer clock is worth its cost.
 const MANY_SMALL_ROWS: usize = 5;
+
+/// From this percentage of the work, code in no image is a warning.
+const MUCH_UNKNOWN_CODE: f64 = 1.0;
 
 /// A view's warnings, which every report must show.
 pub fn of(view: &View) -> Vec<String> {
@@ -28,11 +32,15 @@ pub fn notes(view: &View) -> Vec<String> {
 
 /// The warnings of both runs, and the comparison's own.
 pub fn of_diff(diff: &Diff) -> Vec<String> {
-    let (old, new) = (of(diff.old), of(diff.new));
+    of_both([of(diff.old), of(diff.new)]).into_iter().chain(no_spread(diff).map(Into::into)).collect()
+}
+
+/// The sentences of an old run and a new one, with those that both have said once.
+pub fn of_both([old, new]: [Vec<String>; 2]) -> Vec<String> {
     let only_old = old.iter().filter(|warning| !new.contains(warning)).map(|warning| format!("Old profile: {warning}"));
     let of_new =
         |warning: &String| if old.contains(warning) { warning.clone() } else { format!("New profile: {warning}") };
-    only_old.chain(new.iter().map(of_new)).chain(no_spread(diff).map(Into::into)).collect()
+    only_old.chain(new.iter().map(of_new)).collect()
 }
 
 /// The warning that a comparison cannot tell a change from noise, if it cannot.
@@ -43,10 +51,29 @@ pub fn no_spread(diff: &Diff) -> Option<&'static str> {
     })
 }
 
-/// Whether a doubt is a warning. The others are notes, or stand in the head as the uncertainty.
+/// The one question that a doubt is about, if it touches nothing else. It stands in that report alone.
+pub fn question(view: &View, doubt: &Doubt) -> Option<Question> {
+    match doubt.cause {
+        Cause::UnreadMasks(_) => Some(Question::InterruptsOff),
+        // That is how the observer filed them before profiles had doubts of their own.
+        Cause::DroppedSpans(_) if view.model.is_observed() && view.wall().is_none() => Some(Question::InterruptsOff),
+        Cause::UnreadStacks => Some(Question::Stacks),
+        _ => None,
+    }
+}
+
+/// The doubts that stand in the report on this question alone.
+pub fn about(view: &View, asked: Question) -> Vec<String> {
+    let doubts = view.doubts.iter().filter(|doubt| question(view, doubt) == Some(asked));
+    doubts.map(|doubt| sentence(view, doubt, FEW_NAMES)).collect()
+}
+
+/// Whether a doubt is a warning. The others are notes, are about one question, or stand in the head as the uncertainty.
 pub fn is_warning(view: &View, doubt: &Doubt) -> bool {
     match doubt.cause {
-        Cause::Found | Cause::Drift => false,
+        _ if question(view, doubt).is_some() => false,
+        Cause::Found | Cause::Drift | Cause::HostIdle | Cause::Resets(_) => false,
+        Cause::UnknownCode => share(view, doubt) >= MUCH_UNKNOWN_CODE,
         // A count of instructions should need no settling.
         Cause::Moved => view.model.clock.tick == Tick::Instructions,
         _ => true,
@@ -54,7 +81,8 @@ pub fn is_warning(view: &View, doubt: &Doubt) -> bool {
 }
 
 fn sentences(view: &View, most_names: usize, warnings: bool) -> Vec<String> {
-    let doubts = view.doubts.iter().filter(|doubt| is_warning(view, doubt) == warnings);
+    let doubts =
+        view.doubts.iter().filter(|doubt| is_warning(view, doubt) == warnings && question(view, doubt).is_none());
     doubts.map(|doubt| sentence(view, doubt, most_names)).collect()
 }
 
@@ -69,6 +97,8 @@ fn sentence(view: &View, doubt: &Doubt, most_names: usize) -> String {
     let names = |rows: &[RowId]| names(view, rows, most_names);
     let at_most = clock.show(doubt.at_most.unwrap_or(0));
     let times = |count: &u64| counted(count, "time");
+    let stake = || format!("{at_most}, {}% of the work", decimal(share(view, doubt)));
+    let at = |word: &str| places(&doubt.places, word, most_names);
     let api =
         |rust: &'static str, c: &'static str| if model.executable.language() == Language::Rust { rust } else { c };
     let cpus = || api("Config::cpus", "guprof_config.cpus");
@@ -149,9 +179,20 @@ fn sentence(view: &View, doubt: &Doubt, most_names: usize) -> String {
                 .at_most
                 .filter(|&ticks| ticks > 0)
                 .map_or(String::new(), |_| format!(" and {at_most}{}", share.unwrap_or_default()));
-            let remedy = if model.is_observed() { "observe a shorter run" } else { "the pool needs more memory" };
-            format!("{}{time} lost their path; {remedy}.", counted(calls, "call"))
+            let remedy = match model.pool_needed() {
+                _ if model.is_observed() => "observe a shorter run".into(),
+                Some(bytes) => format!("the pool needs more memory: give {} KiB for each CPU", bytes.div_ceil(1024)),
+                None => "the pool needs more memory".into(),
+            };
+            let calls = if *calls == 0 && time.is_empty() { "Some calls".into() } else { counted(calls, "call") };
+            format!("{calls}{time} lost their path; {remedy}.")
         }
+        Cause::Resynchronised(count) if doubt.at_most.is_some() => format!(
+            "The observer lost the path {}{}: at most {}, may be on a wrong path; observe with --explain to see why.",
+            times(count),
+            at("in"),
+            stake()
+        ),
         Cause::Resynchronised(count) if model.is_observed() => {
             format!("The observer lost the path {}, so some callers and inclusive times may be wrong.", times(count))
         }
@@ -181,12 +222,13 @@ fn sentence(view: &View, doubt: &Doubt, most_names: usize) -> String {
         Cause::DroppedSamples(count) => {
             format!("{} fell outside the text or in a full bucket: see `dropped samples`.", counted(count, "sample"))
         }
-        Cause::DroppedSpans(count) if model.is_observed() => format!(
-            "This QEMU hid whether interrupts were on {}, so the longest time with them off may be missing; observe \
+        Cause::DroppedSpans(count) | Cause::UnreadMasks(count) if question(view, doubt).is_some() => format!(
+            "This QEMU hid whether interrupts were on {}{}, so the longest time with them off may be missing; observe \
              with QEMU 10.0 or later.",
-            times(count)
+            times(count),
+            doubt.at_most.map_or(String::new(), |_| format!(", for {at_most}"))
         ),
-        Cause::DroppedSpans(count) => {
+        Cause::DroppedSpans(count) | Cause::UnreadMasks(count) => {
             format!(
                 "A table of threads, waits and locks was full {}, so their totals are too low; give the profiler more memory.",
                 times(count)
@@ -201,10 +243,61 @@ fn sentence(view: &View, doubt: &Doubt, most_names: usize) -> String {
         Cause::Moved => format!("{at_most} had to be moved so that no time is below zero, among {}.", names(&rows)),
         Cause::Drift => format!("The hooks' cost drifted during the run, which may move up to {at_most}."),
         Cause::Found => "A function that was already running when recording began has no call for that time.".into(),
+        Cause::CutShort => format!("The run was cut short{}, so some of its work is missing.", at("")),
+        Cause::GuessedImage(count) => format!(
+            "{} fitted several images alike{}: at most {}, may be another image's.",
+            counted(count, "block"),
+            at("and went to"),
+            stake()
+        ),
+        Cause::UnknownCode => format!(
+            "Code in no image ran at the kernel's privilege{}, for {}; give its file with --with.",
+            at("from"),
+            stake()
+        ),
+        Cause::OtherBuild(count) => format!(
+            "The code that ran may be another build{}{}; rebuild what QEMU boots, or give that build.",
+            at("than"),
+            if *count > 0 {
+                format!(": it differs in {}, with {}", counted(count, "block"), stake())
+            } else {
+                String::new()
+            }
+        ),
+        Cause::MissingCpus(count) => {
+            format!("The profile lacks {} of the machine{}, and so any work there.", counted(count, "CPU"), at(""))
+        }
+        Cause::UnreadStacks => {
+            "These are lower bounds, as this QEMU hid the stack pointer; observe with QEMU 10.0 or later.".into()
+        }
+        Cause::HostIdle => format!("{at_most} of the idle time is by the host's clock, and differs from run to run."),
+        Cause::Resets(count) => format!("The machine was reset {}, and the profile covers every boot.", times(count)),
         Cause::RunsDiffer(runs) => {
             format!("The {runs} runs differ in {}, by up to {at_most}; this is the first.", names(&rows))
         }
     }
+}
+
+/// A stated doubt's bound as a percentage of the whole run's work. It is rounded up, to stay a bound.
+fn share(view: &View, doubt: &Doubt) -> f64 {
+    let hundredths = (10_000 * doubt.at_most.unwrap_or(0) as u128).div_ceil(view.model.whole_work().max(1) as u128);
+    hundredths as f64 / 100.0
+}
+
+/// A doubt's places after `word`, each with its detail, as a part of a sentence.
+fn places(places: &[DoubtPlace], word: &str, most: usize) -> String {
+    let place = |DoubtPlace { name, detail, .. }: &DoubtPlace| match (name.is_empty(), detail.is_empty()) {
+        (true, _) => format!("({detail})"),
+        (false, true) => name.clone(),
+        (false, false) => format!("{name} ({detail})"),
+    };
+    let word = if places.iter().all(|place| place.name.is_empty()) { String::new() } else { format!(" {word}") };
+    if places.is_empty() { word } else { format!("{word} {}", list(places.iter().map(place), most)) }
+}
+
+fn list(names: impl ExactSizeIterator<Item = String>, most: usize) -> String {
+    let rest = if names.len() > most { format!(" and {} more", names.len() - most) } else { String::new() };
+    printable(&names.take(most).collect::<Vec<_>>().join(", ")).into_owned() + &rest
 }
 
 /// Rows as a list in a sentence.
@@ -217,7 +310,5 @@ fn names(view: &View, rows: &[RowId], most: usize) -> String {
         let path = plain_path(name);
         path.rmatch_indices("::").nth(1).map_or(&*path, |(at, _)| &path[at + 2..]).into()
     };
-    let named: Vec<String> = rows.iter().take(most).map(name).collect();
-    let rest = if rows.len() > most { format!(" and {} more", rows.len() - most) } else { String::new() };
-    printable(&named.join(", ")).into_owned() + &rest
+    list(rows.iter().map(name), most)
 }

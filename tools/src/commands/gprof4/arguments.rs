@@ -110,12 +110,15 @@ pub struct Arguments {
     /// Count only this CPU
     #[arg(short, long, value_name = "N", value_parser = cpu, help_heading = "What counts")]
     pub cpu: Option<u32>,
-    /// Count only the threads of this name, with the traps and interrupts that they took
-    #[arg(long, value_name = "NAME", help_heading = "What counts")]
+    /// Count only the threads of this name, or the one of this number, with the traps and interrupts that they took
+    #[arg(long, value_name = "NAME|NUMBER", help_heading = "What counts")]
     pub thread: Option<String>,
     /// Report on each CPU in turn
     #[arg(long, conflicts_with_all = ["cpu", "diff"], help_heading = "What counts")]
     pub per_cpu: bool,
+    /// Give each thread of an observed profile its own lines, with its number, in threads, waits and stacks
+    #[arg(long, help_heading = "What counts")]
+    pub per_thread: bool,
     /// Count only the time in and below NAME
     #[arg(short = 'F', long, alias = "time", short_alias = 'n', value_name = "NAME", help_heading = "What counts")]
     pub focus: Vec<String>,

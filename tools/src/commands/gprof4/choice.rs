@@ -58,6 +58,10 @@ impl Arguments {
                 "--per-cpu needs --format text, tree or json; use --cpu N",
             ),
             (
+                self.per_thread && !is(&[Format::Threads, Format::Waits, Format::Stacks, Format::Json]),
+                "--per-thread needs --format threads, waits, stacks or json; use --thread NUMBER",
+            ),
+            (
                 self.group != Grouping::Function && is(&[Format::Gnu]),
                 "GNU gprof knows only functions, so leave out --group",
             ),
@@ -94,6 +98,7 @@ impl Arguments {
             lines: self.lines,
             full_paths: self.print_path,
             per_cpu: self.per_cpu,
+            per_thread: self.per_thread,
             wall: self.wall,
         }
     }
@@ -112,6 +117,11 @@ impl Arguments {
                 model.name()
             );
         }
+        ensure!(
+            !self.per_thread || model.has_single_threads(),
+            "{} knows threads only by name; for --per-thread, record it with this release's `guprof observe`",
+            model.name()
+        );
         if let Some(cpu) = self.cpu.filter(|cpu| !cpus.contains(cpu)) {
             bail!("{} has no CPU {cpu}; its CPUs are {cpus:?}", model.name());
         }
@@ -122,8 +132,9 @@ impl Arguments {
             .iter()
             .map(|[from, to]| Ok((model.rows_named(from)?, model.rows_named(to)?)));
         let (only, without) = (rows(model, &self.focus)?, rows(model, &self.exclude)?);
-        let threads = self.thread.as_ref().map(|name| model.threads_named(name)).transpose()?.unwrap_or_default();
-        Ok(Selection { cpu: self.cpu, threads, cut: cut.collect::<Result<_>>()?, only, without })
+        let (threads, thread_id) =
+            self.thread.as_ref().map(|name| model.threads_named(name)).transpose()?.unwrap_or_default();
+        Ok(Selection { cpu: self.cpu, threads, thread_id, cut: cut.collect::<Result<_>>()?, only, without })
     }
 
     /// The rows whose source is shown.

@@ -59,9 +59,15 @@ struct Placed {
 }
 
 impl Answers {
-    /// Gathers them.
+    /// Gathers them, with a line for the threads of each name.
     pub fn new(view: &View) -> Self {
+        Self::gather(view, false)
+    }
+
+    /// The same, or else with lines of its own for each thread that the profile keeps apart.
+    pub fn gather(view: &View, per_thread: bool) -> Self {
         let model = view.model;
+        let lines = threads::Lines { model, per_thread };
         let mut answers = Self::default();
         let header = model.profile().map(|profile| profile.header).filter(|_| model.is_measured());
         let Some(header) = header.filter(|header| header.threads || header.spans) else { return answers };
@@ -85,9 +91,9 @@ impl Answers {
             }
         }
         if header.threads {
-            answers.waits = Some(waits::by_path(&spans));
-            answers.stacks = threads.stacks(model);
-            answers.threads = Some(threads.totals(view, &spans));
+            answers.waits = Some(waits::by_path(&spans, lines));
+            answers.stacks = threads.stacks(lines);
+            answers.threads = Some(threads.totals(view, lines, &spans));
         }
         if header.spans {
             answers.interrupts_off = Some(waits::with_interrupts_off(&spans));

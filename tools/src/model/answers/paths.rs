@@ -2,6 +2,7 @@
 
 use crate::model::resolve::{Account, Part};
 use crate::model::tree::TreeBuilder;
+use crate::model::view::Filter;
 use crate::model::{Model, RowId, Selection, Tree};
 use guprof::profile::Cpu;
 use std::collections::{HashMap, HashSet};
@@ -39,9 +40,17 @@ impl Paths {
         self.tree.nodes.iter().for_each(|node| _ = tree.child(node.parent, node.row));
         for (path, below, calls, ticks) in weights {
             let index = below.map_or(path, |row| tree.child(Some(path), row));
-            (tree.nodes[index].calls, tree.nodes[index].own) = (calls, ticks as i64);
+            tree.nodes[index].calls += calls;
+            tree.nodes[index].own += ticks as i64;
         }
         tree.finish()
+    }
+
+    /// The path of `inner`, when that interrupted `outer`.
+    pub(super) fn joined(&mut self, outer: PathId, inner: PathId) -> PathId {
+        let outwards = std::iter::successors(Some(inner), |&path| self.tree.nodes[path].parent);
+        let rows: Vec<RowId> = outwards.map(|path| self.tree.nodes[path].row).collect();
+        rows.into_iter().rev().fold(outer, |path, row| self.below(Some(path), row))
     }
 
     fn below(&mut self, parent: Option<PathId>, row: RowId) -> PathId {
@@ -64,6 +73,7 @@ enum Verdict {
 pub(super) struct Places<'a> {
     pub cpu: &'a Cpu,
     part: &'a Part,
+    filter: Filter,
     pathless: RowId,
     keeps_pathless: bool,
     /// For each node, its thread's key. Idle time has none.
@@ -75,8 +85,10 @@ pub(super) struct Places<'a> {
 impl<'a> Places<'a> {
     pub fn new(model: &Model, cpu: &'a Cpu, part: &'a Part, selection: &Selection) -> Self {
         let rows = &part.nodes;
-        let is_wanted =
-            |key: Option<u64>| selection.threads.is_empty() || key.is_some_and(|key| selection.threads.contains(&key));
+        let is_wanted = {
+            let filter = Filter::new(selection);
+            move |key| filter.keeps_thread(key)
+        };
         let [only, without] = [&selection.only, &selection.without].map(|rows| rows.iter().collect::<HashSet<_>>());
         let (mut threads, mut verdicts) = (Vec::with_capacity(rows.len()), Vec::with_capacity(rows.len()));
         for (node, row) in cpu.nodes.iter().zip(rows) {
@@ -89,12 +101,26 @@ impl<'a> Places<'a> {
             });
         }
         let (pathless, keeps_pathless) = (model.pathless, only.is_empty() && is_wanted(None));
-        Self { cpu, part, pathless, keeps_pathless, threads, verdicts, known: HashMap::new() }
+        Self {
+            cpu,
+            part,
+            filter: Filter::new(selection),
+            pathless,
+            keeps_pathless,
+            threads,
+            verdicts,
+            known: HashMap::new(),
+        }
     }
 
     /// Whether the selection keeps what happened on a node.
     pub fn counts(&self, node: Option<u32>) -> bool {
         node.map_or(self.keeps_pathless, |node| self.verdicts[node as usize] == Verdict::Kept)
+    }
+
+    /// Whether the selection keeps the threads with this key.
+    pub fn keeps_thread(&self, key: u64) -> bool {
+        self.filter.keeps_thread(Some(key))
     }
 
     /// The work in a node's self time.

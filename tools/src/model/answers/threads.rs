@@ -1,17 +1,19 @@
-//! Time and stack by thread name.
+//! Time and stack by thread name, or by thread.
 
 use super::paths::Places;
 use super::{PathId, Paths, Placed, Tally};
-use crate::model::{Model, View};
+use crate::model::{Model, ThreadName, View};
 use guprof::dump::SpanKind;
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-/// The threads of one name.
+/// The threads of one name, or one of them.
 #[derive(Clone, Debug, Default)]
 pub struct ThreadTotal {
     /// Their name.
     pub name: String,
+    /// The thread's number, if it has a line to itself.
+    pub id: Option<u32>,
     /// How many there were.
     pub count: u64,
     /// Their time on a CPU, with the traps and interrupts that they took. Idle time is no thread's.
@@ -27,23 +29,24 @@ pub struct ThreadTotal {
 pub struct StackUse {
     /// The threads' name.
     pub thread: String,
+    /// The thread's number, if it has a line to itself.
+    pub id: Option<u32>,
     /// How much.
     pub bytes: u64,
     /// Where.
     pub path: PathId,
 }
 
-impl Model {
-    /// What the threads with this key are called: the name that they were given, or the function that they began in.
-    pub fn thread_name(&self, key: u64) -> String {
-        let address = key.wrapping_sub(self.slide);
-        let given = self.profile().and_then(|profile| profile.names.get(&key));
-        match given.or_else(|| Some(&self.executable.symbols[self.executable.symbols.function_index_at(address)?].name))
-        {
-            _ if key == 0 => "<unnamed>".into(),
-            Some(name) => name.clone(),
-            None => format!("{address:#x}"),
-        }
+/// Tells which line the threads with a key belong to.
+#[derive(Clone, Copy)]
+pub(super) struct Lines<'a> {
+    pub model: &'a Model,
+    pub per_thread: bool,
+}
+
+impl Lines<'_> {
+    pub fn of(self, key: u64) -> ThreadName {
+        ThreadName { name: self.model.thread_name(key), id: self.model.thread_id(key).filter(|_| self.per_thread) }
     }
 }
 
@@ -64,25 +67,35 @@ impl Gatherer {
                 self.totals.entry(key).or_default().own += places.work(number);
             }
         }
+        let mut interrupted: BTreeMap<u64, Vec<u32>> = BTreeMap::new();
+        places.cpu.interrupted.iter().for_each(|path| interrupted.entry(path.thread).or_default().push(path.node));
         for thread in &places.cpu.threads {
-            self.totals.entry(thread.name).or_default().count += thread.count;
+            if places.keeps_thread(thread.name) {
+                self.totals.entry(thread.name).or_default().count += thread.count;
+            }
             self.knows_stacks |= thread.stack_bytes > 0;
             if thread.stack_bytes > 0 && places.counts(thread.deepest) {
-                self.stacks.push((thread.name, thread.stack_bytes, places.path(thread.deepest, paths)));
+                let under = interrupted.get(&thread.name).into_iter().flatten().copied().map(Some);
+                let parts: Vec<PathId> = under.chain([thread.deepest]).map(|node| places.path(node, paths)).collect();
+                let path = parts.into_iter().reduce(|outer, inner| paths.joined(outer, inner));
+                self.stacks.extend(path.map(|path| (thread.name, thread.stack_bytes, path)));
             }
         }
     }
 
-    pub fn stacks(&self, model: &Model) -> Option<Vec<StackUse>> {
-        let named = |&(key, bytes, path): &(u64, u64, PathId)| StackUse { thread: model.thread_name(key), bytes, path };
+    pub fn stacks(&self, lines: Lines) -> Option<Vec<StackUse>> {
+        let named = |&(key, bytes, path): &(u64, u64, PathId)| {
+            let ThreadName { name, id } = lines.of(key);
+            StackUse { thread: name, id, bytes, path }
+        };
         let mut stacks: Vec<_> = self.stacks.iter().map(named).collect();
-        stacks.sort_by(|a, b| (&a.thread, b.bytes).cmp(&(&b.thread, a.bytes)));
-        stacks.dedup_by(|later, deepest| later.thread == deepest.thread);
+        stacks.sort_by(|a, b| (&a.thread, a.id, b.bytes).cmp(&(&b.thread, b.id, a.bytes)));
+        stacks.dedup_by(|later, deepest| (&later.thread, later.id) == (&deepest.thread, deepest.id));
         stacks.sort_by_key(|stack| Reverse(stack.bytes));
         self.knows_stacks.then_some(stacks)
     }
 
-    pub fn totals(mut self, view: &View, spans: &[Placed]) -> Vec<ThreadTotal> {
+    pub fn totals(mut self, view: &View, lines: Lines, spans: &[Placed]) -> Vec<ThreadTotal> {
         for (key, span) in spans.iter().filter_map(|span| Some((span.thread?, span))) {
             match span.kind {
                 SpanKind::OffCpu => self.totals.entry(key).or_default().off_cpu.add(span.tally),
@@ -90,17 +103,20 @@ impl Gatherer {
                 _ => {}
             }
         }
-        let mut by_name: BTreeMap<String, ThreadTotal> = BTreeMap::new();
+        let mut by_name: BTreeMap<ThreadName, (ThreadTotal, BTreeSet<u32>)> = BTreeMap::new();
         for (key, part) in self.totals {
-            let total = by_name.entry(view.model.thread_name(key)).or_default();
+            let (total, ids) = by_name.entry(lines.of(key)).or_default();
+            ids.extend(view.model.thread_id(key));
             total.count += part.count;
             total.own += part.own;
             total.off_cpu.add(part.off_cpu);
             total.runnable += part.runnable;
         }
-        let settled = |(name, total): (String, ThreadTotal)| {
+        let settled = |(ThreadName { name, id }, (total, ids)): (ThreadName, (ThreadTotal, BTreeSet<u32>))| {
             let (own, runnable) = (total.own.clamp(0, view.work().max(0)), total.runnable.min(total.off_cpu.total));
-            ThreadTotal { name, own, runnable, ..total }
+            // A thread is counted on the CPU and under the name with which it first ran, and may have left both since.
+            let count = total.count.max(ids.len() as u64).max(1);
+            ThreadTotal { name, id, count, own, runnable, ..total }
         };
         let mut totals: Vec<_> = by_name.into_iter().map(settled).collect();
         totals.retain(|total| total.own > 0 || total.off_cpu.count > 0);

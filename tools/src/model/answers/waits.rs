@@ -1,7 +1,8 @@
 //! Time off the CPU, and time with interrupts off, by the path on which it began.
 
+use super::threads::Lines;
 use super::{Answers, PathId, Placed, Tally};
-use crate::model::{RowId, Tree};
+use crate::model::{RowId, ThreadName, Tree};
 use guprof::dump::SpanKind;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -14,6 +15,8 @@ pub const RUNNABLE: RowId = RowId::MAX;
 pub struct Wait {
     /// The path.
     pub path: PathId,
+    /// Whose they are, if each thread has lines of its own.
+    pub thread: Option<ThreadName>,
     /// From leaving a CPU until running again.
     pub off_cpu: Tally,
     /// The parts of those that followed a wake-up.
@@ -33,19 +36,20 @@ pub struct InterruptsOff {
     pub ended_in: Option<RowId>,
 }
 
-pub(super) fn by_path(spans: &[Placed]) -> Vec<Wait> {
-    let mut waits: BTreeMap<PathId, Wait> = BTreeMap::new();
+pub(super) fn by_path(spans: &[Placed], lines: Lines) -> Vec<Wait> {
+    let mut waits: BTreeMap<(PathId, Option<ThreadName>), Wait> = BTreeMap::new();
     for span in spans {
+        let line = || (span.path, span.thread.filter(|_| lines.per_thread).map(|key| lines.of(key)));
         match span.kind {
-            SpanKind::OffCpu => waits.entry(span.path).or_default().off_cpu.add(span.tally),
-            SpanKind::Runnable => waits.entry(span.path).or_default().runnable.add(span.tally),
+            SpanKind::OffCpu => waits.entry(line()).or_default().off_cpu.add(span.tally),
+            SpanKind::Runnable => waits.entry(line()).or_default().runnable.add(span.tally),
             _ => {}
         }
     }
     // A full table may have kept the part and lost the whole.
-    let settled = |(path, Wait { off_cpu, runnable, .. }): (PathId, Wait)| {
+    let settled = |((path, thread), Wait { off_cpu, runnable, .. })| {
         let (total, max) = (runnable.total.min(off_cpu.total), runnable.max.min(off_cpu.max));
-        Wait { path, off_cpu, runnable: Tally { total, max, ..runnable } }
+        Wait { path, thread, off_cpu, runnable: Tally { total, max, ..runnable } }
     };
     let mut waits: Vec<_> = waits.into_iter().map(settled).filter(|wait| wait.off_cpu.count > 0).collect();
     waits.sort_by_key(|wait| Reverse(wait.off_cpu.total));
@@ -69,7 +73,7 @@ pub(super) fn with_interrupts_off(spans: &[Placed]) -> Vec<InterruptsOff> {
 impl Answers {
     /// The waits as a call tree. Below a path that blocked, the row [`RUNNABLE`] has its wait for a CPU.
     pub fn off_cpu_tree(&self) -> Option<Tree> {
-        let weights = self.waits.as_ref()?.iter().flat_map(|&Wait { path, off_cpu, runnable }| {
+        let weights = self.waits.as_ref()?.iter().flat_map(|&Wait { path, off_cpu, runnable, .. }| {
             let blocked = (path, None, off_cpu.count, off_cpu.total - runnable.total);
             [blocked, (path, Some(RUNNABLE), runnable.count, runnable.total)]
         });

@@ -3,10 +3,10 @@
 use super::{Answer, Column, Entry, Form, Measure, Question};
 use crate::model::answers::Answers;
 use crate::model::{Diff, View};
-use crate::reports::Options;
 use crate::reports::diff::{signed, write_head};
 use crate::reports::table::{Table, paragraph};
 use crate::reports::units::{counted, decimal};
+use crate::reports::{Options, warnings};
 use anyhow::Result;
 use serde_json::{Map, Value, json};
 use std::cmp::Reverse;
@@ -79,8 +79,11 @@ impl Comparison {
 
 /// Writes a line for each entry of one question whose main figure changed.
 pub fn write(out: &mut dyn Write, question: Question, diff: &Diff, options: &Options) -> Result<()> {
-    let Compared { form, entries, missing } = Compared::new(question, diff, &[diff.old, diff.new].map(Answers::new));
+    let answers = [diff.old, diff.new].map(|view| Answers::gather(view, options.per_thread));
+    let Compared { form, entries, missing } = Compared::new(question, diff, &answers);
     write_head(out, diff, options)?;
+    let doubts = warnings::of_both([diff.old, diff.new].map(|view| warnings::about(view, question)));
+    doubts.iter().try_for_each(|doubt| paragraph(out, "Note:    ", doubt, options.width))?;
     writeln!(out)?;
     if let Some(missing) = missing {
         return Ok(paragraph(out, "", &format!("{}: not known {missing}", form.title), options.width)?);
@@ -162,9 +165,8 @@ impl Compared {
 }
 
 fn names(entry: &Entry, view: &View, answers: &Answers) -> Vec<String> {
-    let path =
-        || entry.trails[0].place.rows(answers).into_iter().map(|row| view.model.rows[row].name.clone()).collect();
-    entry.name.clone().map_or_else(path, |name| vec![name])
+    let path = if entry.name.is_none() { entry.trails[0].place.rows(answers) } else { Vec::new() };
+    entry.heading().into_iter().chain(path.into_iter().map(|row| view.model.rows[row].name.clone())).collect()
 }
 
 impl Measure {

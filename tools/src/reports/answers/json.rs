@@ -9,16 +9,20 @@ use serde_json::{Map, Value, json};
 
 /// A key for each question, which is null if the profile cannot tell, and `answer_notes` with the words on each.
 pub fn keys(view: &View, options: &Options) -> Map<String, Value> {
-    let answers = Answers::new(view);
+    let answers = Answers::gather(view, options.per_thread);
     let (mut keys, mut notes) = (Map::new(), Map::new());
     for question in Question::ALL {
         let Answer { form, entries, remark } = question.answer(view, &answers);
         let mut remarks: Vec<String> =
-            remark.into_iter().chain(entries.as_ref().err().copied()).map(Into::into).collect();
+            remark.into_iter().map(Into::into).chain(entries.as_ref().err().map(ToString::to_string)).collect();
         let list = entries.ok().map(|entries| {
             let (shown, left_out) = options.cut(&entries);
             remarks.extend(left_out.first().map(|_| format!("--top leaves out {}.", counted(left_out.len(), "row"))));
-            shown.iter().map(|each| entry(form, each, view, &answers)).collect::<Vec<_>>()
+            let is_by_thread = matches!(question, Question::Threads | Question::Waits | Question::Stacks);
+            shown
+                .iter()
+                .map(|each| entry(form, each, view, &answers, options.per_thread && is_by_thread))
+                .collect::<Vec<_>>()
         });
         let key = form.key();
         notes.insert(key.clone(), remarks.into());
@@ -28,10 +32,17 @@ pub fn keys(view: &View, options: &Options) -> Map<String, Value> {
     keys
 }
 
-fn entry(form: &super::Form, entry: &Entry, view: &View, answers: &Answers) -> Value {
+fn entry(form: &super::Form, entry: &Entry, view: &View, answers: &Answers, has_id: bool) -> Value {
     let cells = form.columns.iter().zip(&entry.cells).map(|(column, &cell)| (column.key.into(), cell.into()));
     let mut object: Map<String, Value> = cells.collect();
     object.extend(entry.name.clone().map(|name| (form.name.0.into(), name.into())));
+    if has_id {
+        object.insert("id".into(), entry.thread.as_ref().and_then(|thread| thread.id).into());
+    }
+    if let Some(thread) = &entry.thread {
+        object.entry("count").or_insert(1.into());
+        object.insert("thread".into(), thread.name.clone().into());
+    }
     object.extend(form.lists.iter().map(|&key| (key.into(), json!([]))));
     for trail in &entry.trails {
         let names: Vec<_> = trail.place.rows(answers).iter().map(|&row| view.model.rows[row].name.as_str()).collect();

@@ -8,8 +8,9 @@ pub mod json;
 mod questions;
 pub mod text;
 
-use crate::model::RowId;
 use crate::model::answers::{Answers, PathId, Paths, Tally};
+use crate::model::{RowId, ThreadName};
+use std::borrow::Cow;
 
 /// What can be asked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,8 +76,11 @@ pub(super) enum Place {
     Ranked(PathId, Tally),
 }
 
+#[derive(Default)]
 pub(super) struct Entry {
     pub name: Option<String>,
+    /// Whose it is, if each thread has entries of its own.
+    pub thread: Option<ThreadName>,
     /// One for each column. It is `None` if the profile cannot tell.
     pub cells: Vec<Option<u64>>,
     pub trails: Vec<Trail>,
@@ -88,12 +92,17 @@ pub(super) struct Answer {
     /// The entries, or what it would take to have any.
     pub entries: Result<Vec<Entry>, &'static str>,
     /// What a reader must know to trust the figures.
-    pub remark: Option<&'static str>,
+    pub remark: Option<Cow<'static, str>>,
 }
 
 impl Question {
     /// Each of them, in the order in which reports list them.
     pub const ALL: [Self; 5] = [Self::Threads, Self::Waits, Self::InterruptsOff, Self::Locks, Self::Stacks];
+
+    /// Its key in JSON.
+    pub fn key(self) -> String {
+        self.form().key()
+    }
 }
 
 impl Form {
@@ -106,6 +115,13 @@ impl Form {
 /// A title as it stands in a text table or a sentence.
 fn uncapitalised(title: &str) -> String {
     title[..1].to_lowercase() + &title[1..]
+}
+
+impl Entry {
+    /// What stands before its path or in place of one: its thread, or else its name.
+    pub fn heading(&self) -> Option<String> {
+        self.thread.as_ref().map(ToString::to_string).or_else(|| self.name.clone())
+    }
 }
 
 impl Measure {

@@ -2,9 +2,10 @@
 
 use super::Measure::{Bytes, Count, Longest, Total};
 use super::{Answer, Column, Entry, Form, Measure, Place, Question, Trail};
-use crate::model::View;
 use crate::model::answers::{Answers, InterruptsOff, Lock, PathId, StackUse, Tally, ThreadTotal, Wait};
+use crate::model::{ThreadName, View};
 use crate::reports::units::counted;
+use crate::reports::warnings;
 
 /// A lock has this many of its waiters' paths listed, and as many of its holders'.
 const WORST_PATHS: usize = 3;
@@ -100,6 +101,8 @@ impl Question {
             Self::Stacks => each(&answers.stacks, stack),
         };
         let remark = entries.as_ref().and_then(|entries| remark(self, view, answers, entries.is_empty()));
+        let remarks: Vec<String> = warnings::about(view, self).into_iter().chain(remark.map(Into::into)).collect();
+        let remark = (!remarks.is_empty()).then(|| remarks.join(" ").into());
         Answer { form: self.form(), entries: entries.ok_or_else(|| what_it_takes(self, view)), remark }
     }
 }
@@ -112,16 +115,20 @@ fn path(title: &str, path: PathId) -> Trail {
     Trail { key: "path", title: title.into(), place: Place::Path(path) }
 }
 
+fn of_threads(name: &str, id: Option<u32>) -> Entry {
+    Entry { name: Some(name.into()), thread: id.map(|_| ThreadName { name: name.into(), id }), ..Entry::default() }
+}
+
 fn thread(total: &ThreadTotal, runnable: Option<u64>) -> Entry {
     let Tally { count, total: off_cpu, .. } = total.off_cpu;
     let cells = vec![Some(total.count), Some(total.own as u64), Some(off_cpu), runnable, Some(count)];
-    Entry { name: Some(total.name.clone()), cells, trails: Vec::new() }
+    Entry { cells, ..of_threads(&total.name, total.id) }
 }
 
 fn wait(wait: &Wait, runnable: Option<u64>) -> Entry {
     let Tally { count, total, max } = wait.off_cpu;
     let cells = vec![Some(count), Some(total), runnable, Some(max)];
-    Entry { name: None, cells, trails: vec![path("Blocked in", wait.path)] }
+    Entry { name: None, thread: wait.thread.clone(), cells, trails: vec![path("Blocked in", wait.path)] }
 }
 
 fn interrupts_off(entry: &InterruptsOff) -> Entry {
@@ -130,6 +137,7 @@ fn interrupts_off(entry: &InterruptsOff) -> Entry {
     let end = Trail { key: "ended_in", title, place: Place::Function(entry.ended_in) };
     Entry {
         name: None,
+        thread: None,
         cells: [count, total, max].map(Some).into(),
         trails: vec![path("Turned off in", entry.path), end],
     }
@@ -149,14 +157,14 @@ fn lock(lock: &Lock, view: &View) -> Entry {
         })
     });
     let cells = [hold.count, wait.count, wait.total, wait.max, hold.total, hold.max].map(Some).into();
-    Entry { name: Some(lock.name.clone()), cells, trails: trails.collect() }
+    Entry { name: Some(lock.name.clone()), thread: None, cells, trails: trails.collect() }
 }
 
 fn stack(stack: &StackUse) -> Entry {
     Entry {
-        name: Some(stack.thread.clone()),
         cells: vec![Some(stack.bytes)],
         trails: vec![path("Deepest in", stack.path)],
+        ..of_threads(&stack.thread, stack.id)
     }
 }
 

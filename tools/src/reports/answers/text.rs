@@ -13,7 +13,7 @@ use std::io::{self, Write};
 
 /// Writes the answer, or what it would take to have one.
 pub fn write(out: &mut dyn Write, question: Question, view: &View, options: &Options) -> Result<()> {
-    let answers = Answers::new(view);
+    let answers = Answers::gather(view, options.per_thread);
     let Answer { form, entries, remark } = question.answer(view, &answers);
     head::write(out, view, options)?;
     writeln!(out)?;
@@ -58,10 +58,8 @@ pub fn write(out: &mut dyn Write, question: Question, view: &View, options: &Opt
     let page = Page { view, answers: &answers, width: options.width };
     for (entry, line) in shown.iter().zip(&lines[1..]) {
         let mut trails = entry.trails.iter();
-        match &entry.name {
-            Some(name) => page.line(out, lead(line), [name.clone()])?,
-            None => page.line(out, lead(line), trails.next().map(|trail| page.steps(trail)).unwrap_or_default())?,
-        }
+        let path = entry.name.is_none().then(|| trails.next()).flatten().into_iter().flat_map(|it| page.steps(it));
+        page.line(out, lead(line), entry.heading().into_iter().chain(path))?;
         for (trail, steps) in trails.map(|trail| (trail, page.steps(trail))).filter(|(_, steps)| !steps.is_empty()) {
             page.line(out, format!("      {} ", uncapitalised(&trail.title)), steps)?;
         }

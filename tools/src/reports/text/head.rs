@@ -15,11 +15,14 @@ pub fn write(out: &mut dyn Write, view: &View, options: &Options) -> io::Result<
         None if cpus.len() > 1 => format!(", summed over {} CPUs", cpus.len()),
         None => String::new(),
     };
-    let thread = view.selection.threads.first().map(|&key| format!(", thread {}", model.thread_name(key)));
+    let thread = view.chosen_threads().map(|threads| format!(", {threads}"));
     let scope = scope + &thread.unwrap_or_default();
     paragraph(out, "Profile: ", &format!("{} of {}{scope}", model.name(), model.executable.name), options.width)?;
     writeln!(out, "Clock:   {}", printable(&model.clock.describe()))?;
     paragraph(out, "Elapsed: ", &elapsed(view), options.width)?;
+    if let Some(wall) = wall(view) {
+        paragraph(out, "Wall:    ", &wall, options.width)?;
+    }
     if let Some(uncertainty) = uncertainty(view) {
         paragraph(out, "Uncertainty: ", &uncertainty, options.width)?;
     }
@@ -43,6 +46,7 @@ pub fn elapsed(view: &View) -> String {
         let parts = [
             (view.work(), "work"),
             (view.idle(), "idle"),
+            (view.before_kernel, "before the kernel"),
             (view.serving, "for the profiler"),
             (view.overhead, "profiler overhead"),
         ];
@@ -52,6 +56,12 @@ pub fn elapsed(view: &View) -> String {
         text += &format!(" = {}", parts.join(" + "));
     }
     text
+}
+
+/// The run's length by the machine's clock, as a phrase, unless that is its elapsed time.
+pub fn wall(view: &View) -> Option<String> {
+    let wall = view.wall().filter(|&wall| wall as i64 != view.elapsed && !view.selection.narrows())?;
+    Some(format!("{} by the machine's clock", view.model.clock.show(wall as i64)))
 }
 
 /// How far the times may be off, and why, as a phrase.
@@ -82,6 +92,7 @@ pub fn facts(view: &View) -> Vec<String> {
     let facts = [
         ("Clock", Some(view.model.clock.describe())),
         ("Elapsed", Some(elapsed(view))),
+        ("Wall", wall(view)),
         ("Uncertainty", uncertainty(view)),
     ];
     facts.into_iter().filter_map(|(label, fact)| Some(format!("{label}: {}", fact?))).collect()
