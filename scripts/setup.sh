@@ -31,6 +31,8 @@ web         npm                  npm
 linux       cpio                 cpio
 test,bench,linux clang-14        clang-14
 test,bench,linux lld-14          ld.lld-14
+test        llvm-14              llvm-objdump-14
+test        lcov                 genhtml
 lint        shellcheck           shellcheck
 bench       time                 /usr/bin/time
 bench       uftrace              uftrace

@@ -1,83 +1,109 @@
-//! A kernel's code, as the observer needs it.
+//! A file's code, as the observer needs it.
 
-use super::{Executable, binary};
+use super::binary::{self, Binary};
+use super::table::Mapping;
+use super::{Executable, SymbolKind, instructions, patches};
 use anyhow::{Context, Result, bail, ensure};
 use guprof::dump::{BuildId, InstructionSet};
 use guprof_qemu::observer::{Code, Function, Image};
 use object::read::elf::{ElfFile, FileHeader, ProgramHeader};
-use object::{Architecture, Endianness, File, Object, ObjectSection, ReadCache, SectionFlags};
+use object::{Endianness, File, Object, ObjectSection, ReadCache};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 impl Executable {
-    /// Like [`Self::open`], but leaves the debug information on the disk. It is nine tenths of Linux's file.
+    /// Reads any image for [`Self::observed`], be it stripped or not linked; see [`Self::check_main`].
+    ///
+    /// It leaves the debug information on the disk, which is nine tenths of Linux's file.
     pub fn open_code(path: &Path) -> Result<Self> {
         let lean = without_debug_sections(path).and_then(|image| Self::parse(&path.display().to_string(), image).ok());
-        match lean.filter(|executable| !executable.symbols.is_empty()) {
-            Some(mut executable) => {
-                executable.name_async_bodies();
-                Ok(executable)
-            }
-            None => Self::open(path),
+        let mut executable = lean.map_or_else(|| Self::read(path), Ok)?;
+        if executable.is_stripped
+            && let Ok(whole) = Self::open(path)
+        {
+            executable = whole;
         }
+        executable.name_async_bodies();
+        executable.settle_labels();
+        executable.name_the_unnamed();
+        Ok(executable)
+    }
+
+    /// Refuses what can be an image, but not a profile's main file.
+    pub fn check_main(&self) -> Result<()> {
+        let (name, is_module) = (&self.name, binary::parse(&self.image).is_ok_and(|binary| binary.is_module()));
+        ensure!(!is_module, "{name} is an object file that has not been linked; give the linked kernel");
+        self.check_symbols(name)
     }
 
     /// What the observer is to look for, and the id by which [`Self::place`] will know this build again.
     pub fn observed(&self) -> Result<(Image, BuildId)> {
         let name = &self.name;
-        let (mut code, file) = match binary::parse(&self.image) {
-            Ok(File::Elf32(file)) => (code_of(&file), File::Elf32(file)),
-            Ok(File::Elf64(file)) => (code_of(&file), File::Elf64(file)),
-            _ => bail!("{name} is not an ELF file; give the ELF file that the kernel was linked as"),
+        let Some(binary) = binary::parse(&self.image).ok().filter(|_| !self.is_djgpp) else {
+            bail!("{name} is not an ELF or PE file; give the file that the kernel was linked as");
         };
-        let instruction_set = match file.architecture() {
-            Architecture::X86_64 | Architecture::X86_64_X32 => InstructionSet::X86_64,
-            Architecture::I386 => InstructionSet::I386,
-            Architecture::Aarch64 => InstructionSet::AArch64,
-            Architecture::Riscv64 => InstructionSet::RiscV64,
-            Architecture::Riscv32 => InstructionSet::RiscV32,
-            other => bail!(
-                "{name} is code for {other:?}; the observer follows x86-64, i386, AArch64 and RISC-V, so build for one \
-                 of those"
-            ),
-        };
-        ensure!(
-            file.kind() != object::ObjectKind::Relocatable,
-            "{name} is an object file that has not been linked; give the linked kernel"
-        );
-        code.retain(|code| !code.bytes.is_empty());
-        let largest = code.iter().max_by_key(|code| code.bytes.len()).with_context(|| {
-            format!("{name} holds symbols and no code, as a debug file does; give the kernel that it belongs to")
+        let instruction_set = instructions::set_of(&binary).with_context(|| {
+            let other = binary.file.architecture();
+            let order = if binary.file.is_little_endian() { "" } else { "big-endian " };
+            format!(
+                "{name} is code for {order}{other:?}; the observer follows x86-64, i386, AArch64, Arm and RISC-V, so \
+                 build for one of those"
+            )
         })?;
-        let (start, len) = (largest.address, largest.bytes.len() as u32);
-        let summed = || BuildId::Text { start, len, crc: crc32fast::hash(&largest.bytes) };
-        let build = self.build_id().map_or_else(summed, BuildId::gnu);
+        let sections = binary.code().filter(|(.., bytes)| !bytes.is_empty());
+        let mut code: Vec<_> = sections
+            .map(|(_, address, bytes)| Code { address, load_address: loaded_at(&binary, address), bytes: bytes.into() })
+            .collect();
+        code.sort_by_key(|code| code.address);
+        let build = self.build_id().map(BuildId::gnu).or_else(|| self.code_id()).filter(|_| !code.is_empty());
+        let build = build.with_context(|| {
+            format!("{name} holds symbols and no code, as a debug file does; give the file that it belongs to")
+        })?;
 
-        let starts: Vec<_> = self.symbols.functions().collect();
-        let function = |(index, symbol): (usize, &&super::Symbol)| {
-            // The labels within a function lie between it and the next.
-            let next = starts.get(index + 1).map_or(u64::MAX, |next| next.address);
-            let last = &self.symbols[self.symbols.first_after(next - 1) - 1];
-            Function { start: symbol.address, end: last.reach, name: symbol.linkage_name.clone() }
+        let mut functions: Vec<Function> = Vec::new();
+        for symbol in self.symbols.iter() {
+            match functions.last_mut().filter(|_| symbol.kind != SymbolKind::Function) {
+                Some(function) => function.end = symbol.reach,
+                None => functions.push(Function {
+                    start: symbol.address,
+                    end: symbol.reach,
+                    name: symbol.linkage_name.clone(),
+                }),
+            }
+        }
+        let is_arm = instruction_set == InstructionSet::Arm;
+        let states = self.mappings.iter().filter(|&&(_, mapping)| is_arm && mapping != Mapping::Data);
+        let mut thumb: Vec<_> = states.map(|&(address, mapping)| (address, mapping == Mapping::Thumb)).collect();
+        thumb.dedup_by_key(|state| state.1);
+        let image = Image {
+            instruction_set,
+            entry: binary.file.entry() & !u64::from(is_arm),
+            relocated: patches::relocated(&binary, &code),
+            patches_itself: patches::patches_itself(&binary),
+            is_module: binary.is_module(),
+            code,
+            functions,
+            thumb,
         };
-        let functions = starts.iter().enumerate().map(function).collect();
-        Ok((Image { instruction_set, entry: file.entry(), code, functions, ..Image::default() }, build))
+        Ok((image, build))
     }
 }
 
-fn code_of<Header: FileHeader<Endian = Endianness>>(file: &ElfFile<Header>) -> Vec<Code> {
-    let endian = file.endian();
-    let loaded_at = |address: u64| {
+/// Where a loader puts what is linked at an address.
+fn loaded_at(binary: &Binary, address: u64) -> u64 {
+    fn physical<Header: FileHeader<Endian = Endianness>>(file: &ElfFile<Header>, address: u64) -> Option<u64> {
+        let endian = file.endian();
         let loads = file.elf_program_headers().iter().filter(|it| it.p_type(endian) == object::elf::PT_LOAD);
         let mut offsets = loads.map(|it| (it, address.wrapping_sub(it.p_vaddr(endian).into())));
-        let found = offsets.find(|(it, offset)| *offset < it.p_memsz(endian).into());
-        found.map_or(address, |(it, offset)| offset.wrapping_add(it.p_paddr(endian).into()))
-    };
-    let is_code =
-        |flags| matches!(flags, SectionFlags::Elf { sh_flags } if sh_flags as u32 & object::elf::SHF_EXECINSTR != 0);
-    let sections = file.sections().filter(|section| is_code(section.flags()));
-    let code = sections.map(|it| (it.address(), it.data().unwrap_or_default().to_vec()));
-    code.map(|(address, bytes)| Code { address, load_address: loaded_at(address), bytes }).collect()
+        let (segment, offset) = offsets.find(|(it, offset)| *offset < it.p_memsz(endian).into())?;
+        Some(offset.wrapping_add(segment.p_paddr(endian).into()))
+    }
+    match &binary.file {
+        File::Elf32(file) => physical(file, address),
+        File::Elf64(file) => physical(file, address),
+        _ => None,
+    }
+    .unwrap_or(address)
 }
 
 /// A file's bytes, with zeros for its debug sections. Pages that are never written take no memory.

@@ -21,7 +21,7 @@ impl Executable {
         if closures.is_empty() {
             return;
         }
-        let (lines, code) = (self.lines().ok(), binary::parse(&self.image).ok().map(Code::new));
+        let (lines, code) = (self.lines().ok(), binary::parse(&self.image).ok().map(|binary| Code::new(binary.file)));
         let by_name: HashMap<&str, usize> = self.symbols.iter().map(|symbol| &*symbol.name).zip(0..).collect();
         let callees = |index: usize| {
             let targets = code.iter().flat_map(|code| code.targets(&self.symbols[index]));

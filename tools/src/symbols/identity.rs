@@ -23,6 +23,7 @@ impl Executable {
         let own = match build {
             BuildId::Gnu { .. } if self.image.is_empty() => None,
             BuildId::Gnu { .. } => Some(self.build_id().map_or("unknown".into(), |id| BuildId::gnu(id).to_string())),
+            BuildId::Text { len: 0, .. } => self.code_id().map(|id| id.to_string()),
             BuildId::Text { start, len, .. } => self.text_id(start, len, slide.unwrap_or(0)),
         };
         match (own, slide) {
@@ -35,9 +36,20 @@ impl Executable {
         }
     }
 
+    /// The sum of every executable section and its address, for which the length is zero. `None` without code.
+    pub(super) fn code_id(&self) -> Option<BuildId> {
+        let mut sum = None;
+        for (_, address, bytes) in binary::parse(&self.image).ok()?.code().filter(|code| !code.2.is_empty()) {
+            let sum = sum.get_or_insert_with(crc32fast::Hasher::new);
+            sum.update(&address.to_le_bytes());
+            sum.update(bytes);
+        }
+        Some(BuildId::Text { start: 0, len: 0, crc: sum?.finalize() })
+    }
+
     /// The id of the text that a kernel summed, or `None` for a file that holds no code.
     fn text_id(&self, start: u64, len: u32, slide: u64) -> Option<String> {
-        let file = binary::parse(&self.image).ok()?;
+        let file = binary::parse(&self.image).ok()?.file;
         let first = self.symbols.first()?.address;
         file.segments().find_map(|segment| segment.data_range(first, 1).ok()?)?;
 

@@ -21,7 +21,9 @@ pub struct Lines(Option<addr2line::Context<EndianRcSlice<LittleEndian>>>);
 
 impl Lines {
     pub(super) fn new(image: &[u8]) -> Result<Self> {
-        let Some(file) = binary::parse(image).ok().filter(|file| file.section_by_name(".debug_line").is_some()) else {
+        let Some(file) =
+            binary::parse(image).ok().map(|it| it.file).filter(|file| file.section_by_name(".debug_line").is_some())
+        else {
             return Ok(Self(None));
         };
         let dwarf = gimli::Dwarf::load(|id| -> object::Result<_> {

@@ -35,7 +35,7 @@ pub(super) fn read(bytes: &[u8]) -> Option<Contents> {
         limit,
         is_local: line.class == 't',
         is_function: line.size != 0 || !has_sizes,
-        file: None,
+        ..Entry::default()
     };
     let variables = lines.iter().filter(|line| "BbDdGgRrSsVv".contains(line.class));
     Some(Contents {

@@ -5,12 +5,17 @@ mod code;
 mod demangle;
 mod futures;
 mod identity;
+pub mod images;
+mod instructions;
+mod labels;
 mod lines;
 mod listing;
 mod names;
+mod patches;
 mod sleds;
 mod statics;
 mod table;
+mod unnamed;
 
 pub use demangle::demangle;
 pub use identity::Placement;
@@ -40,6 +45,9 @@ pub struct Executable {
     /// The link-time address of [`guprof::dump::ANCHOR_SYMBOL`].
     anchor: Option<u64>,
     build_id: Option<Vec<u8>>,
+    /// It has no symbols but those that it exports.
+    is_stripped: bool,
+    mappings: Vec<(u64, table::Mapping)>,
     /// The whole file; empty for a listing.
     image: Vec<u8>,
     /// The separate debug file, if there is one.
@@ -65,17 +73,22 @@ impl Executable {
     pub fn open_with(path: &Path, symbols: Option<&Path>) -> Result<Self> {
         let mut executable = Self::read(path)?;
         let linked = || binary::debug_link(&executable.image).map(|name| path.with_file_name(name));
-        let beside = || linked().filter(|file| executable.symbols.is_empty() && file.is_file());
+        let beside = || linked().filter(|file| executable.is_stripped && file.is_file());
         if let Some(file) = symbols.map(Path::to_owned).or_else(beside) {
             executable.take_symbols(Self::read(&file)?)?;
         }
-        ensure!(
-            !executable.symbols.is_empty(),
-            "{} has no function symbols, so it was stripped; give the unstripped file or its debug file",
-            symbols.unwrap_or(path).display()
-        );
+        executable.check_symbols(&symbols.unwrap_or(path).display().to_string())?;
         executable.name_async_bodies();
+        executable.settle_labels();
         Ok(executable)
+    }
+
+    fn check_symbols(&self, name: &str) -> Result<()> {
+        ensure!(
+            !self.is_stripped && !self.symbols.is_empty(),
+            "{name} has no function symbols, so it was stripped; give the unstripped file or its debug file"
+        );
+        Ok(())
     }
 
     /// Reads the bytes of a file that messages call `name`. The result may have no symbols.
@@ -89,17 +102,17 @@ impl Executable {
         } else {
             bail!("{name} is not an ELF or PE/COFF file, nor a listing from nm; give the kernel that was profiled");
         };
-        let table::Contents { entries, statics, pointer_bytes, is_djgpp, is_windows, anchor, build_id } = contents;
-        let (symbols, statics) = (Symbols::new(entries), Statics::new(statics));
         Ok(Self {
             name: name.into(),
-            symbols,
-            statics,
-            pointer_bytes,
-            is_djgpp,
-            is_windows,
-            anchor,
-            build_id,
+            symbols: Symbols::new(contents.entries),
+            statics: Statics::new(contents.statics),
+            pointer_bytes: contents.pointer_bytes,
+            is_djgpp: contents.is_djgpp,
+            is_windows: contents.is_windows,
+            anchor: contents.anchor,
+            build_id: contents.build_id,
+            is_stripped: contents.is_stripped,
+            mappings: contents.mappings,
             image,
             debug_image: None,
         })
@@ -156,6 +169,7 @@ impl Executable {
             );
         }
         (self.symbols, self.statics) = (other.symbols, other.statics);
+        (self.is_stripped, self.mappings) = (other.is_stripped, other.mappings);
         self.anchor = other.anchor.or(self.anchor);
         self.debug_image = Some(other.image).filter(|image| !image.is_empty());
         Ok(())

@@ -20,7 +20,8 @@ pub struct Sleds<'a> {
 impl Executable {
     /// `None` if the file holds no x86-64 code.
     pub fn sleds(&self) -> Option<Sleds<'_>> {
-        let file = binary::parse(&self.image).ok().filter(|file| file.architecture() == Architecture::X86_64)?;
+        let file = binary::parse(&self.image).ok()?.file;
+        (file.architecture() == Architecture::X86_64).then_some(())?;
         let mut events = BTreeMap::new();
         for (table, section) in
             Table::ALL.into_iter().filter_map(|table| Some((table, file.section_by_name(table.section())?)))

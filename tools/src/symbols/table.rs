@@ -2,12 +2,14 @@
 
 use super::demangle::demangle_all;
 use super::names::select;
+use std::ops::Range;
 use std::sync::Arc;
 
 /// Code that lies this close after a function's stated end is the padding before the next one.
 const PADDING: u64 = 64;
 
 /// A symbol as a file lists it.
+#[derive(Default)]
 pub(super) struct Entry {
     pub name: String,
     pub address: u64,
@@ -18,7 +20,16 @@ pub(super) struct Entry {
     pub is_local: bool,
     /// Whether the file says that it is a function.
     pub is_function: bool,
+    /// Whether the file says that it is a variable, though it lies among code.
+    pub is_data: bool,
     pub file: Option<Arc<str>>,
+}
+
+impl Entry {
+    pub fn function(name: String, code: Range<u64>) -> Self {
+        let (address, limit) = (code.start, code.end);
+        Self { name, address, size: limit.saturating_sub(address), limit, is_function: true, ..Self::default() }
+    }
 }
 
 /// Whether an assembler for Arm or RISC-V left this symbol, to tell code from data or to hold a relocation.
@@ -27,11 +38,35 @@ pub(super) fn is_annotation(name: &[u8]) -> bool {
         || [&b"$xrv"[..], b".L"].iter().any(|prefix| name.starts_with(prefix))
 }
 
+/// What the bytes from one mapping symbol to the next are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Mapping {
+    Thumb,
+    /// Any other instructions.
+    Code,
+    Data,
+}
+
+impl Mapping {
+    pub fn of(name: &[u8]) -> Option<Self> {
+        match name {
+            _ if !is_annotation(name) => None,
+            [b'$', b't', ..] => Some(Self::Thumb),
+            [b'$', b'd', ..] => Some(Self::Data),
+            [b'$', ..] => Some(Self::Code),
+            _ => None,
+        }
+    }
+}
+
 /// What every kind of symbol file gives.
 #[derive(Default)]
 pub(super) struct Contents {
     pub entries: Vec<Entry>,
     pub statics: Vec<super::statics::Static>,
+    pub mappings: Vec<(u64, Mapping)>,
+    /// It has no symbols but those that it exports.
+    pub is_stripped: bool,
     pub pointer_bytes: usize,
     pub is_djgpp: bool,
     pub is_windows: bool,
@@ -72,6 +107,8 @@ pub struct Symbol {
     pub reach: u64,
     /// Whether it is private to its object file.
     pub is_local: bool,
+    /// Whether it is a variable that lies among code.
+    pub is_data: bool,
     /// Whether it starts a function.
     pub kind: SymbolKind,
 }
@@ -97,10 +134,13 @@ impl Symbols {
         let mut symbols: Vec<Symbol> = Vec::new();
         // The latest function: its index, and its end if that is stated.
         let mut owner: Option<(usize, Option<u64>)> = None;
+        let mut section_end = 0;
         for names in entries.chunk_by(|a, b| a.address == b.address) {
             let entry = &names[0];
             let stated_end = (entry.size != 0).then(|| entry.address.saturating_add(entry.size));
             let mut end = stated_end;
+            owner.take_if(|_| entry.address >= section_end);
+            section_end = entry.limit;
             let kind = match owner {
                 _ if entry.is_function || entry.size != 0 => SymbolKind::Function,
                 Some((index, Some(owner_end))) if entry.address < owner_end => {
@@ -127,6 +167,7 @@ impl Symbols {
                 size: entry.size,
                 reach: end.map_or(u64::MAX, |end| end.saturating_add(PADDING)).min(entry.limit).max(entry.address),
                 is_local: entry.is_local,
+                is_data: entry.is_data,
                 kind,
             });
         }
@@ -146,15 +187,40 @@ impl Symbols {
         self.symbols[index].name = name;
     }
 
-    /// Adds functions of one byte, each given by its address, name and file. They must lie above all other symbols.
+    /// Says that a doubtful symbol starts a function.
+    pub(super) fn confirm(&mut self, index: usize) {
+        self.symbols[index].kind = SymbolKind::Function;
+    }
+
+    /// Adds functions of one byte, each given by its address, name and file.
     pub fn append<'a>(&mut self, functions: impl Iterator<Item = (u64, String, Option<&'a str>)>) {
-        let entry = |(address, name, file): (u64, _, Option<&str>)| {
-            let (limit, file) = (address + 1, file.map(Into::into));
-            Entry { name, address, size: 1, limit, is_local: true, is_function: true, file }
+        let entry = |(address, name, file): (u64, _, Option<&str>)| Entry {
+            is_local: true,
+            file: file.map(Into::into),
+            ..Entry::function(name, address..address + 1)
         };
-        let more = Self::new(functions.map(entry).collect());
-        self.symbols.extend(more.symbols);
-        self.starts.extend(more.starts);
+        self.merge([Self::new(functions.map(entry).collect())]);
+    }
+
+    /// Adds tables whose addresses this one does not have.
+    pub(super) fn merge(&mut self, tables: impl IntoIterator<Item = Self>) {
+        // Each symbol goes with the address of the function that it names, since the indexes change.
+        let mut all = Vec::new();
+        for Self { symbols, starts } in [std::mem::take(self)].into_iter().chain(tables) {
+            all.extend(symbols.into_iter().map(|symbol| match symbol.kind {
+                SymbolKind::Label(owner) | SymbolKind::Doubtful(owner) => (starts[owner], symbol),
+                SymbolKind::Function => (0, symbol),
+            }));
+        }
+        all.sort_by_key(|(_, symbol)| symbol.address);
+        self.starts = all.iter().map(|(_, symbol)| symbol.address).collect();
+        for (index, (owner_address, mut symbol)) in all.into_iter().enumerate() {
+            if let SymbolKind::Label(owner) | SymbolKind::Doubtful(owner) = &mut symbol.kind {
+                *owner = self.first_after(owner_address) - 1;
+            }
+            symbol.reach = symbol.reach.min(self.starts.get(index + 1).copied().unwrap_or(u64::MAX));
+            self.symbols.push(symbol);
+        }
     }
 
     /// The index of the symbol, be it a function or a label, that covers a link-time address.

@@ -18,16 +18,16 @@ fn a_file_that_cannot_be_followed_is_refused_before_the_guest_runs() {
     let lab = Lab::new();
     lab.shell("ld.lld-14 -s -T kernel.ld -o stripped kernel.o; nm kernel >listing; head -c 300 kernel >cut");
     lab.shell("echo 'void _start(void) {}' >tiny.c");
-    for target in ["armv7a-none-eabi", "x86_64"] {
+    for target in ["mipsel", "x86_64"] {
         lab.shell(&format!("clang-14 --target={target} -c tiny.c && ld.lld-14 -o {target} tiny.o"));
     }
     for (file, words) in [
         ("stripped", ["was stripped", "give the unstripped file"]),
         ("absent", ["cannot read absent", "No such file"]),
         ("cut", ["damaged or truncated", "cut"]),
-        ("listing", ["not an ELF file", "give the ELF file"]),
+        ("listing", ["not an ELF or PE file", "give the file"]),
         ("kernel.o", ["has not been linked", "give the linked kernel"]),
-        ("armv7a-none-eabi", ["is code for Arm", "the observer follows"]),
+        ("mipsel", ["is code for Mips", "the observer follows"]),
         ("x86_64", ["this QEMU emulates riscv64", "qemu-system-x86_64"]),
         ("kernel --until nowhere", ["no function is named `nowhere`", "inlined"]),
         ("kernel --from never", ["`never` was never called", "give --from"]),

@@ -13,18 +13,19 @@ pub(super) fn pointer_bytes(bytes: &[u8]) -> Option<usize> {
 }
 
 pub(super) fn parse(bytes: &[u8], hints: Hints) -> Result<Gmon> {
-    let pointer = hints.pointer_bytes;
-    let Some(stated) = pointer_bytes(bytes) else { return parse_old(bytes, hints) };
-    ensure!(
-        stated == pointer,
-        "it comes from a {}-bit program, but the executable is {}-bit; give the one that was profiled",
-        stated * 8,
-        pointer * 8
-    );
+    let Some(pointer) = pointer_bytes(bytes) else { return parse_old(bytes, hints) };
     let mut cursor = Cursor(bytes);
     let mut field = |len| cursor.number(len, "the header");
     let (range, size) = (field(pointer)?..field(pointer)?, field(4)?);
     let (_version, rate, counter, _spare) = (field(4)?, field(4)?, field(4)?, field(8)?);
+    // The observer writes this layout, with wide counters, for a 32-bit kernel too.
+    let is_widened = pointer == 8 && range.end <= 1 << 32 && matches!(counter as i32, -32 | 32 | -64);
+    ensure!(
+        pointer == hints.pointer_bytes || is_widened,
+        "it comes from a {}-bit program, but the executable is {}-bit; give the one that was profiled",
+        pointer * 8,
+        hints.pointer_bytes * 8
+    );
     let Some(bin_bytes) = size.checked_sub(2 * pointer as u64 + 24) else {
         bail!("its header gives a size of {size} bytes, less than the header itself, so it is damaged");
     };
@@ -32,7 +33,7 @@ pub(super) fn parse(bytes: &[u8], hints: Hints) -> Result<Gmon> {
     let stated = Counter::stated(counter as i32).filter(|&stated| !hints.is_windows || stated == Counter::I64);
     let counter = stated.or(hints.counter).unwrap_or(Counter::U16);
     let histogram = Histogram::new(range, counter, cursor.take(bin_bytes, "the histogram")?)?;
-    finish(Layout::Bsd, rate as f64, histogram, cursor, hints)
+    finish(Layout::Bsd, rate as f64, histogram, cursor, Hints { pointer_bytes: pointer, ..hints })
 }
 
 fn parse_old(bytes: &[u8], hints: Hints) -> Result<Gmon> {

@@ -1,8 +1,9 @@
 //! The `gmon.out` of a dump, in FreeBSD's 64-bit layout.
 
 use super::{Call, Counter, Gmon, Hints, Histogram, Layout, write};
-use guprof::dump::{BUCKET_BYTES, NodeKind, Source};
+use guprof::dump::{Address, BUCKET_BYTES, NodeKind, Origin, Source};
 use guprof::profile::Profile;
+use guprof_qemu::observer::OUTSIDE_PC;
 use std::collections::BTreeMap;
 
 /// The file for a checked profile, with `slide` taken off every address.
@@ -38,6 +39,10 @@ pub fn encode(profile: &Profile, slide: u64) -> Vec<u8> {
 
 /// Calls by an address in the caller, where that is known, and one in the callee.
 fn arcs(profile: &Profile) -> BTreeMap<(Option<u64>, u64), u64> {
+    // The file has no way to name other code than the main file's.
+    let is_main = |pc: u64| {
+        profile.header.origin == Origin::Kernel || pc != OUTSIDE_PC && Address::of(pc).is_some_and(|it| it.image == 0)
+    };
     let mut arcs = BTreeMap::new();
     for cpu in &profile.cpus {
         let placed = cpu.nodes.iter().filter_map(|node| {
@@ -49,8 +54,8 @@ fn arcs(profile: &Profile) -> BTreeMap<(Option<u64>, u64), u64> {
             is_call.then_some((caller, node.pc, node.calls))
         });
         let unplaced = cpu.unplaced.iter().map(|unplaced| (None, unplaced.function, unplaced.calls));
-        for (caller, callee, calls) in placed.chain(unplaced).filter(|&(.., calls)| calls > 0) {
-            *arcs.entry((caller, callee)).or_default() += calls;
+        for (caller, callee, calls) in placed.chain(unplaced).filter(|&(_, to, calls)| calls > 0 && is_main(to)) {
+            *arcs.entry((caller.filter(|&pc| is_main(pc)), callee)).or_default() += calls;
         }
     }
     arcs

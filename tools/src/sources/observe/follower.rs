@@ -6,8 +6,9 @@ use crate::symbols::Executable;
 use anyhow::{Result, ensure};
 use guprof::dump::{BuildId, InstructionSet};
 use guprof::kgmon::flags::Flags;
-use guprof::profile::Profile;
+use guprof::profile::{Image, Profile};
 use guprof_qemu::observer::Observer;
+use std::os::unix::ffi::OsStringExt;
 use std::path::Path;
 
 /// What the observer is to record.
@@ -49,6 +50,7 @@ impl Observing {
 pub(super) struct Follower {
     pub observer: Observer,
     pub build: BuildId,
+    images: Vec<Image>,
     pub is_unrepeatable: bool,
 }
 
@@ -56,6 +58,8 @@ impl Follower {
     /// `target` is what QEMU emulates.
     pub fn new(kernel: &Path, observing: &Observing, target: &str) -> Result<Self> {
         let executable = Executable::open_code(kernel)?;
+        executable.check_main()?;
+        let path = std::path::absolute(kernel)?.into_os_string().into_vec();
         let (kernel, build) = executable.observed()?;
         let targets = targets(kernel.instruction_set);
         ensure!(
@@ -77,12 +81,13 @@ impl Follower {
         if let Some(until) = &observing.until {
             observer.halt_at(names.address_of(until)?)?;
         }
-        Ok(Self { observer, build, is_unrepeatable: true })
+        Ok(Self { observer, build, images: vec![Image { build, path }], is_unrepeatable: true })
     }
 
     pub fn profile(&self) -> Profile {
         let mut profile = self.observer.profile();
         (profile.header.build, profile.header.unrepeatable) = (self.build, self.is_unrepeatable);
+        profile.images.clone_from(&self.images);
         profile
     }
 }
