@@ -4,7 +4,7 @@ use crate::Error;
 use crate::error::cannot;
 use std::fs::{self, File};
 use std::io::ErrorKind;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 pub(crate) fn program() -> PathBuf {
@@ -13,13 +13,25 @@ pub(crate) fn program() -> PathBuf {
 
 /// The first line of QEMU's `--version`.
 pub fn version() -> Result<String, Error> {
-    match Command::new(program()).arg("--version").output() {
+    banner(&program())
+}
+
+/// The release of this QEMU, or of the one that [`crate::Vm`] starts, such as `7.2.19`.
+pub fn release(qemu: Option<&Path>) -> Option<String> {
+    let banner = banner(qemu.unwrap_or(&program())).ok()?;
+    let from_number = banner.split_once("version")?.1.trim_start_matches(|c: char| !c.is_ascii_digit());
+    let number = from_number.split(|c: char| !c.is_ascii_digit() && c != '.').next()?;
+    number.contains('.').then(|| number.trim_end_matches('.').into())
+}
+
+fn banner(program: &Path) -> Result<String, Error> {
+    match Command::new(program).arg("--version").output() {
         Ok(output) if output.status.success() => {
             Ok(String::from_utf8_lossy(&output.stdout).lines().next().unwrap_or_default().into())
         }
         Ok(output) => Err(Error::DidNotStart(String::from_utf8_lossy(&output.stderr).trim().into())),
-        Err(error) if error.kind() == ErrorKind::NotFound => Err(Error::NotInstalled(program())),
-        Err(error) => Err(cannot(format!("run {}", program().display()))(error)),
+        Err(error) if error.kind() == ErrorKind::NotFound => Err(Error::NotInstalled(program.into())),
+        Err(error) => Err(cannot(format!("run {}", program.display()))(error)),
     }
 }
 

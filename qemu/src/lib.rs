@@ -21,7 +21,7 @@ mod traps;
 mod vm;
 
 pub use error::Error;
-pub use host::{check_kvm, version};
+pub use host::{check_kvm, release, version};
 pub use machine::{Accelerator, Com, Machine};
 pub use memory::Memory;
 pub use registers::Registers;

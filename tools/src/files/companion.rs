@@ -8,10 +8,13 @@ use guprof::profile::Profile;
 /// The first bytes of every companion.
 pub const MAGIC: [u8; 8] = *b"\x89guprof\n";
 
-/// The largest dump that is saved or read.
+/// The largest dump that is taken from a kernel.
 pub const MAX_DUMP_BYTES: usize = 256 << 20;
 
-pub(super) const MAX_FILE_BYTES: usize = HEADER_BYTES + MAX_DUMP_BYTES + size_of::<u64>();
+/// The largest that is saved or read, which may hold many runs.
+pub const MAX_SAVED_BYTES: usize = 2 << 30;
+
+pub(super) const MAX_FILE_BYTES: usize = HEADER_BYTES + MAX_SAVED_BYTES + size_of::<u64>();
 
 const VERSION: u64 = 1;
 /// The magic, the version, the length and checksum of `gmon.out`, and the dump's length.

@@ -1,6 +1,7 @@
 //! Each layout of a saved profile, read and written: gmon.out, and the companion file beside it.
 
 pub mod companion;
+pub mod facts;
 pub mod gmon;
 pub mod store;
 

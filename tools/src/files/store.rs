@@ -5,8 +5,9 @@
 //! off, a whole pair is there: the old one or the new one.
 
 use super::{companion, gmon};
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use guprof::profile::Profile;
+use std::ffi::OsStr;
 use std::fs::{self, File, Permissions};
 use std::io::{ErrorKind, Read, Write};
 use std::os::unix::fs::PermissionsExt;
@@ -37,11 +38,66 @@ fn waiting_path(gmon: &Path) -> PathBuf {
 ///
 /// `slide` is the kernel's run-time addresses less those in its ELF file, or zero if that is unknown.
 pub fn save(path: &Path, dump: &[u8], slide: u64) -> Result<Profile> {
-    ensure!(dump.len() <= companion::MAX_DUMP_BYTES, "the dump is over the limit of 256 MiB; use a smaller trace ring");
+    let (profile, [gmon, companion]) = encode(dump, slide)?;
+    replace_pair(path, &gmon, &companion).with_context(|| cannot_write(path))?;
+    Ok(profile)
+}
+
+/// The dump as it will be read, and the contents of both files.
+fn encode(dump: &[u8], slide: u64) -> Result<(Profile, [Vec<u8>; 2])> {
+    ensure!(dump.len() <= companion::MAX_SAVED_BYTES, "the dump is over the limit of 2 GiB; use a smaller trace ring");
     let profile = Profile::decode(dump)?;
     let gmon = gmon::encode(&profile, slide);
-    replace_pair(path, &gmon, &companion::encode(&gmon, dump)).with_context(|| cannot_write(path))?;
-    Ok(profile)
+    let companion = companion::encode(&gmon, dump);
+    Ok((profile, [gmon, companion]))
+}
+
+/// Where a recording is to go, settled before the run: that may remove any folder, the current one too.
+#[derive(Clone)]
+pub struct Place {
+    /// As the user gave it.
+    pub path: PathBuf,
+    current: PathBuf,
+}
+
+impl Place {
+    /// Fails if `path` cannot be written now.
+    pub fn new(path: &Path) -> Result<Self> {
+        check_writable(path)?;
+        Ok(Self { path: path.into(), current: std::env::current_dir().unwrap_or_default() })
+    }
+
+    /// `FILE.extension`.
+    pub fn with_extension(&self, extension: impl AsRef<OsStr>) -> Self {
+        Self { path: self.path.with_added_extension(extension), ..self.clone() }
+    }
+
+    /// Its path from anywhere.
+    pub fn absolute(&self) -> PathBuf {
+        self.current.join(&self.path)
+    }
+
+    /// Like [`save`], for what cannot be had again. A folder that has gone is made anew. If that does not help, the
+    /// dump goes to another disk, and the error says where.
+    pub fn keep(&self, dump: &[u8], slide: u64) -> Result<()> {
+        let [gmon, companion] = encode(dump, slide)?.1;
+        let write = |path: &Path| {
+            fs::create_dir_all(folder_of(path))?;
+            replace_pair(path, &gmon, &companion)
+        };
+        let Err(cause) = write(&self.absolute()) else { return Ok(()) };
+        let elsewhere = |parent: PathBuf| {
+            let folder = tempfile::Builder::new().prefix("guprof-saved-").tempdir_in(parent).ok()?;
+            let path = folder.path().join(self.path.file_name()?);
+            write(&path).ok().map(|()| (folder.keep(), path).1)
+        };
+        let others = [std::env::temp_dir(), "/var/tmp".into(), "/dev/shm".into(), self.current.clone()];
+        let path = self.path.display();
+        match others.into_iter().chain(std::env::home_dir()).find_map(elsewhere) {
+            Some(saved) => bail!("cannot write {path}: {cause:#}; saved {} in its place", saved.display()),
+            None => bail!("cannot write {path}, nor anywhere else: {cause:#}"),
+        }
+    }
 }
 
 /// Fails if [`save`] could not write `path`, so that a caller can find out before a long run.
@@ -107,7 +163,7 @@ fn read_companion(path: &Path, gmon: &[u8]) -> Result<Companion> {
             other => other?,
         };
         let limit = companion::MAX_FILE_BYTES as u64;
-        ensure!(file.metadata()?.len() <= limit, "it is over the limit of 256 MiB, so kgmon did not write it");
+        ensure!(file.metadata()?.len() <= limit, "it is over the limit of 2 GiB, so guprof did not write it");
         let mut bytes = Vec::new();
         file.take(limit).read_to_end(&mut bytes)?;
         companion::decode(&bytes, gmon)

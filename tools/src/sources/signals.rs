@@ -1,7 +1,7 @@
 //! Puts off Ctrl-C and SIGTERM until QEMU and its sockets are gone, so that whoever waits for us finds nothing left.
 
 use anyhow::{Context, Result, ensure};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::{flag, low_level};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
@@ -13,6 +13,8 @@ pub fn put_off() -> Result<()> {
     for signal in [SIGHUP, SIGINT, SIGTERM] {
         flag::register_usize(signal, CAUGHT.clone(), signal as usize).context("cannot catch signals")?;
     }
+    // A file that grows past its limit is then an error, after which a profile can go elsewhere.
+    flag::register(SIGXFSZ, Arc::default()).context("cannot catch signals")?;
     Ok(())
 }
 

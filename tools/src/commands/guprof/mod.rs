@@ -3,6 +3,7 @@
 mod boot;
 mod build;
 mod doctor;
+mod flags;
 mod guest;
 mod manuals;
 mod observe;

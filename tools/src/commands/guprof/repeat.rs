@@ -1,10 +1,12 @@
 //! `--repeat`, which `record` and `observe` share.
 
+use crate::files::facts;
 use crate::model::{self, Model, Naming, Reading, RowSpread, Spread};
 use crate::sources::{repeats, tell};
 use crate::symbols::{Executable, printable};
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::{Args, value_parser};
+use guprof::dump::DoubtKind;
 use guprof::profile::Profile;
 use std::cmp::Reverse;
 use std::path::Path;
@@ -19,22 +21,32 @@ pub struct Repeat {
 }
 
 impl Repeat {
-    /// Calls `run` as often as was asked for, and joins its profiles.
+    /// Calls `run` as often as was asked for, and joins its profiles. They get the command's flags as facts.
     pub fn record(&self, mut run: impl FnMut() -> Result<Profile>) -> Result<Profile> {
-        repeats::record(self.runs, |number| {
-            if self.runs > 1 {
-                tell(format_args!("run {number} of {}", self.runs));
-            }
+        let mut profile = repeats::record(self.runs, |number| {
+            self.announce(number);
             run()
-        })
+        })?;
+        super::flags::note(&mut profile);
+        Ok(profile)
     }
 
-    /// Says how far the runs of a saved profile differ, and in which rows.
+    /// Says that a run begins, if there are several.
+    pub fn announce(&self, number: u32) {
+        if self.runs > 1 {
+            tell(format_args!("run {number} of {}", self.runs));
+        }
+    }
+
+    /// Says how far the runs of a saved profile differ, and in which rows. Fails if it lacks some.
     pub fn tell_spread(&self, kernel: &Path, profile: &Path) -> Result<()> {
         if self.runs > 1 {
             let executable = Executable::open(kernel)?;
             let recording = model::open(&executable, &[profile.into()], Reading::default())?;
             let model = Model::new(executable, recording, &Naming::default())?;
+            if let Some(why) = model.profile().and_then(|runs| facts::detail(runs, DoubtKind::CutShort)) {
+                bail!("{why}\nThe runs before it are saved as {}, which is marked as cut short", profile.display());
+            }
             model.view(None).spread.into_iter().for_each(|spread| tell(describe(&model, spread)));
         }
         Ok(())
