@@ -1,5 +1,6 @@
 //! Where the boxes of a flame graph lie.
 
+use crate::model::answers::{Answers, RUNNABLE};
 use crate::model::{Tree, View};
 use std::cmp::Reverse;
 
@@ -14,6 +15,19 @@ pub struct Extent {
 pub fn work<'a>(view: &'a View) -> impl Fn(usize) -> i64 + 'a {
     let tree = view.tree();
     move |index| tree.nodes[index].own - tree.nodes[index].aside.own
+}
+
+/// The time off the CPU by the path that blocked. A node's calls are the waits in it and below it.
+pub fn waits(answers: &Answers) -> Tree {
+    let mut tree = answers.off_cpu_tree().unwrap_or_default();
+    for index in (0..tree.nodes.len()).rev() {
+        let node = tree.nodes[index];
+        // The wait for a CPU is a part of a wait, and no other.
+        if let Some(parent) = node.parent.filter(|_| node.row != RUNNABLE) {
+            tree.nodes[parent].calls += node.calls;
+        }
+    }
+    tree
 }
 
 /// If a selection narrows a view, the view of the whole run. The overhead belongs to no path, so only that has it.

@@ -99,3 +99,36 @@ pub fn counted(count: impl std::fmt::Display, noun: &str) -> String {
     let count = count.to_string();
     format!("{count} {noun}{}", if count == "1" { "" } else { "s" })
 }
+
+/// A sentence for a picture or a page, which no script reads: "12345 us" is "12,345 µs".
+pub fn readable(sentence: &str) -> String {
+    // A number after one of these names something.
+    const NAMING: [&str; 7] = ["CPU", "thread", "interrupt", "id", "line", "the", "--clock"];
+    let (mut words, mut before) = (Vec::new(), "");
+    for word in sentence.split(' ') {
+        let start = word.len() - word.trim_start_matches(['(', '+', '-']).len();
+        let end = word.len() - word[start..].trim_start_matches(|c: char| c.is_ascii_digit()).len();
+        let is_number = !word[end..].contains(|c: char| c.is_alphabetic() || c == '_') && !NAMING.contains(&before);
+        let is_unit = word.trim_end_matches([',', '.', ';', ':', ')']) == "us" && before.ends_with(char::is_numeric);
+        let mut text = if is_unit { word.replacen('u', "µ", 1) } else { word.into() };
+        (start + 1..end).rev().skip(2).step_by(3).filter(|_| is_number).for_each(|at| text.insert(at, ','));
+        words.push(text);
+        before = word;
+    }
+    words.join(" ")
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn counts_are_grouped_and_names_are_not() {
+        for (plain, read) in [
+            ("548518876 times, for 1234.5678 us.", "548,518,876 times, for 1,234.5678 µs."),
+            ("(1000 of 999), self -100000, tell us", "(1,000 of 999), self -100,000, tell us"),
+        ] {
+            assert_eq!(super::readable(plain), read);
+        }
+        let names = "thread 1234 on CPU 1024 in f10000 at 0x80000000 by the 8254; use --clock 8254, or 10000.out";
+        assert_eq!(super::readable(names), names);
+    }
+}

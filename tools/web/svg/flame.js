@@ -5,8 +5,8 @@ const MARGIN = 12, WIDTH = 1176, CHARACTER = 6.7;
 const frames = [...document.querySelectorAll(".frame")].map((group) => {
   const [title, rect, text] = group.children;
   const [x, width] = ["x", "width"].map((name) => Number(rect.getAttribute(name)));
-  const name = (title.textContent ?? "").split("\n")[0].toLowerCase();
   const [label, path] = [group.getAttribute("data-label") ?? "", group.getAttribute("data-path")];
+  const name = `${label} ${(title.textContent ?? "").split("\n")[0]}`.toLowerCase();
   return { group, graph: group.parentElement, rect, text, x, width, name, label, path };
 });
 const control = /** @type {SVGTextElement} */ (document.querySelector("#search"));
@@ -40,7 +40,7 @@ function zoom(chosen) {
 
 /** @param {string} query */
 function search(query) {
-  const found = new Set(frames.filter(({ name }) => name.includes(query.toLowerCase())));
+  const words = query.toLowerCase().split(/[\s…]+/), found = new Set(frames.filter(({ name }) => words.every((word) => name.includes(word))));
   for (const frame of frames) frame.group.classList.toggle("faint", !found.has(frame));
   control.textContent = query ? `Boxes with “${query}”: ${found.size} · Esc resets` : "Click a box to zoom · Esc resets · / searches";
 }

@@ -23,7 +23,7 @@ await check({
   "widths are inclusive times, and zoom and search work": (visit) => visit("server.svg", async (page) => {
     let [boxes] = await graphs(page);
     near(find(boxes, "json::parse").width, (WIDTH * 25800) / 41470);
-    assert.equal(find(boxes, "json::parse").figures, "25800 instructions (62.21%), self 25800 instructions, calls 200");
+    assert.equal(find(boxes, "json::parse").figures, "25,800 instructions (62.21%), self 25,800 instructions, calls 200");
     assert.ok(boxes.every(({ label, width }) => label <= width));
     const flush = find(boxes, "app::flush");
     await box(page, "app::flush").dblclick();
@@ -43,7 +43,7 @@ await check({
       assert.ok(parent ? parent.x <= box.x + 0.01 && box.x + box.width <= parent.x + parent.width + 0.01 : box.y === boxes[0].y);
       below.set(box.y, box);
     }
-    const narrow = await page.evaluate(() => document.documentElement.textContent.match(/too narrow to draw: (\d+)/)[1]);
+    const narrow = await page.evaluate(() => document.documentElement.textContent.match(/too narrow to draw: ([\d,]+)\./)[1].replaceAll(",", ""));
     assert.equal(boxes.length + Number(narrow), 19_999);
   }),
 
@@ -58,7 +58,7 @@ await check({
   }),
 
   "a narrowed graph states the run's overhead": (visit) => visit("focused.svg", async (page) => {
-    assert.match(await words(page), /^35800 instructions of work.*5670 instructions of other work.*12310 instructions of profiler overhead/);
+    assert.match(await words(page), /^35,800 instructions of work.*5,670 instructions of other work.*12,310 instructions of profiler overhead/);
   }),
 
   "time off the CPU is drawn by path, with the wait for a CPU apart": (visit) => visit("off-cpu.svg", async (page) => {
@@ -66,6 +66,7 @@ await check({
     near(find(boxes, "sched::sleep").width, (WIDTH * 1700) / 1780);
     near(find(boxes, "<waiting for a CPU>").width, (WIDTH * 500) / 1780);
     assert.equal(find(boxes, "<waiting for a CPU>").y, find(boxes, "sched::sleep").y - 18);
+    assert.match(find(boxes, "disk::read").figures, /here 0 instructions, waits 1$/);
   }),
 
   "a zoomed diff keeps both runs to one scale": (visit) => visit("diff.svg", async (page) => {

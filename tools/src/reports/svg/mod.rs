@@ -45,6 +45,7 @@ pub fn write(out: &mut dyn Write, view: &View) -> Result<()> {
     let rest = [
         (run.work() - view.work(), "other work"),
         (run.idle(), "idle time"),
+        (run.before_kernel, "time before the kernel"),
         (run.overhead + run.serving, "profiler overhead"),
     ];
     let rest: Vec<_> = rest
@@ -66,7 +67,7 @@ pub fn write_off_cpu(out: &mut dyn Write, view: &View) -> Result<()> {
     let (answers, clock) = (Answers::new(view), &view.model.clock);
     let Answer { entries, remark, .. } = Question::Waits.answer(view, &answers);
     entries.map_err(|missing| anyhow!("{} does not tell the time off the CPU. {missing}", view.model.name()))?;
-    let tree = answers.off_cpu_tree().unwrap_or_default();
+    let tree = flame::waits(&answers);
     let figures = |node: &TreeNode, share: f64| {
         let [inclusive, own] = [node.inclusive, node.own].map(|ticks| clock.show(ticks));
         format!("{inclusive} ({share:.2}%), here {own}, waits {}", node.calls)
@@ -121,8 +122,8 @@ fn draw(
         };
         Caption { name: row.label(), label: short_name(row), figures, colour, path: None }
     };
-    let cpu = view.cpu.map_or(String::new(), |cpu| format!(", CPU {cpu}"));
-    let mut sheet = Sheet::new(&format!("{}{cpu}{subject}", title(view)), width);
+    let parts = [Some(title(view)), view.cpu.map(|cpu| format!("CPU {cpu}")), view.chosen_threads()];
+    let mut sheet = Sheet::new(&(parts.into_iter().flatten().collect::<Vec<_>>().join(", ") + subject), width);
     texts.iter().for_each(|text| sheet.text("note", text));
     crate::reports::warnings::of(view).iter().for_each(|warning| sheet.text("warning", warning));
     sheet.graph(&Graph { tree, extents, frame: &frame });

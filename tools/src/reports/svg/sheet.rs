@@ -3,6 +3,7 @@
 use crate::model::Tree;
 use crate::reports::flame::Extent;
 use crate::reports::labels::escaped;
+use crate::reports::units::readable;
 use std::io::{self, Write};
 
 const SHEET_WIDTH: f64 = 1200.0;
@@ -61,6 +62,7 @@ impl Sheet {
     pub fn text(&mut self, class: &str, text: &str) {
         self.y += if class == "heading" { 8 } else { 0 };
         let mut lines = vec![String::new()];
+        let text = if matches!(class, "note" | "warning") { readable(text) } else { text.into() };
         for word in text.split_inclusive(' ') {
             match lines.last_mut().filter(|line| line.len() + word.len() <= CHARACTERS_A_LINE) {
                 Some(line) => line.push_str(word),
@@ -99,7 +101,7 @@ impl Sheet {
                  <text x=\"{:.1}\" y=\"{}\">{}</text></g>\n",
                 escaped(&label),
                 escaped(&name),
-                escaped(&figures),
+                escaped(&readable(&figures)),
                 LINE - 1,
                 x + 3.0,
                 y + 12,
