@@ -63,9 +63,9 @@ const CAUSES: [Cause; 8] = {
     use Cause::*;
     [Call, SlowCall, Mark, Interrupt, Idle, Switch, Span, Control]
 };
-const SPAN_KINDS: [SpanKind; 5] = {
+const SPAN_KINDS: [SpanKind; 6] = {
     use SpanKind::*;
-    [OffCpu, Runnable, InterruptsOff, LockWait, LockHold]
+    [OffCpu, Runnable, InterruptsOff, LockWait, LockHold, Halt]
 };
 const DOUBT_KINDS: [DoubtKind; 10] = {
     use DoubtKind::*;

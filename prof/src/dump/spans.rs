@@ -13,6 +13,10 @@ pub enum SpanKind {
     LockWait,
     /// From acquiring a lock until releasing it. The count is that of all acquisitions.
     LockHold,
+    /// From an event until an interrupt that came right after a byte that reads as `hlt`, with no `idle!` around it.
+    /// [`Span::lock`] is the address after that byte, and the total is still in the node's ticks, or among the samples.
+    /// In a trace it has only an end, after that charge. Only the kernel's file tells whether it was a wait.
+    Halt,
 }
 
 /// The spans of one kind that began on one call path. Two items may stand for the same path.

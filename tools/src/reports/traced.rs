@@ -51,6 +51,7 @@ impl<'a> Traced<'a> {
             Subject::Unplaced => "<unplaced call>".into(),
             Subject::OffCpu | Subject::Span(SpanKind::OffCpu, _) => "<off the CPU>".into(),
             Subject::Span(SpanKind::Runnable, _) => RUNNABLE_NAME.into(),
+            Subject::Span(SpanKind::Halt, _) => "halted".into(),
             Subject::Span(SpanKind::InterruptsOff, _) => "interrupts off".into(),
             Subject::Span(SpanKind::LockWait, lock) => format!("waits for {}", model.lock_name(lock)).into(),
             Subject::Span(SpanKind::LockHold, lock) => format!("holds {}", model.lock_name(lock)).into(),

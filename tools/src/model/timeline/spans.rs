@@ -128,13 +128,13 @@ impl SpanLog {
     }
 }
 
-/// Switches and wake-ups tell of the other two kinds.
+/// Other events tell of the other kinds.
 fn key(span: &Span, thread: ThreadId, now: Moment) -> Option<Key> {
     match span.kind {
         SpanKind::InterruptsOff => Some(Key::InterruptsOff { cpu: now.cpu }),
         SpanKind::LockWait => Some(Key::Waiting(thread, span.lock)),
         SpanKind::LockHold => Some(Key::Held(span.lock)),
-        SpanKind::OffCpu | SpanKind::Runnable => None,
+        SpanKind::OffCpu | SpanKind::Runnable | SpanKind::Halt => None,
     }
 }
 
