@@ -6,7 +6,7 @@ TARGET := $(or $(CARGO_TARGET_DIR),target)
 BIN := $(TARGET)/release
 WEB := tools/web/node_modules
 
-.PHONY: help demo build capi install tools test test-long test-compilers test-linux test-qemus generated lint bench soak clean
+.PHONY: help demo build capi install tools test test-long test-compilers test-linux test-qemus generated paths lint bench soak clean
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile
@@ -43,7 +43,7 @@ test-linux: ## Observe Debian's own Linux, on x86-64 and arm64, which is a downl
 
 test-qemus: ## Test the observer on two later QEMUs, which are unpacked in target/qemu
 	@scripts/setup.sh run test
-	scripts/newer-qemus.sh $(TARGET)/qemu $(CARGO) test --locked --no-fail-fast --test observe --test observer
+	scripts/newer-qemus.sh $(TARGET)/qemu $(CARGO) test --locked --no-fail-fast --test observe --test observer --test paths
 
 test-compilers: ## Profile with other releases of Rust, from conda-forge; RELEASES names them
 	@scripts/setup.sh run test
@@ -52,6 +52,10 @@ test-compilers: ## Profile with other releases of Rust, from conda-forge; RELEAS
 generated: ## Compare generated kernels with QEMU's instruction log; SEEDS=0..2000 runs more of them
 	@scripts/setup.sh run test
 	$(CARGO) test --locked --test generated -- --nocapture generated_kernels
+
+paths: ## Compare observed paths with those that random kernels record; SEEDS=0..2000 runs more of them
+	@scripts/setup.sh run test
+	$(CARGO) test --locked --test paths -- --nocapture long::
 
 lint: $(WEB) ## Check the format and lints of all code
 	@scripts/setup.sh lint
