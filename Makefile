@@ -6,7 +6,7 @@ TARGET := $(or $(CARGO_TARGET_DIR),target)
 BIN := $(TARGET)/release
 WEB := tools/web/node_modules
 
-.PHONY: help demo build capi install tools test test-long test-compilers test-linux test-qemus generated paths lint bench soak clean
+.PHONY: help demo build capi install tools test test-long test-compilers test-firefox test-linux test-qemus generated paths lint bench soak clean
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile
@@ -36,6 +36,10 @@ test: $(WEB) ## Run the quick tests
 test-long: $(WEB) ## Run the other tests: matrices, storms, and other compilers and emulators
 	@scripts/setup.sh run test
 	$(CARGO) test --locked --no-fail-fast --tests -- long::
+
+test-firefox: $(WEB) ## Run the tests of the HTML report and the SVG in Debian's Firefox
+	@scripts/setup.sh run test firefox
+	GUPROF_FIREFOX=firefox-esr $(CARGO) test --locked --no-fail-fast --test visual -- browser:: kernel::long::
 
 test-linux: ## Observe Debian's own Linux, on x86-64 and arm64, which is a download of 600 MB
 	@scripts/setup.sh run linux

@@ -12,12 +12,14 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
 
-# Usage: picture NAME dark|light WHAT-THE-ADDRESS-CHOOSES RECORD-FLAGS...
-picture() {
-    cargo-guprof record "$kernel" "${@:4}"
+# Usage: page NAME RECORD-FLAGS...
+page() {
+    cargo-guprof record "$kernel" "${@:2}"
     gprof4 --format html -o "$1.html" "$kernel"
-    node "$root/tools/web/test/picture.js" "$1.html" "$2" "$3" "$root/docs/images/$1.png"
 }
 
-picture report light '' --exact --run 'run_test all'
-picture timeline dark 'chart=timeline&list=threads' --exact --trace --run 'run_test threads 3'
+page report --exact --run 'run_test all'
+page timeline --exact --trace --run 'run_test threads 3'
+node "$root/tools/web/test/picture.js" \
+    'report.html#theme=light' "$root/docs/images/report.png" \
+    'timeline.html#theme=dark&chart=timeline&list=threads&height=68&timeline-folds=3' "$root/docs/images/timeline.png"

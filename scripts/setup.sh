@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs the missing system packages of each group that is named: link, run, test, lint, web, bench or linux.
+# Installs the missing system packages of each group that is named: link, run, test, lint, web, firefox, bench or linux.
 # It adds rust-src to the toolchain too, unless `cargo guprof build` can fetch that into its own cache.
 set -euo pipefail
 
@@ -27,6 +27,7 @@ test        grub-common          grub-mkrescue
 test        grub-pc-bin          /usr/lib/grub/i386-pc/multiboot2.mod
 test        xorriso              xorriso
 test        mtools               mformat
+firefox     firefox-esr          firefox-esr
 web         npm                  npm
 linux       cpio                 cpio
 test,bench,linux clang-14        clang-14

@@ -282,11 +282,13 @@ fn callgrind(text: &str) -> Times {
 
 /// The times in a page's table, and the widths in its flame graph.
 fn html(page: &str) -> (Times, Times) {
-    let data = page.split_once("id=\"report\">").unwrap().1.split_once("</script>").unwrap().0;
-    let data: Value = serde_json::from_str(data).unwrap();
+    let [data, view] = ["report", "view-0"].map(|id| {
+        let script = page.split_once(&format!("id=\"{id}\">")).unwrap().1.split_once("</script>").unwrap().0;
+        serde_json::from_str::<Value>(script).unwrap()
+    });
     let name = |row: i64| data["rows"]["name"][row as usize].as_str().unwrap().to_owned();
     let column =
-        |part: &str, key: &str| list(&data["views"][0][part][key]).map(|it| it.as_i64().unwrap()).collect::<Vec<_>>();
+        |part: &str, key: &str| list(&view["work"][part][key]).map(|it| it.as_i64().unwrap()).collect::<Vec<_>>();
     let mut table = Times::new();
     for ((row, own), inclusive) in
         column("functions", "row").into_iter().zip(column("functions", "self")).zip(column("functions", "inclusive"))

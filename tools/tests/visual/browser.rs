@@ -4,8 +4,8 @@ use crate::kernels;
 use crate::lab::{Lab, QEMU};
 use crate::made::Made;
 use crate::support::{Scratch, succeed};
-use crate::{gprof4, in_chromium};
-use guprof::dump::{NodeKind, Totals, Unsure};
+use crate::{gprof4, in_browser};
+use guprof::dump::{NodeKind, Origin, Totals, Unsure};
 
 /// `web/test/browser.js` has the same.
 const HOSTILE: [&str; 4] = [
@@ -61,7 +61,7 @@ fn the_html_report_shows_a_profiles_numbers_and_doubts() {
     write_with(&scratch, "server", "focused", &["-F", "handle"]);
     write_with(&scratch, "server", "excluded", &["-E", "handle"]);
     write_with(&scratch, "server", "bare", &["--no-companion"]);
-    in_chromium(&scratch, "report.js");
+    in_browser(&scratch, "report.js");
 }
 
 mod long {
@@ -71,9 +71,9 @@ mod long {
     fn the_html_report_shows_an_observed_kernels_source() {
         let lab = Lab::new();
         lab.observe(&format!("kernel -- {QEMU}")).assert(0, &[]);
-        lab.shell("sed -i 's|THREE|</script><img src=x>|' kernel.c");
+        lab.shell("sed -i 's|THREE|</script><img src=x>|; s|SEVEN .*|& // and a remark that is far too long for the room that a laptop has for it|' kernel.c");
         succeed(&mut lab.gprof4("--format html -o observed.html"));
-        in_chromium(&lab.0, "source.js");
+        in_browser(&lab.0, "source.js");
     }
 
     #[test]
@@ -90,11 +90,15 @@ mod long {
             }
         });
         let mut full = kernels::unix(3000);
-        (full.header.spans, full.cpus[0].totals.losses.dropped_spans) = (false, 7);
+        (full.header.spans, full.cpus[0].totals.losses.dropped_spans) = (false, 548_518_876);
+        crowded.header.threads = true;
         write(&scratch, "crowded", &crowded, "html");
         write(&scratch, "unix", &kernels::unix(3000), "html");
         write(&scratch, "full", &full, "html");
-        in_chromium(&scratch, "reader.js");
+        (full.header.spans, full.header.origin) = (true, Origin::Observer);
+        write(&scratch, "unread", &full, "html");
+        write(&scratch, "busy", &kernels::busy(), "html");
+        in_browser(&scratch, "reader.js");
     }
 
     #[test]
@@ -105,7 +109,7 @@ mod long {
         write(&scratch, "forest", &kernels::forest(250_000, 1), "html");
         write(&scratch, "deep", &deep, "html");
         succeed(&mut gprof4(&scratch, "forest", &["--format", "json", "-o", "forest.json"]));
-        in_chromium(&scratch, "large.js");
+        in_browser(&scratch, "large.js");
     }
 }
 
@@ -129,7 +133,7 @@ fn svg_flame_graphs_have_true_widths_and_zoom_in_a_browser() {
         made.save(scratch.folder(), name);
     }
     succeed(&mut gprof4(&scratch, "new", &["--format", "svg", "-o", "diff.svg", "--diff", "old.nm", "old.out"]));
-    in_chromium(&scratch, "flame.js");
+    in_browser(&scratch, "flame.js");
 }
 
 #[test]
@@ -145,5 +149,5 @@ fn speedscope_reads_the_timeline() {
     write(&scratch, "unix", &kernels::unix(3000), "chrome");
     write(&scratch, "instant", &instant, "chrome");
     write(&scratch, "wrapped", kernels::server().wrap(2), "chrome");
-    in_chromium(&scratch, "chrome.js");
+    in_browser(&scratch, "chrome.js");
 }

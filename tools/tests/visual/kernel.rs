@@ -1,6 +1,6 @@
 //! Traces of the reference kernel.
 
-use crate::in_chromium;
+use crate::in_browser;
 use crate::support::{Level, Report, Scratch, kernel, succeed};
 use serde_json::Value;
 use std::collections::BTreeMap;
@@ -46,12 +46,20 @@ fn assert_rebuilt(report: &Report) {
     }
 }
 
-/// Has speedscope read the trace, and compare it with the JSON report.
+/// Has speedscope read the trace and compare it with the JSON report, and looks at the pages of this run and two more.
 fn read_outside(scratch: &Scratch) {
     for format in ["chrome", "json", "html"] {
         gprof4(scratch, &["--format", format, "-o", &format!("kernel.{format}")]);
     }
-    in_chromium(scratch, "kernel.js");
+    let runs: [(_, _, &[_]); 2] = [
+        ("spans.html", "run_test threads 2; run_test locks 50", &["--trace", "--spans", "--exact"]),
+        ("sampled.html", "run_test json 100", &["--low", "--exact", "--rate", "10000"]),
+    ];
+    for (page, line, flags) in runs {
+        scratch.record(Level::High, line, flags);
+        gprof4(scratch, &["--format", "html", "-o", page]);
+    }
+    in_browser(scratch, "kernel.js");
 }
 
 #[test]

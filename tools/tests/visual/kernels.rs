@@ -89,6 +89,35 @@ pub fn unix(polling: i64) -> Made {
     made
 }
 
+/// Twelve threads in as many crates, which queue for locks with long and like names. Some functions have like names
+/// too, and two call each other.
+pub fn busy() -> Made {
+    let mut made = Made::default();
+    (made.header.threads, made.header.spans) = (true, true);
+    let locks = ["A", "B"].map(|end| {
+        let names =
+            [format!("kernel::net::device::queues::RECEIVE_{end}"), format!("{}{end}", "a_long_name_".repeat(4))];
+        names.map(|name| made.variable(&name))
+    });
+    made.cpu(|cpu| {
+        for (number, &lock) in (1..=12).zip(locks.as_flattened().iter().cycle()) {
+            cpu.thread(number, "worker", |cpu| {
+                let ticks = if number == 1 { 100_000_000 } else { 10_000_000 };
+                cpu.span(LockWait, lock, |cpu| cpu.leaf("holdingsleep", ticks));
+                cpu.span(LockHold, lock, |cpu| cpu.leaf(&format!("the_crate_number_{number}::work"), ticks));
+                let alike = [("sleep", 1), ("<a::Map<u8, u16>>::insert", 3), ("<a::Map<u8, u32>>::insert", 2)];
+                alike.into_iter().for_each(|(name, ticks)| cpu.leaf(name, ticks));
+                if number == 1 {
+                    cpu.call("even", 10, |cpu| {
+                        cpu.call("odd", 100, |cpu| cpu.call("even", 10, |cpu| cpu.leaf("leaf", 100)))
+                    });
+                }
+            });
+        }
+    });
+    made
+}
+
 /// Exactly `nodes` call paths of 20,000 functions, up to 40 deep, each run once on one of the CPUs.
 pub fn forest(nodes: usize, cpus: usize) -> Made {
     let (mut made, mut random) = (Made::default(), fastrand::Rng::with_seed(1));

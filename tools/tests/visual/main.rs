@@ -39,9 +39,9 @@ fn squeezed(text: &str) -> Vec<String> {
     text.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect()
 }
 
-/// Runs one file of `web/test`, which opens the reports in `scratch` in Chromium.
+/// Runs one file of `web/test`, which opens the reports in `scratch` in a browser.
 #[track_caller]
-fn in_chromium(scratch: &Scratch, test: &str) {
+fn in_browser(scratch: &Scratch, test: &str) {
     let web = support::root().join("tools/web");
     assert!(web.join("node_modules").is_dir(), "run `make test` or `npm ci --prefix tools/web` first");
     support::succeed(Command::new("node").arg(web.join("test").join(test)).current_dir(scratch.folder()));

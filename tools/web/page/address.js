@@ -1,40 +1,59 @@
-// Keeps the reader's choices in the page's address, so that Back, a reload and a link lead to the same view.
+// Keeps the whole view in the page's address, so that Back, a reload and a link lead to it again.
+// A click, Enter or Esc makes a step that Back undoes. Typing, arrows and the wheel only amend the last step.
 
-import { report } from "guprof/data.js";
-import { onChange, select, set, state } from "guprof/state.js";
+import { onChange, state } from "guprof/state.js";
+
+/** @import { Key } from "guprof/state.js" */
 
 /** Browsers refuse to change the address as fast as keys repeat. */
 const PAUSE_MS = 300;
 
+/** @type {{save: () => Record<string, string>, restore: (choice: (key: string) => string) => void}[]} */
+const parts = [];
+let timer = 0, written = "", writtenAt = -Infinity, isStep = false;
+
+/**
+ * Adds choices to the address. An empty one is left out. Parts are restored in the order in which they were added.
+ * @param {(typeof parts)[number]["save"]} save
+ * @param {(typeof parts)[number]["restore"]} restore It may be given any text.
+ */
+export function keep(save, restore) {
+  parts.push({ save, restore });
+}
+
+function address() {
+  return `#${new URLSearchParams(parts.flatMap(({ save }) => Object.entries(save())).filter(([, value]) => value))}`;
+}
+
 function write() {
-  const { view, chart, list, query, selected } = state;
-  const choices = { cpu: String(view.cpu ?? ""), chart, list, search: query, select: report.rows.name[selected] ?? "" };
-  history.replaceState(selected, "", `#${new URLSearchParams(Object.entries(choices).filter(([, value]) => value))}`);
+  clearTimeout(timer);
+  timer = 0;
+  if (written === (written = address())) return;
+  history[isStep ? "pushState" : "replaceState"](null, "", written);
+  [writtenAt, isStep] = [performance.now(), false];
 }
 
 function read() {
-  const choices = new URLSearchParams(location.hash.slice(1)), name = choices.get("select") ?? "";
-  const tab = (/** @type {string} */ key, /** @type {string} */ within) => {
-    const wanted = `${choices.get(key)}-tab`;
-    return [...document.querySelectorAll(`${within} button`)].some(({ id }) => id === wanted) ? choices.get(key) : null;
-  };
-  // Two functions may share a name, and then only the history knows which it was.
-  const row = report.rows.name[history.state] === name ? history.state : report.rows.name.indexOf(name);
-  set("view", report.views.find(({ cpu }) => String(cpu) === choices.get("cpu")) ?? report.views[0]);
-  set("chart", tab("chart", "#charts") ?? "flame");
-  set("list", tab("list", "#list-tabs") ?? "functions");
-  set("query", choices.get("search") ?? "");
-  if (row >= 0) select(row);
+  const choices = new URLSearchParams(location.hash.slice(1));
+  for (const { restore } of parts) restore((key) => choices.get(key) ?? "");
+  [written, isStep] = [address(), false];
+}
+
+/** Says that something which the address keeps has changed. */
+export function changed() {
+  timer ||= setTimeout(write, isStep ? 0 : writtenAt + PAUSE_MS - performance.now());
+}
+
+/** @param {Event} event */
+function begin(event) {
+  if (event instanceof KeyboardEvent && !["Enter", "Escape"].includes(event.key)) return void (isStep = false);
+  write();
+  isStep = true;
 }
 
 export function setUpAddress() {
-  let timer = 0;
-  const writeAfter = (/** @type {number} */ pause) => () => {
-    clearTimeout(timer);
-    timer = setTimeout(write, pause);
-  };
   read();
-  addEventListener("hashchange", read);
-  onChange(["view", "chart", "list"], writeAfter(0));
-  onChange(["query", "selected"], writeAfter(PAUSE_MS));
+  addEventListener("popstate", read);
+  for (const type of ["pointerdown", "click", "change", "keydown"]) addEventListener(type, begin, { capture: true });
+  onChange(/** @type {Key[]} */ (Object.keys(state)), changed);
 }

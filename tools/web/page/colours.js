@@ -1,19 +1,22 @@
-// A hue for each crate, the busiest first, so that a colour means the same thing everywhere on the page.
+// A hue for each crate or image, the busiest first, so that a colour means the same thing everywhere on the page.
 
-import { report } from "guprof/data.js";
+import { report, viewOf } from "guprof/data.js";
 import { element } from "guprof/dom.js";
 import { state } from "guprof/state.js";
 
 const HUES = [62, 240, 160, 305, 200, 105, 350, 275, 135];
 const INTERRUPT_HUE = 25;
 
-const { rows, views } = report;
+/** Far from the red of a wait. */
+const SPAN_HUES = [240, 160, 200, 275, 135];
+
+const { rows } = report, { functions } = viewOf(0).work;
 
 /** @type {Map<string, number>} */
 const timeByGroup = new Map();
-views[0].functions.row.forEach((row, index) => {
+functions.row.forEach((row, index) => {
   const group = rows.group[row];
-  if (group) timeByGroup.set(group, (timeByGroup.get(group) ?? 0) + views[0].functions.self[index]);
+  if (group) timeByGroup.set(group, (timeByGroup.get(group) ?? 0) + functions.self[index]);
 });
 const groups = [...timeByGroup].sort((a, b) => b[1] - a[1]).map(([group]) => group);
 const hueByGroup = new Map(groups.map((group, rank) => [group, HUES.at(rank)]));
@@ -46,7 +49,8 @@ export function colourOf(row) {
 
 /** @param {number} row */
 function choose(row) {
-  if (rows.kind[row] === "span") return tone(HUES[hash(rows.label[row]) % HUES.length], -2);
+  if (rows.kind[row] === "wait") return tone(INTERRUPT_HUE, 2);
+  if (rows.kind[row] === "span") return tone(SPAN_HUES[hash(rows.name[row]) % SPAN_HUES.length], -2);
   if (row < 0 || rows.kind[row] === "other" || rows.kind[row] === "idle") return tone(undefined, state.dark ? -3 : 3);
   if (rows.kind[row] === "interrupt") return tone(INTERRUPT_HUE, -2);
   // A kernel in C has no crates, so there each function gets a hue.
@@ -56,7 +60,7 @@ function choose(row) {
 
 /** Darker than any box, and far in hue from its neighbours. @param {number} cpu */
 export function cpuColour(cpu) {
-  return `oklch(0.52 0.09 ${(250 + 137.5 * cpu) % 360})`;
+  return `oklch(0.5 0.09 ${(250 + 137.5 * cpu) % 360})`;
 }
 
 /** @param {string} colour */
@@ -64,8 +68,8 @@ export function swatch(colour) {
   return element("i", { class: "swatch", style: `background:${colour}` });
 }
 
-/** The crates that have a hue. The others are grey. */
+/** The groups that have a hue. */
 export function legend() {
-  const named = groups.slice(0, HUES.length);
-  return named.map((group) => element("li", {}, swatch(tone(hueByGroup.get(group), 0)), group));
+  const named = groups.slice(0, HUES.length).concat(groups.length > HUES.length ? ["the rest"] : []);
+  return named.map((group, rank) => element("li", {}, swatch(tone(HUES.at(rank), 0)), group));
 }

@@ -9,37 +9,62 @@
  * @property {number} perTick The size of a tick in that unit.
  * @property {boolean} estimated Whether paths and inclusive times were shared out by call count.
  * @property {boolean} sampled Whether self times are estimates too.
- * @property {{name: string[], label: string[], group: string[], kind: RowKind[]}} rows
- * @property {View[]} views All CPUs together, then each alone if there are several.
+ * @property {Rows} rows
+ * @property {Scope[]} scopes What the menu offers, the whole report first.
+ * @property {Partial<Record<Scope["kind"], string>>} unlisted Words on those that it has no room for.
  * @property {Trace | null} trace
  * @property {Source | null} source
  */
 
-/** @typedef {"code" | "interrupt" | "idle" | "span" | "other"} RowKind */
+/**
+ * A label is a name for where there is little room. A group picks the colour. Images are named if there are several.
+ * @typedef {Record<"name" | "label" | "group" | "image", string[]> & {kind: RowKind[]}} Rows
+ * @typedef {"code" | "interrupt" | "idle" | "wait" | "span" | "other"} RowKind
+ */
 
 /**
+ * A part of the profile that the reader can choose. In the address it is `kind=key`.
+ * @typedef {{kind: "all" | "cpu" | "thread" | "image", key: string, name: string, cpu: number | null}} Scope
+ */
+
+/**
+ * The numbers of one scope.
  * @typedef {object} View
- * @property {string} name
- * @property {number | null} cpu
- * @property {number} elapsed
- * @property {number} work
- * @property {number | null} overhead This and the next two are null if the profile does not tell.
- * @property {number | null} idle
- * @property {number | null} losses
- * @property {number | null} leftOut The time that gprof4's flags left out of the report, if they narrow it.
- * @property {number} uncertainty
- * @property {string | null} uncertaintyWords
+ * @property {Scope} scope
+ * @property {Tile} elapsed
+ * @property {Tile[]} parts They add up to the elapsed time.
+ * @property {Tile[]} others
+ * @property {number | null} losses It is null if the profile does not tell.
  * @property {string[]} warnings
- * @property {Functions} functions
- * @property {{caller: number[], callee: number[], calls: number[], inclusive: number[]}} arcs
- * @property {Flame} flame
- * @property {Flame | null} offCpu
+ * @property {string[]} notes
+ * @property {Graph} work
+ * @property {Graph | null} offCpu
  * @property {Answer[]} answers
+ * @property {Latency[]} latency
+ * @property {number[][] | null} boxes For each track of the trace, the starts and ends of the ranges of boxes that belong here.
+ * @property {Record<number, Counts>} lines By row.
+ */
+
+/** @typedef {{id: string, label: string, ticks: number | null, remark: string}} Tile */
+
+/**
+ * Time on the CPU or off it, by function, by caller and by path. Off the CPU, calls are waits.
+ * @typedef {object} Graph
+ * @property {number} total What shares are of.
+ * @property {Functions} functions
+ * @property {Arcs} arcs
+ * @property {Arcs} standInArcs Those of the rows that only the flame graph has, such as a cycle's.
+ * @property {Flame} flame
  */
 
 /**
  * An aside is the part of a time that is no work. A rough row's calls are too short to time; a warning names an unsure one.
  * @typedef {Record<"row" | "calls" | "self" | "inclusive" | "selfAside" | "inclusiveAside" | "rough" | "unsure", number[]>} Functions
+ */
+
+/**
+ * `inclusive` is the callee's time in these calls. In an estimate the rest of its cycle adds to the caller's time too.
+ * @typedef {Record<"caller" | "callee" | "calls" | "inclusive" | "restOfCycle", number[]>} Arcs
  */
 
 /**
@@ -53,7 +78,7 @@
  */
 
 /**
- * One of the tables on threads, waits, interrupts, locks and stacks.
+ * A table other than that of the functions.
  * @typedef {object} Answer
  * @property {string} id
  * @property {string} title
@@ -66,8 +91,14 @@
  */
 
 /**
- * With no name, its first path names it.
- * @typedef {{name: string | null, cells: (number | null)[], paths: {title: string, rows: number[]}[]}} Entry
+ * @typedef {object} Entry
+ * @property {string | null} name With none, its row or else its first path names it.
+ * @property {(number | null)[]} cells
+ * @property {{title: string, rows: number[]}[]} paths
+ * @property {number} [row] The function that it is about.
+ * @property {number | null} [scope] The scope that has only this thread or image.
+ * @property {number | null} [track] A thread's first track.
+ * @property {[string, number][]} [spans] The words and the rows for its spans on the timeline.
  */
 
 /**
@@ -76,12 +107,11 @@
  * @property {number} lost Events that no ring kept.
  * @property {number} damaged Events that were kept, but could not be placed.
  * @property {TraceTrack[]} tracks
- * @property {Latency[]} latency
  */
 
 /**
- * A thread's track has `runs`, its stretches on a CPU. `cpus` are those on which any of the track ran.
- * @typedef {Boxes & {name: string, inclusive: number[], flags: number[], cpus: number[], runs: Runs | null}} TraceTrack
+ * A thread's track has `runs`, its stretches on a CPU. On any other, each box has its `cpu`.
+ * @typedef {Boxes & {name: string, section: string, inclusive: number[], flags: number[], cpu: number[], runs: Runs | null}} TraceTrack
  * @typedef {{start: number[], length: number[], cpu: number[]}} Runs
  */
 
@@ -95,7 +125,8 @@
  * @property {number} p99
  * @property {number} max
  * @property {{from: number[], calls: number[]}} bins
- * @property {{track: number, box: number, cpu: number, place: string, path: number[], omitted: number}} worst
+ * @property {string} place Where the slowest call ran.
+ * @property {{track: number, box: number} | {at: number, path: number[]}} worst It has a box if the calls are the trace's.
  */
 
 /**
@@ -106,8 +137,9 @@
  */
 
 /**
- * `total` is the function's self time, and `omitted` counts its lines that ran and are not here.
- * @typedef {Record<"file" | "line" | "self" | "inlined" | "callees", number[]> & {text: string[], total: number, omitted: number}} Listing
+ * A function's lines, and what one scope spent on those at the positions `at`.
+ * @typedef {{file: number[], line: number[], text: string[]}} Listing
+ * @typedef {Record<"at" | "self" | "inlined" | "callees", number[]>} Counts
  */
 
 /** The bits of `TraceTrack.flags`. */
@@ -116,17 +148,25 @@ export const NO_START = 1, NO_END = 2;
 /** The rows of a flame graph's outermost box, and of those for paths too narrow to keep. */
 export const ALL = -1, FOLDED = -2;
 
-/** @type {Report} */
-export const report = JSON.parse(document.getElementById("report")?.textContent ?? "");
+const parsed = (/** @type {string} */ id) => JSON.parse(document.getElementById(id)?.textContent ?? "");
 
-export const latencyOf = new Map(report.trace?.latency.map((latency) => [latency.row, latency]));
+/** @type {Report} */
+export const report = parsed("report");
+
+/** @type {View[]} */
+const views = [];
+
+/** A view is read when it is first chosen, so that a long menu does not slow the page. @param {number} scope */
+export function viewOf(scope) {
+  return (views[scope] ??= { ...parsed(`view-${scope}`), scope: report.scopes[scope] });
+}
 
 /** @param {number} row */
 export function nameOf(row) {
   return row === ALL ? "all" : row === FOLDED ? "narrower paths" : report.rows.name[row];
 }
 
-/** A name for where there is little room. @param {number} row */
+/** @param {number} row */
 export function labelOf(row) {
   return row < 0 ? nameOf(row) : report.rows.label[row];
 }

@@ -1,11 +1,12 @@
 // The side panel: a function's totals, callers, callees and latency, or the paths of an entry in another table.
 
-import { latencyOf, marked, nameOf, report } from "guprof/data.js";
+import { longestBox, showCall } from "guprof/charts.js";
+import { marked, nameOf, report, viewOf } from "guprof/data.js";
 import { byId, element, figures, shareBar } from "guprof/dom.js";
 import { count, duration, percent, plural } from "guprof/format.js";
 import { latencySection } from "guprof/latency.js";
 import { link, pathElement } from "guprof/names.js";
-import { follow, state } from "guprof/state.js";
+import { follow, here, measure, set, state } from "guprof/state.js";
 
 /** @import { Entry } from "guprof/data.js" */
 
@@ -13,30 +14,39 @@ import { follow, state } from "guprof/state.js";
 const PAGE = 50;
 
 const details = byId("details");
+const heading = (/** @type {string} */ text) => element("h2", { id: "selected" }, ...text.split(/(?<=::)/).flatMap((part) => [part, element("wbr")]));
+const remark = (/** @type {string} */ text) => (text ? element("p", { class: "faint" }, text) : "");
 
 /**
  * @param {"Callers" | "Callees"} title
- * @param {number} inclusive The selected function's, of which each arc has a share.
+ * @param {number} self The selected function's time, and with its callees. Each arc has a share of the second.
+ * @param {number} inclusive
  */
-function relatives(title, inclusive) {
-  const { arcs } = state.view;
-  const [near, far] = title === "Callers" ? [arcs.callee, arcs.caller] : [arcs.caller, arcs.callee];
+function relatives(title, self, inclusive) {
+  const { graph, words } = measure(), isUp = title === "Callers";
+  const isStandIn = !graph.arcs.caller.includes(state.selected) && !graph.arcs.callee.includes(state.selected);
+  const arcs = isStandIn ? graph.standInArcs : graph.arcs, [near, far] = isUp ? [arcs.callee, arcs.caller] : [arcs.caller, arcs.callee];
+  const ticksOf = (/** @type {number} */ arc) => arcs.inclusive[arc] + (isUp ? 0 : arcs.restOfCycle[arc]);
   /** @type {number[]} */
   const found = [];
   for (let arc = near.indexOf(state.selected); arc >= 0; arc = near.indexOf(state.selected, arc + 1)) found.push(arc);
-  found.sort((a, b) => arcs.inclusive[b] - arcs.inclusive[a] || arcs.calls[b] - arcs.calls[a]);
+  found.sort((a, b) => ticksOf(b) - ticksOf(a) || arcs.calls[b] - arcs.calls[a]);
 
   /** @param {number} arc */
   function line(arc) {
-    const ticks = arcs.inclusive[arc], recursive = far[arc] === state.selected;
-    // In a recursion through several functions, a callee's time can hold calls that began outside this one.
-    const hasShare = !recursive && ticks <= inclusive;
+    const ticks = ticksOf(arc), recursive = far[arc] === state.selected;
     return link(far[arc],
-      element("span", { class: "faint" }, plural(arcs.calls[arc], "call")),
+      element("span", { class: "faint" }, arcs.calls[arc] ? plural(arcs.calls[arc], words.call) : ""),
       element("span", {}, recursive ? "recursive" : duration(ticks)),
-      hasShare ? shareBar(percent(ticks, inclusive), ticks / inclusive) : "",
+      recursive ? "" : shareBar(percent(ticks, inclusive), ticks / inclusive),
     );
   }
+
+  // Whatever keeps the shares from adding up is said, with its size.
+  const excess = found.reduce((sum, arc) => sum + (far[arc] === state.selected ? 0 : ticksOf(arc)), isUp ? 0 : self) - inclusive;
+  const size = `${duration(Math.abs(excess))} (${percent(Math.abs(excess), inclusive)})`;
+  const lack = isUp ? "has no caller here." : "is in callees that were running already, and counts for their outer call.";
+  const reason = excess > 0 ? `${size} counts twice, as a callee calls this function again.` : excess < 0 && found.length > 0 ? `${size} ${lack}` : "";
 
   const list = element("ul", { class: "links arcs" }), more = element("button", { class: "button" }, "Show more");
   const showMore = () => {
@@ -45,49 +55,65 @@ function relatives(title, inclusive) {
   };
   more.onclick = showMore;
   showMore();
-  const remark = found.length ? count(found.length) + (report.estimated ? ", with estimated times" : "") : "none";
-  return element("section", { id: title.toLowerCase() }, element("h3", {}, title, element("small", {}, remark)), list, more);
+  const number = found.length ? count(found.length) + (report.estimated ? ", with estimated times" : "") : "none";
+  return element("section", { id: title.toLowerCase() }, element("h3", {}, title, element("small", {}, number)), remark(reason), list, more);
 }
 
-/** @param {string} text */
-const heading = (text) => element("h2", { id: "selected" }, text);
-
 function ofFunction() {
-  const { functions, name } = state.view, index = functions.row.indexOf(state.selected);
-  if (state.selected < 0) return [heading("Nothing is selected")];
-  if (index < 0) return [heading(nameOf(state.selected)), element("p", { class: "faint" }, `It has no time in this report${state.view.cpu === null ? "" : ` on ${name}`}.`)];
-  const inclusive = functions.inclusive[index], aside = functions.inclusiveAside[index], latency = latencyOf.get(state.selected);
+  const { graph, words } = measure(), { functions } = graph, { selected, view } = state, index = functions.row.indexOf(selected);
+  if (selected < 0) return [heading("Nothing is selected")];
+  const isWork = graph === view.work, head = [heading(nameOf(selected)), remark(report.rows.image[selected] && `In ${report.rows.image[selected]}`)];
+  if (index < 0) return [...head, remark(isWork ? `It has no time${here() || " in this report"}.` : `No thread waited in it${here()}.`)];
+  const self = functions.self[index], inclusive = functions.inclusive[index], calls = functions.calls[index], aside = functions.inclusiveAside[index];
+  const other = (isWork ? view.offCpu : view.work)?.functions, otherTime = other?.inclusive[other.row.indexOf(selected)];
+  const latency = isWork && view.latency.find(({ row }) => row === selected);
+  /** @type {[string, string][]} */
+  const pairs = [[functions.rough[index] ? "Self, too short to trust" : words.self, duration(self)], [words.inclusive, duration(inclusive)], [words.calls, count(calls)]];
+  if (isWork && calls > 1) pairs.push([marked("Self/call", report.sampled), duration(self / calls)]);
+  if (otherTime) pairs.push([isWork ? "Off the CPU" : "On the CPU", duration(otherTime)]);
   return [
-    heading(nameOf(state.selected)),
-    figures([
-      [functions.rough[index] ? "Self, too short to trust" : marked("Self", report.sampled), duration(functions.self[index])],
-      [marked("Inclusive", report.estimated), duration(inclusive)],
-      ["Calls", count(functions.calls[index])],
-    ]),
-    functions.unsure[index] ? element("p", { class: "faint" }, "Its times are in doubt: see the warnings.") : "",
-    aside ? element("p", { class: "faint" }, `${aside < inclusive ? duration(aside) : "All"} of that is no work, but idle time or the profiler's, so the flame graph leaves it out.`) : "",
+    ...head,
+    figures(pairs),
+    remark(functions.unsure[index] ? "Its times are in doubt: see the warnings." : ""),
+    remark(aside ? `${aside < inclusive ? duration(aside) : "All"} of that is no work, so the flame graph leaves it out.` : ""),
     latency ? latencySection(latency) : "",
-    relatives("Callers", inclusive),
-    relatives("Callees", inclusive),
+    relatives("Callers", self, inclusive),
+    relatives("Callees", self, inclusive),
   ];
 }
 
 /** @param {Entry} entry */
 function ofEntry(entry) {
-  const answer = state.view.answers.find(({ entries }) => entries.includes(entry));
-  if (!answer) return ofFunction();
+  const answer = state.view.answers.find(({ entries }) => entries.includes(entry)), { scope } = entry;
+  if (!answer || entry.row !== undefined) return ofFunction();
   /** @type {[string, string][]} */
   const pairs = answer.columns.flatMap(({ title, isTime }, column) => {
     const value = entry.cells[column];
     return value === null ? [] : [[title, isTime ? duration(value) : count(value)]];
   });
+  /** @type {(text: string, onclick: () => void) => HTMLElement} */
+  const button = (text, onclick) => Object.assign(element("button", { class: "button" }, text), { onclick });
+  const buttons = (entry.spans ?? []).flatMap(([what, row]) => {
+    const longest = longestBox(row);
+    return longest ? [button(`Show the trace's longest ${what}`, () => showCall(longest))] : [];
+  });
+  if (scope && report.scopes[scope] !== state.view.scope) {
+    buttons.push(button("Show only this, in every tab", () => {
+      set("view", viewOf(scope));
+      byId("scope").focus();
+    }));
+  }
   const paths = entry.paths.map(({ title, rows }) => element("section", {}, element("h3", {}, title), pathElement(rows)));
-  return [heading(entry.name ?? answer.title), figures(pairs), ...paths];
+  return [heading(entry.name ?? answer.title), figures(pairs), element("p", { class: "worst" }, ...buttons), ...paths];
 }
 
 export function setUpDetails() {
-  follow(["selected", "entry", "view", "dark"], () => {
+  let shown = measure().graph;
+  const draw = () => {
+    shown = measure().graph;
     details.replaceChildren(...(state.entry ? ofEntry(state.entry) : ofFunction()));
     details.scrollTop = 0;
-  });
+  };
+  follow(["selected", "entry", "view", "dark"], draw);
+  follow(["chart"], () => shown === measure().graph || draw());
 }

@@ -1,13 +1,12 @@
-// What the lower panel can list: the functions, and the answers on threads, waits, interrupts, locks and stacks.
+// What the lower panel can list: the functions, and the answers on threads, waits, interrupts, locks and the like.
 
-import { latencyOf, marked, nameOf, report } from "guprof/data.js";
-import { element } from "guprof/dom.js";
+import { labelOf, marked, nameOf, report } from "guprof/data.js";
 import { count, duration } from "guprof/format.js";
-import { nameElement, trailElement } from "guprof/names.js";
-import { isFound } from "guprof/search.js";
-import { select, set, state } from "guprof/state.js";
+import { nameElement, shownName, textElement, trail, trailElement } from "guprof/names.js";
+import { isFound, spellings } from "guprof/search.js";
+import { here, measure, select, set, state } from "guprof/state.js";
 
-/** @import { Answer, Entry, View } from "guprof/data.js" */
+/** @import { Answer, Entry } from "guprof/data.js" */
 
 /**
  * A line is known by its number, from 0 to `length`.
@@ -18,7 +17,7 @@ import { select, set, state } from "guprof/state.js";
  * @property {number} order The column that sorts it at first.
  * @property {string} note
  * @property {string} empty What to say if it has no lines.
- * @property {(line: number) => string} name
+ * @property {(line: number) => string[]} names What a line is called, first as it is shown.
  * @property {(line: number) => Node} label
  * @property {(line: number) => boolean} isFound
  * @property {() => number} selected
@@ -32,38 +31,35 @@ import { select, set, state } from "guprof/state.js";
  * @property {(value: number) => string} format
  * @property {(line: number) => number | null} [work] The work in it, whose share is shown beside it.
  * @property {(line: number) => string} [sign] What marks it as doubtful.
- * @property {boolean} [isSpare] Whether a narrow table may leave it out.
+ * @property {boolean} [isSpare] Whether a narrow table may leave it to the side panel.
  */
 
-/**
- * @param {View} view
- * @returns {List}
- */
-function ofFunctions(view) {
-  const { row, self, inclusive, selfAside, inclusiveAside, calls, rough, unsure } = view.functions;
+const namesOf = (/** @type {number} */ row) => [shownName(row), labelOf(row), nameOf(row)];
+
+/** @returns {List} */
+function ofFunctions() {
+  const { graph, words } = measure(), { row, self, inclusive, selfAside, inclusiveAside, calls, rough, unsure } = graph.functions;
   /** @type {(times: number[], aside: number[]) => Column["work"]} */
   const workIn = (times, aside) => (line) => (inclusive[line] > 0 && inclusiveAside[line] === inclusive[line] ? null : times[line] - aside[line]);
   const doubt = (/** @type {number} */ line) => (unsure[line] ? "?" : "");
   const sign = (/** @type {number} */ line) => doubt(line) || (rough[line] ? "~" : "");
+  const isWork = graph === state.view.work, slowest = new Map(state.view.latency.map(({ row, max }) => [row, max]));
   /** @type {Column[]} */
   const columns = [
-    { title: marked("Self", report.sampled), value: (line) => self[line], format: duration, work: workIn(self, selfAside), sign },
-    { title: marked("Inclusive", report.estimated), value: (line) => inclusive[line], format: duration, work: workIn(inclusive, inclusiveAside), sign: doubt },
-    { title: "Calls", value: (line) => calls[line], format: count },
-    { title: marked("Self/call", report.sampled), value: (line) => (calls[line] ? self[line] / calls[line] : null), format: duration, sign, isSpare: true },
+    { title: words.self, value: (line) => self[line], format: duration, work: workIn(self, selfAside), sign },
+    { title: words.inclusive, value: (line) => inclusive[line], format: duration, work: workIn(inclusive, inclusiveAside), sign: doubt },
+    { title: words.calls, value: (line) => calls[line], format: count },
   ];
-  // Latencies are of all CPUs together, so one CPU's table has none.
-  if (report.trace && view === report.views[0]) {
-    columns.push({ title: "Slowest", value: (line) => latencyOf.get(row[line])?.max ?? null, format: duration, isSpare: true });
-  }
+  if (isWork) columns.push({ title: marked("Self/call", report.sampled), value: (line) => (calls[line] ? self[line] / calls[line] : null), format: duration, sign, isSpare: true });
+  if (isWork && slowest.size > 0) columns.push({ title: "Slowest", value: (line) => slowest.get(row[line]) ?? null, format: duration });
   return {
     heading: "Function",
     length: row.length,
     columns,
-    order: 0,
-    note: `Shares are of the work.${rough.includes(1) ? " ~ marks calls too short for this clock." : ""}${unsure.includes(1) ? " ? marks what a warning is about." : ""}`,
-    empty: "No function ran.",
-    name: (line) => nameOf(row[line]),
+    order: isWork ? 0 : 1,
+    note: `Shares are of ${words.whole}${here()}.${rough.includes(1) ? " ~ marks calls too short for this clock." : ""}${unsure.includes(1) ? " ? marks what a warning is about." : ""}`,
+    empty: `No function ran${here()}.`,
+    names: (line) => namesOf(row[line]),
     label: (line) => nameElement(row[line]),
     isFound: (line) => state.matches?.[row[line]] ?? true,
     selected: () => row.indexOf(state.selected),
@@ -90,34 +86,39 @@ function commonEnd(entries) {
  * @returns {List}
  */
 function ofAnswer({ heading, columns, order, entries, remarks, missing }) {
-  const text = (/** @type {string} */ name) => element("span", { class: "name", title: name }, element("span", {}, name));
-  const name = (/** @type {number} */ line) => entries[line].name ?? entries[line].paths[0].rows.map(nameOf).join(" ");
-  const end = commonEnd(entries);
-  const trail = (/** @type {number[]} */ rows) =>
-    trailElement(rows, rows.length - (end.length && end.every((row, at) => rows.at(at - end.length) === row) ? end.length - 1 : 0));
+  const end = commonEnd(entries), pathOf = (/** @type {number} */ line) => entries[line].paths[0]?.rows ?? [];
+  /** @param {number} line */
+  function names(line) {
+    const { name, row } = entries[line], path = pathOf(line);
+    if (row !== undefined) return namesOf(row);
+    const hasEnd = end.length > 0 && end.every((row, at) => path.at(at - end.length) === row);
+    return [name ?? trail(path, path.length - (hasEnd ? end.length - 1 : 0))];
+  }
   // A column that the profile cannot tell is left out.
-  const known = [...columns.keys()].filter((column) => entries[0]?.cells[column] !== null);
+  const known = [...columns.keys()].filter((column) => entries.some(({ cells }) => cells[column] !== null));
   return {
     heading,
     length: entries.length,
-    columns: known.map((column) => ({
-      title: columns[column].title,
-      value: (line) => entries[line].cells[column],
-      format: columns[column].isTime ? duration : count,
-      isSpare: column > Math.max(order, 2),
-    })),
+    columns: known.map((column) => ({ title: columns[column].title, value: (line) => entries[line].cells[column], format: columns[column].isTime ? duration : count })),
     order: known.indexOf(order),
     note: remarks.join(" "),
-    empty: missing ?? "There were none.",
-    name,
-    label: (line) => (entries[line].name === null ? trail(entries[line].paths[0].rows) : text(name(line))),
-    isFound: (line) => isFound(entries[line].name ?? "") || entries[line].paths.some(({ rows }) => rows.some((row) => state.matches?.[row])),
+    empty: missing ?? `There were none${here()}.`,
+    names,
+    label(line) {
+      const { name, row } = entries[line];
+      return row !== undefined ? nameElement(row) : name === null ? trailElement(pathOf(line), names(line)[0]) : textElement(name);
+    },
+    isFound: (line) => isFound([...names(line), ...entries[line].paths.flatMap(({ rows }) => rows.map(spellings))].join(" ")),
     selected: () => (state.entry ? entries.indexOf(state.entry) : -1),
-    select: (line) => set("entry", entries[line]),
+    select(line) {
+      set("selected", entries[line].row ?? state.selected);
+      set("entry", entries[line]);
+    },
   };
 }
 
-export function chosenList() {
-  const answer = state.view.answers.find(({ id }) => id === state.list);
-  return answer ? ofAnswer(answer) : ofFunctions(state.view);
+/** @param {string} id */
+export function listOf(id) {
+  const answer = state.view.answers.find((answer) => answer.id === id);
+  return answer ? ofAnswer(answer) : ofFunctions();
 }

@@ -1,68 +1,87 @@
 // Starts the page, and works the controls that belong to no one panel.
 
-import { setUpAddress } from "guprof/address.js";
+import { changed, keep, setUpAddress } from "guprof/address.js";
 import { setUpCharts } from "guprof/charts.js";
-import { report } from "guprof/data.js";
+import { report, viewOf } from "guprof/data.js";
 import { setUpDetails } from "guprof/details.js";
 import { byId, element } from "guprof/dom.js";
 import { setUpSearch } from "guprof/search.js";
-import { onChange, select, set, state } from "guprof/state.js";
+import { onChange, set, state } from "guprof/state.js";
 import { setUpSummary } from "guprof/summary.js";
-import { selectLine, setUpTable } from "guprof/table.js";
-
-/** Neither panel can be dragged smaller than this, in pixels. */
-const LEAST_PANEL = 130;
+import { selectBestMatch, setUpTable } from "guprof/table.js";
 
 function setUpTheme() {
   const preference = matchMedia("(prefers-color-scheme: dark)");
-  const choose = (/** @type {boolean} */ dark) => {
+  let chosen = "";
+  const choose = (/** @type {string} */ theme) => {
+    chosen = ["dark", "light"].includes(theme) ? theme : "";
+    const dark = chosen ? chosen === "dark" : preference.matches;
     document.documentElement.dataset.theme = dark ? "dark" : "light";
     byId("theme").ariaPressed = String(dark);
     set("dark", dark);
   };
-  preference.onchange = () => choose(preference.matches);
-  byId("theme").onclick = () => choose(!state.dark);
-  choose(preference.matches);
+  preference.onchange = () => choose(chosen);
+  byId("theme").onclick = () => choose(state.dark ? "light" : "dark");
+  keep(() => ({ theme: chosen }), (choice) => choose(choice("theme")));
 }
 
-function setUpCpuChoice() {
-  const choice = /** @type {HTMLSelectElement} */ (byId("cpu"));
-  choice.append(...report.views.map((view) => element("option", {}, view.name)));
-  choice.disabled = report.views.length === 1;
-  choice.onchange = () => set("view", report.views[choice.selectedIndex]);
-  onChange(["view"], () => (choice.selectedIndex = report.views.indexOf(state.view)));
+function setUpScopes() {
+  const menu = /** @type {HTMLSelectElement} */ (byId("scope")), { scopes, unlisted } = report;
+  const options = scopes.map(({ name }, value) => element("option", { value }, name));
+  menu.append(options[0]);
+  for (const [kind, label] of /** @type {const} */ ([["cpu", "One CPU"], ["thread", "One thread"], ["image", "One image, and what it calls"]])) {
+    const group = options.filter((_, scope) => scopes[scope].kind === kind), rest = unlisted[kind];
+    if (group.length > 0) menu.append(element("optgroup", { label }, ...group, rest ? element("option", { disabled: "" }, rest) : ""));
+  }
+  menu.disabled = scopes.length === 1;
+  menu.onchange = () => set("view", viewOf(Number(menu.value)));
+  onChange(["view"], () => {
+    menu.value = String(scopes.indexOf(state.view.scope));
+    menu.classList.toggle("narrowed", state.view.scope.kind !== "all");
+  });
+  keep(
+    () => ({ [state.view.scope.kind]: state.view.scope.key }),
+    (choice) => set("view", viewOf(Math.max(scopes.findLastIndex(({ kind, key }) => key === choice(kind)), 0))),
+  );
 }
 
 function setUpReset() {
   const reset = () => set("resets", state.resets + 1);
   byId("zoom-reset").onclick = reset;
-  addEventListener("keydown", ({ key }) => key === "Escape" && reset());
+  addEventListener("keydown", ({ key }) => key === "Escape" && !byId("notes").matches(":popover-open") && reset());
 }
 
 function setUpResizing() {
-  const divider = byId("divider");
-  byId("expand").onclick = () => (byId("expand").ariaPressed = String(document.body.classList.toggle("expanded")));
+  const divider = byId("divider"), EVEN = 56;
+  let share = EVEN, isExpanded = false;
+  /** @type {(percent: number, expand?: boolean) => void} */
+  const resize = (percent, expand = false) => {
+    [share, isExpanded] = [Math.round(Math.min(Math.max(percent, 15), 85)), expand];
+    divider.ariaValueNow = String(share);
+    document.body.style.setProperty("--chart-height", `${(100 * share) / (100 - share)}fr`);
+    byId("expand").ariaPressed = String(document.body.classList.toggle("expanded", expand));
+    changed();
+  };
+  byId("expand").onclick = () => resize(share, !isExpanded);
+  divider.onkeydown = ({ key }) => resize(share + ({ ArrowUp: -5, ArrowDown: 5 }[key] ?? 0));
   divider.onpointerdown = ({ pointerId }) => divider.setPointerCapture(pointerId);
   divider.onpointermove = ({ pointerId, clientY }) => {
-    if (!divider.hasPointerCapture(pointerId)) return;
-    const above = clientY - byId("charts").getBoundingClientRect().top, below = byId("lists").getBoundingClientRect().bottom - clientY;
-    document.body.style.setProperty("--chart-height", `${Math.max(above, LEAST_PANEL) / Math.max(below, LEAST_PANEL) * 100}fr`);
+    const { top } = byId("charts").getBoundingClientRect(), { bottom } = byId("lists").getBoundingClientRect();
+    if (divider.hasPointerCapture(pointerId)) resize((100 * (clientY - top)) / (bottom - top));
   };
+  keep(
+    () => ({ height: share === EVEN ? "" : String(share), expand: isExpanded ? "yes" : "" }),
+    (choice) => resize(Number(choice("height")) || EVEN, Boolean(choice("expand"))),
+  );
 }
 
 setUpTheme();
-setUpCpuChoice();
+setUpScopes();
 setUpReset();
 setUpResizing();
-setUpSearch(() => {
-  selectLine(0);
-  byId("table").focus();
-});
+setUpSearch(selectBestMatch);
 setUpSummary();
-setUpCharts();
 setUpTable();
-// An idle CPU is not where the time went.
-const { row, self, selfAside } = state.view.functions;
-select(row.find((_, line) => self[line] > selfAside[line]) ?? row[0] ?? -1);
+setUpCharts();
 setUpDetails();
 setUpAddress();

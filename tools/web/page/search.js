@@ -1,9 +1,14 @@
-// The search box. A name is found if it has every word of the query, in any case.
+// The search box. A name is found if it has every word of the query, in any case, in any form in which it is shown.
 
+import { keep } from "guprof/address.js";
 import { report } from "guprof/data.js";
 import { byId } from "guprof/dom.js";
 import { percent } from "guprof/format.js";
-import { onChange, set, state } from "guprof/state.js";
+import { shownName } from "guprof/names.js";
+import { measure, onChange, set, state } from "guprof/state.js";
+
+/** A name may be copied from a path, or from a box that cut it short. @param {string} text */
+const wordsOf = (text) => text.toLowerCase().split(/[\s›‹…]+/).filter(Boolean);
 
 /** @type {string[]} */
 let words = [];
@@ -14,9 +19,25 @@ export function isFound(name) {
   return words.every((word) => lower.includes(word));
 }
 
-/** The share of the work that is in or under a match. Nested matches count once. */
+/** All the ways in which a row is written. @param {number} row */
+export function spellings(row) {
+  return `${shownName(row)} ${report.rows.name[row]}`;
+}
+
+/**
+ * How well a name that was found fits the query: best if it is the query, then if it ends in it after a `::`, and
+ * then if it has it as a word. The right case breaks a tie.
+ * @param {string} name
+ */
+export function fitness(name) {
+  const query = words.join(" "), lower = wordsOf(name).join(" "), spaced = (/** @type {string} */ text) => ` ${text.replace(/\W+/g, " ").trim()} `;
+  const rank = [lower === query, lower.endsWith(`::${query}`), spaced(lower).includes(spaced(query)), true].indexOf(true);
+  return Number(name.includes(state.query.trim())) - 2 * rank;
+}
+
+/** The share of the chart that is in or under a match. Nested matches count once. */
 function matchedShare() {
-  const { row, start, length, folded } = state.view.flame;
+  const { row, start, length, folded } = measure().graph.flame;
   let covered = 0, coveredTo = 0;
   for (let box = 0; box < row.length; box++) {
     if (start[box] < coveredTo || !state.matches?.[row[box]]) continue;
@@ -32,19 +53,25 @@ function matchedShare() {
 /** @param {() => void} choose What Enter does. */
 export function setUpSearch(choose) {
   const search = /** @type {HTMLInputElement} */ (byId("search"));
+  /** @type {string[] | undefined} */
+  let names;
   search.oninput = () => set("query", search.value);
   search.onkeydown = ({ key }) => void (key === "Enter" && choose());
   onChange(["query"], () => {
     if (search.value !== state.query) search.value = state.query;
-    words = state.query.toLowerCase().split(/\s+/).filter(Boolean);
-    set("matches", words.length ? report.rows.name.map(isFound) : null);
+    words = wordsOf(state.query);
+    set("matches", words.length ? (names ??= report.rows.name.map((_, row) => spellings(row))).map(isFound) : null);
   });
   onChange(["resets"], () => set("query", ""));
-  onChange(["matches", "view"], () => (byId("matched").textContent = state.matches ? matchedShare() : ""));
+  onChange(["matches", "view", "chart"], () => {
+    byId("matched").textContent = state.matches ? matchedShare() : "";
+    byId("matched").title = `The share of ${measure().words.whole} that is in or under a match`;
+  });
   addEventListener("keydown", (event) => {
     if (event.key !== "/" || event.target === search) return;
     event.preventDefault();
     search.focus();
     search.select();
   });
+  keep(() => ({ search: state.query }), (choice) => set("query", choice("search")));
 }

@@ -1,15 +1,22 @@
-// The selected function's source, with the instructions that each line ran.
+// The selected function's source, with what each line ran.
 
 import { nameOf, report } from "guprof/data.js";
 import { byId, element, shareBar } from "guprof/dom.js";
-import { duration, percent, plural } from "guprof/format.js";
-import { state } from "guprof/state.js";
+import { duration, percent } from "guprof/format.js";
+import { here, state } from "guprof/state.js";
+
+/** The selected function's self time, and its counts line by line. */
+function counted() {
+  const { row, self } = state.view.work.functions;
+  return { total: self[row.indexOf(state.selected)] ?? 0, ...(state.view.lines[state.selected] ?? { at: [], self: [], inlined: [], callees: [] }) };
+}
 
 export function sourceNote() {
-  const omitted = report.source?.functions[state.selected]?.omitted;
+  const { total, self, inlined } = counted(), rest = self.reduce((rest, ticks) => rest - ticks, total);
   return [
-    `Shares are of the function's self time, inlined code included${report.views.length > 1 ? ", on all CPUs" : ""}.`,
-    omitted ? `It has ${plural(omitted, "cheaper line")} more.` : "",
+    `Shares are of the function's self time${here()}.`,
+    rest > 0 ? `${percent(rest, total)} of it is on no line here.` : "",
+    inlined.some(Boolean) ? "Inlined repeats, at a call, the Self of the lines that it brought in." : "",
     report.source?.remark ?? "",
   ].join(" ");
 }
@@ -19,23 +26,25 @@ export function drawSource() {
   const listing = report.source?.functions[state.selected], frame = byId("source");
   if (!report.source) return "This profile has no source lines. guprof observe finds them in a kernel with debug information.";
   if (!listing?.line.length) return state.selected < 0 ? "Select a function." : `The report has no source lines of ${nameOf(state.selected)}.`;
-  const { files } = report.source, { total, file, line, self, inlined, callees, text } = listing;
+  const { files } = report.source, { file, line, text } = listing, { total, at: places, self, inlined, callees } = counted();
   const columns = Object.entries({ Self: self, Inlined: inlined, Callees: callees }).filter(([, ticks]) => ticks.some(Boolean));
-  const own = line.map((_, at) => self[at] + inlined[at]), hottest = own.indexOf(Math.max(...own));
+  const own = places.map((_, count) => self[count] + inlined[count]), hottest = places[own.indexOf(Math.max(...own))];
   const cell = (/** @type {Node | string} */ content) => element("td", {}, content);
-  const rows = line.map((number, at) =>
-    element("tr", { class: `${at === hottest ? "hottest" : ""} ${file[at] === file[at - 1] && number > line[at - 1] + 1 ? "after-gap" : ""}` },
-      cell(own[at] ? shareBar(percent(own[at], total), own[at] / total) : ""),
-      ...columns.map(([, ticks]) => cell(ticks[at] ? duration(ticks[at]) : "")),
+  const rows = line.map((number, at) => {
+    const count = places.indexOf(at), isAfterGap = file[at] === file[at - 1] && number > line[at - 1] + 1;
+    return element("tr", { class: `${at === hottest ? "hottest" : ""} ${isAfterGap ? "after-gap" : ""}` },
+      cell(self[count] ? shareBar(percent(self[count], total), self[count] / total) : ""),
+      ...columns.map(([, ticks]) => cell(ticks[count] ? duration(ticks[count]) : "")),
       element("td", { class: "faint" }, number ? String(number) : ""),
       cell(text[at]),
-    ));
+    );
+  });
   const heading = (/** @type {number} */ at) => element("tr", {}, element("th", { colspan: columns.length + 3 }, files[file[at]]));
   frame.replaceChildren(element("table", {},
     element("thead", {}, element("tr", {}, ...["", ...columns.map(([title]) => title), "Line", ""].map(cell))),
     element("tbody", {}, ...rows.flatMap((row, at) => (file[at] === file[at - 1] ? [row] : [heading(at), row]))),
   ));
   frame.hidden = false;
-  frame.scrollTop = rows[hottest].offsetTop - frame.clientHeight / 2;
+  frame.scrollTop = (rows[hottest]?.offsetTop ?? 0) - frame.clientHeight / 2;
   return "";
 }

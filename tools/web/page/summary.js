@@ -1,9 +1,11 @@
 // Where the elapsed time went, and everything that makes the profile less than exact.
 
-import { marked, report } from "guprof/data.js";
+import { report } from "guprof/data.js";
 import { byId, element } from "guprof/dom.js";
 import { count, duration, percent, plural } from "guprof/format.js";
 import { follow, state } from "guprof/state.js";
+
+/** @import { Tile } from "guprof/data.js" */
 
 /**
  * @param {string} id
@@ -12,7 +14,12 @@ import { follow, state } from "guprof/state.js";
  * @param {string} remark
  */
 function tile(id, label, value, remark) {
-  return element("div", { id }, element("dt", {}, label), element("dd", {}, value, " ", element("small", {}, remark)));
+  return element("div", { id, class: id }, element("dt", {}, label), element("dd", {}, value, " ", element("small", {}, remark)));
+}
+
+/** @param {Tile} time */
+function timeTile({ id, label, ticks, remark }) {
+  return ticks === null ? tile(id, label, "Not known", "") : tile(id, label, duration(ticks), remark);
 }
 
 /** It is green only if neither the profile nor its trace lacks anything. */
@@ -27,22 +34,14 @@ function lossTile() {
 }
 
 function draw() {
-  const { elapsed, work, overhead, idle, leftOut, uncertainty, uncertaintyWords, warnings, functions } = state.view;
-  /** @type {[string, string, number | null][]} */
-  const parts = [["work", marked(leftOut === null ? "Work" : "Work shown", report.sampled), work], ["idle", marked("Idle", report.sampled), idle]];
-  if (leftOut !== null) parts.push(["left-out", "Left out by flags", leftOut]);
-  parts.push(["overhead", "Profiler overhead", overhead]);
-  const summed = state.view === report.views[0] && report.views.length > 1 ? `over ${report.views.length - 1} CPUs` : "";
-  byId("tiles").replaceChildren(
-    tile("elapsed", "Elapsed", duration(elapsed), `${report.counted ?? ""} ${summed}`),
-    ...parts.map(([id, label, ticks]) => (ticks === null ? tile(id, label, "Not known", "") : tile(id, label, duration(ticks), percent(ticks, elapsed)))),
-    uncertaintyWords ? Object.assign(tile("uncertainty", "Uncertainty", duration(uncertainty), ""), { title: uncertaintyWords }) : "",
-    tile("calls", "Calls", count(functions.calls.reduce((sum, calls) => sum + calls, 0)), ""),
-    lossTile(),
-  );
-  const shares = parts.flatMap(([id, , ticks]) => (ticks && ticks > 0 ? [element("i", { class: id, style: `flex:${ticks / elapsed}` })] : []));
-  byId("split").replaceChildren(...shares);
-  byId("warnings").replaceChildren(...warnings.map((warning) => element("li", {}, warning)));
+  const { elapsed, parts, others, warnings, work } = state.view, whole = elapsed.ticks ?? 0;
+  const partTile = (/** @type {Tile} */ part) => timeTile({ ...part, remark: percent(part.ticks ?? 0, whole) });
+  const calls = tile("calls", "Calls", count(work.functions.calls.reduce((sum, calls) => sum + calls, 0)), "");
+  byId("tiles").replaceChildren(timeTile(elapsed), ...parts.map(partTile), ...others.map(timeTile), calls, lossTile());
+  byId("split").replaceChildren(...parts.flatMap(({ id, ticks }) => (ticks && ticks > 0 ? [element("i", { class: id, style: `flex:${ticks / whole}` })] : [])));
+  const notes = [...state.view.notes, ...(report.trace?.coverage ?? [])];
+  for (const [id, sentences] of Object.entries({ warnings, notes })) byId(id).replaceChildren(...sentences.map((text) => element("li", {}, text)));
+  byId("show-notes").hidden = notes.length === 0;
 }
 
 export function setUpSummary() {

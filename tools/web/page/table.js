@@ -1,61 +1,76 @@
 // The lower panel. Only the lines in view exist as elements, so a table's length does not matter.
 
-import { report } from "guprof/data.js";
+import { keep } from "guprof/address.js";
+import { report, viewOf } from "guprof/data.js";
 import { byId, element, oncePerFrame, shareBar } from "guprof/dom.js";
 import { count, percent, plural } from "guprof/format.js";
-import { chosenList } from "guprof/lists.js";
-import { follow, onChange, set, state } from "guprof/state.js";
+import { listOf } from "guprof/lists.js";
+import { fitness } from "guprof/search.js";
+import { follow, measure, onChange, select, set, state } from "guprof/state.js";
 
 /** @import { Column } from "guprof/lists.js" */
 
-/** In pixels, as in style.css. CHARACTER is the widest digit of the usual fonts. */
-const LINE = 26, CHARACTER = 8, SHARE = 64, GAP = 12, LEAST_NAME = 190;
+/** In pixels, as in style.css. */
+const LINE = 24, HEAD = 30, SHARE = 56, GAP = 10, LEAST_NAME = 140, FAIR_NAME = 220;
 
 /** Stands for the names where a column's index is wanted. */
 const NAMES = -1;
 
 const table = byId("table"), head = byId("table-head"), body = byId("table-body"), redraw = oncePerFrame(draw);
-let list = chosenList();
-let sort = { by: list.order, sign: -1 };
+const tabs = [{ id: "functions", title: "Functions", missing: null }, ...viewOf(0).answers];
+let list = listOf(state.list);
 /** The list's lines as sorted, and those of them that the search finds. @type {number[][]} */
 let [sorted, found] = [[], []];
-/** The room that each column's longest value or its title needs. @type {number[]} */
+/** The room that each column needs with its title on one line, and on two. @type {number[][]} */
 let widths = [];
-/** The columns that fit, and whether their shares do. */
-let fitted = { columns: list.columns, hasShares: true };
+/** The columns that fit, those of them whose shares do, and whether their titles take two lines. */
+let fitted = { columns: list.columns, shared: list.columns, wraps: false };
 
 function changeList() {
-  list = chosenList();
-  widths = list.columns.map(({ title, value, format }) => {
-    let greatest = 0;
-    for (let line = 0; line < list.length; line++) greatest = Math.max(greatest, value(line) ?? 0);
-    const longest = format(greatest), commas = longest.split(",").length - 1;
-    return CHARACTER * Math.max(longest.length - commas / 2 + 1, title.length + 2, report.counted ? 0 : 8);
+  list = listOf(state.list);
+  const pen = /** @type {CanvasRenderingContext2D} */ (element("canvas").getContext("2d"));
+  /** @type {(text: string, font: string) => number} */
+  const width = (text, font) => Math.ceil(Object.assign(pen, { font: `${font} ${getComputedStyle(table).fontFamily}` }).measureText(text).width) + 2;
+  widths = list.columns.map(({ title, value, format, sign }) => {
+    let greatest = 0, mark = "";
+    for (let line = 0; line < list.length; line++) [greatest, mark] = [Math.max(greatest, value(line) ?? 0), mark || (sign?.(line) ?? "")];
+    const texts = [format(greatest), format === count || report.counted ? "0.000" : "00.0 ms"];
+    const split = title.lastIndexOf(" "), lines = [title.slice(0, Math.max(split, 0)), `${title.slice(split + 1)} ↓`];
+    const values = texts.map((text) => width(mark + text.replace(/\d/g, "0"), "12.5px"));
+    return [[`${title} ↓`], lines].map((lines) => Math.max(...values, ...lines.map((text) => width(text, "600 11.5px"))));
   });
-  if (sort.by >= list.columns.length) sort = { by: list.order, sign: -1 };
   sortLines();
 }
 
+function sorting() {
+  const by = titles().indexOf(state.sort.replace(/^-/, "")) - 1;
+  return by < NAMES ? { by: list.order, sign: -1 } : { by, sign: state.sort.startsWith("-") ? -1 : 1 };
+}
+
+function titles() {
+  return [list.heading, ...list.columns.map(({ title }) => title)];
+}
+
 function sortLines() {
-  const keys = Array.from({ length: list.length }, (_, line) => (sort.by === NAMES ? list.name(line) : list.columns[sort.by].value(line) ?? -1));
-  sorted = [...keys.keys()].sort((a, b) => (keys[a] === keys[b] ? 0 : keys[a] < keys[b] ? -sort.sign : sort.sign));
-  head.replaceChildren(...[list.heading, ...list.columns.map(({ title }) => title)].map((title, index) => heading(title, index - 1)));
+  const { by, sign } = sorting();
+  const keys = Array.from({ length: list.length }, (_, line) => (by === NAMES ? list.names(line)[0].toLowerCase() : list.columns[by].value(line) ?? -1));
+  sorted = [...keys.keys()].sort((a, b) => (keys[a] === keys[b] ? 0 : keys[a] < keys[b] ? -sign : sign));
+  head.replaceChildren(...titles().map((title, index) => heading(title, index - 1)));
   filterLines();
 }
 
 /**
  * @param {string} title
- * @param {number} by
+ * @param {number} column
  */
-function heading(title, by) {
-  const button = element("button", {}, title);
+function heading(title, column) {
+  const button = element("button", {}, title), { by, sign } = sorting();
   button.onclick = () => {
-    sort = { by, sign: sort.by === by ? -sort.sign : by === NAMES ? 1 : -1 };
-    sortLines();
+    set("sort", (by === column ? sign > 0 : column !== NAMES) ? `-${title}` : title);
     fitColumns();
-    head.querySelectorAll("button")[by + 1].focus();
+    head.querySelectorAll("button")[column + 1].focus();
   };
-  return element("div", { role: "columnheader", "aria-sort": by !== sort.by ? "none" : sort.sign < 0 ? "descending" : "ascending" }, button);
+  return element("div", { role: "columnheader", "aria-sort": by !== column ? "none" : sign < 0 ? "descending" : "ascending" }, button);
 }
 
 function filterLines() {
@@ -65,23 +80,23 @@ function filterLines() {
   table.scrollTop = 0;
   table.hidden = found.length === 0;
   byId("table-empty").hidden = found.length > 0;
-  byId("table-empty").textContent = list.length ? `Nothing here matches “${state.query.trim()}”. Esc shows everything again.` : list.empty;
+  byId("table-empty").textContent = list.length ? `Nothing here matches “${state.query.trim()}”. Enter looks in the other tables, and Esc shows everything again.` : list.empty;
   byId("table-note").textContent = list.note;
   byId("table-count").textContent = (state.matches ? `${count(found.length)} of ` : "") + plural(list.length, "row");
   redraw();
 }
 
-/** A narrow table gives up its spare columns, then its shares, and at last scrolls sideways. */
+/** A narrow table wraps its titles, gives up its spare column and then its shares, and at last scrolls sideways. */
 function fitColumns() {
-  fitted = { columns: [...list.columns], hasShares: true };
-  const width = (/** @type {Column} */ column) => widths[list.columns.indexOf(column)] + (column.work && fitted.hasShares ? SHARE : 0);
-  const needed = () => fitted.columns.reduce((sum, column) => sum + width(column) + GAP, LEAST_NAME + 2 * GAP);
-  for (const spare of list.columns.filter(({ isSpare }, index) => isSpare && index !== sort.by).reverse()) {
-    if (needed() > table.clientWidth) fitted.columns.splice(fitted.columns.indexOf(spare), 1);
-  }
-  fitted.hasShares = needed() <= table.clientWidth;
+  fitted = { columns: list.columns, shared: list.columns.filter(({ work }) => work), wraps: false };
+  const width = (/** @type {Column} */ column) => widths[list.columns.indexOf(column)][Number(fitted.wraps)] + (fitted.shared.includes(column) ? SHARE : 0);
+  const needed = () => fitted.columns.reduce((sum, column) => sum + width(column) + GAP, 2 * GAP);
+  const room = () => table.clientWidth - needed();
+  fitted.wraps = room() < FAIR_NAME;
+  if (room() < FAIR_NAME) fitted.columns = list.columns.filter(({ isSpare }, index) => !isSpare || index === sorting().by);
+  while (room() < (LEAST_NAME + FAIR_NAME) / 2 && fitted.shared.pop());
   table.style.setProperty("--columns", fitted.columns.map((column) => `${width(column)}px`).join(" "));
-  table.style.setProperty("--least-width", `${needed() - LEAST_NAME / 4}px`);
+  table.style.setProperty("--least-width", `${needed() + LEAST_NAME}px`);
   list.columns.forEach((column, index) => head.children[index + 1].toggleAttribute("hidden", !fitted.columns.includes(column)));
 }
 
@@ -90,10 +105,10 @@ function fitColumns() {
  * @param {number} line
  */
 function cell(column, line) {
-  const value = column.value(line), work = column.work?.(line) ?? null, made = element("div", { role: "gridcell" });
+  const value = column.value(line), work = column.work?.(line) ?? null, made = element("div", { role: "gridcell" }), { total } = measure().graph;
   if (value === null) return made;
   made.append((column.sign?.(line) ?? "") + column.format(value));
-  if (column.work && fitted.hasShares) made.append(work === null ? shareBar("", 0) : shareBar(percent(work, state.view.work), work / state.view.work));
+  if (fitted.shared.includes(column)) made.append(work === null ? shareBar("", 0) : shareBar(percent(work, total), work / total));
   return made;
 }
 
@@ -112,17 +127,34 @@ function draw() {
 
 function revealSelected() {
   const position = found.indexOf(list.selected());
-  if (position >= 0) table.scrollTop = Math.min(Math.max(table.scrollTop, (position + 2) * LINE + 4 - table.clientHeight), position * LINE);
+  if (position >= 0) table.scrollTop = Math.min(Math.max(table.scrollTop, (position + 1) * LINE + HEAD - table.clientHeight), position * LINE);
   redraw();
 }
 
 /** Selects the line at a position, or the nearest one. @param {number} position */
-export function selectLine(position) {
+function selectLine(position) {
   if (found.length > 0) list.select(found[Math.min(Math.max(position, 0), found.length - 1)]);
 }
 
+/** Selects the line that fits the query best. If this table has none, it takes the table with the best. */
+export function selectBestMatch() {
+  const ids = found.length > 0 ? [state.list] : tabs.map(({ id }) => id);
+  let best = { id: state.list, line: -1, fit: -Infinity };
+  for (const id of ids) {
+    const { length, isFound, names } = listOf(id);
+    for (const line of id === state.list ? found : [...Array(length).keys()].filter(isFound)) {
+      const fit = Math.max(...names(line).map(fitness));
+      if (fit > best.fit) best = { id, line, fit };
+    }
+  }
+  if (best.line < 0) return;
+  set("list", best.id);
+  list.select(best.line);
+  revealSelected();
+  table.focus();
+}
+
 function setUpTabs() {
-  const tabs = [{ id: "functions", title: "Functions", missing: null }, ...report.views[0].answers];
   byId("list-tabs").append(...tabs.map(({ id, title, missing }) => {
     const button = element("button", { id: `${id}-tab`, class: missing ? "missing" : "" }, title);
     button.onclick = () => set("list", id);
@@ -134,6 +166,30 @@ function setUpTabs() {
   }));
 }
 
+function keepChoices() {
+  // An idle CPU is not where the time went.
+  const { row, self, selfAside } = state.view.work.functions, busiest = row.find((_, line) => self[line] > selfAside[line]) ?? row[0] ?? -1;
+  const { name } = report.rows, named = (/** @type {string} */ wanted) => [...name.keys()].filter((row) => name[row] === wanted);
+  keep(
+    () => ({
+      list: state.list === "functions" ? "" : state.list,
+      sort: state.sort,
+      select: state.selected === busiest ? "" : name[state.selected] ?? "",
+      // Two functions may share a name.
+      namesake: state.selected === busiest ? "" : String(Math.max(named(name[state.selected]).indexOf(state.selected), 0) || ""),
+      line: state.list === "functions" || list.selected() === 0 ? "" : String(list.selected() + 1),
+    }),
+    (choice) => {
+      set("list", tabs.find(({ id }) => id === choice("list"))?.id ?? "functions");
+      set("sort", choice("sort"));
+      select(named(choice("select"))[Number(choice("namesake"))] ?? busiest);
+      const line = Number(choice("line") || 1) - 1;
+      if (state.list !== "functions" && sorted.includes(line)) list.select(line);
+      requestAnimationFrame(revealSelected);
+    },
+  );
+}
+
 export function setUpTable() {
   setUpTabs();
   body.onpointerdown = ({ target }) => {
@@ -141,7 +197,7 @@ export function setUpTable() {
     if (line) list.select(Number(line.getAttribute("data-line")));
   };
   table.onkeydown = (event) => {
-    const page = Math.floor(table.clientHeight / LINE) - 1;
+    const page = Math.floor((table.clientHeight - HEAD) / LINE);
     const step = { ArrowDown: 1, ArrowUp: -1, PageDown: page, PageUp: -page, End: Infinity, Home: -Infinity }[event.key];
     if (step === undefined) return;
     event.preventDefault();
@@ -149,13 +205,17 @@ export function setUpTable() {
   };
   table.onscroll = redraw;
   new ResizeObserver(redraw).observe(table);
-  onChange(["list", "resets"], () => {
-    sort = { by: chosenList().order, sign: -1 };
-    changeList();
-  });
-  follow(["view"], changeList);
+  onChange(["list", "resets"], () => set("sort", ""));
+  onChange(["sort"], sortLines);
+  follow(["view", "list"], changeList);
   onChange(["list", "view"], () => (state.list === "functions" || found.length === 0 ? set("entry", null) : selectLine(0)));
+  onChange(["chart"], () => {
+    if (state.list !== "functions" || listOf(state.list).note === list.note) return;
+    changeList();
+    revealSelected();
+  });
   onChange(["matches"], filterLines);
   onChange(["selected", "entry"], revealSelected);
   onChange(["dark"], redraw);
+  keepChoices();
 }

@@ -19,13 +19,13 @@ async function measure(rounds) {
     key(chart, round % 2 ? "Escape" : "+");
   };
   const has = (tab) => byId(`${tab}-tab`)?.checkVisibility();
-  const cpus = byId("cpu").options;
+  const cpus = byId("scope").options;
   const actions = {
     "zoom the flame graph": zoom("flame"),
     "search": (round) => type("search", round % 2 ? "n" : "", "input"),
     "sort the table": (round) => byId("table-head").querySelectorAll("button")[round % 4].click(),
     "select a function": () => key("table", "ArrowDown"),
-    "choose a CPU": cpus.length > 1 && ((round) => type("cpu", cpus[round % 2].value, "change")),
+    "choose a CPU or thread": cpus.length > 1 && ((round) => type("scope", cpus[round % 2].value, "change")),
     "change tables": has("waits") && ((round) => byId(round % 2 ? "interrupts-off-tab" : "functions-tab").click()),
     "zoom the timeline": zoom("timeline"),
     "show a function's source": has("source") && (() => {

@@ -10,7 +10,7 @@ const number = (words) => Number(words.replaceAll(",", ""));
 
 await check({
   "folded paths are counted, and keep their time": (visit) => visit("forest.html", async (page) => {
-    const { row, depth, length, self } = await page.evaluate(() => JSON.parse(document.getElementById("report").textContent).views[0].flame);
+    const { row, depth, length, self } = await page.evaluate(() => JSON.parse(document.getElementById("view-0").textContent).work.flame);
     const [, folded, widest] = (await text(page, "#chart-note")).match(/([\d,]+) paths of ([\d,]+) or less each are folded/).map(number);
     const drawn = row.filter((each) => each >= 0).length;
     assert.deepEqual([drawn, drawn + folded], [60_000, paths.filter(({ inclusive }) => inclusive > 0).length]);
@@ -25,7 +25,7 @@ await check({
     await page.evaluate((name) => (location.hash = new URLSearchParams({ select: name })), quickest.name);
     assert.deepEqual((await text(page, "#details > .figures")).match(/[\d,]+/g).map(number), [self, inclusive, calls]);
     await page.click("#show-worst");
-    assert.ok((await text(page, "#spoken")).startsWith(`${quickest.name}, Ran ${quickest.duration.max.toLocaleString("en")},`));
+    assert.ok((await text(page, "#readout")).startsWith(`${quickest.name}, Ran ${quickest.duration.max.toLocaleString("en")},`));
     assert.match(await text(page, "#chart-note"), /calls of .* or less each are not drawn/);
     await find(page, "function1");
     assert.match(await text(page, "#matched"), /^≥/);

@@ -2,7 +2,20 @@
 
 import { drawn } from "./browser.js";
 
-export const text = async (page, selector) => (await drawn(page).then(() => page.locator(selector).innerText())).replace(/\s+/g, " ").trim();
+export const LAPTOP = { viewport: { width: 1024, height: 700 } };
+
+/** An element's words. The layers of a name, and the two parts of the readout, stand side by side. */
+export async function text(page, selector) {
+  await drawn(page);
+  return page.locator(selector).evaluate((element) => {
+    const joined = [...document.querySelectorAll(".name, .name *, #readout, #readout *")];
+    for (const each of joined) each.style.display = "inline";
+    const words = element.innerText;
+    for (const each of joined) each.style.display = "";
+    return words.replace(/\s+/g, " ").trim();
+  });
+}
+
 export const titles = (page, within) => page.locator(`${within} .name`).evaluateAll((names) => names.map((name) => name.title));
 export const tableNames = (page) => drawn(page).then(() => titles(page, "#table-body"));
 export const zoomOf = (page, chart) => drawn(page).then(() => page.locator(chart).getAttribute("data-zoom")).then(Number);
@@ -52,6 +65,18 @@ export async function lettering(page, act) {
   await act();
   await drawn(page);
   return page.evaluate(() => [...window.words]);
+}
+
+/** The elements, of those that hold figures or a label, whose contents are wider than they or overlap the next. */
+export function spilling(page) {
+  return page.evaluate(() => [...document.querySelectorAll("[role=gridcell]:not(:first-child), [role=columnheader], button, dd, .arcs button > :not(.name)")]
+    .filter((each) => {
+      const range = new Range(), own = each.getBoundingClientRect();
+      range.selectNodeContents(each);
+      const contents = range.getBoundingClientRect();
+      return own.width > 0 && !each.querySelector(".name") && (contents.width > own.width + 1 || contents.height > own.height + 2);
+    })
+    .map((each) => each.textContent));
 }
 
 /** Selects a function as a reader does, by searching for it. */

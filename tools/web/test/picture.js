@@ -1,14 +1,11 @@
-// Usage: node picture.js REPORT.html dark|light WHAT-THE-ADDRESS-CHOOSES PICTURE.png
+// Usage: node picture.js REPORT.html#WHAT-THE-ADDRESS-CHOOSES PICTURE.png ...
 // Chromium's own --screenshot resizes the window and does not wait for the charts to follow.
 
-import { drawn, launch, visit } from "./browser.js";
+import { launch, visit } from "./browser.js";
 
-const [file, colorScheme, choices, path] = process.argv.slice(2);
-const browser = await launch();
-const look = async (page) => {
-  await page.goto(new URL(`#${choices}`, page.url()).href);
-  await drawn(page);
-  await page.screenshot({ path });
-};
-await visit(browser, file, look, { viewport: { width: 1280, height: 860 }, colorScheme });
+const words = process.argv.slice(2), browser = await launch();
+while (words.length > 0) {
+  const [file, path] = words.splice(0, 2);
+  await visit(browser, file, (page) => page.screenshot({ path }), { viewport: { width: 1280, height: 800 } });
+}
 await browser.close();

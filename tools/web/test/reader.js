@@ -2,65 +2,106 @@
 
 import assert from "node:assert/strict";
 import { check, drawn } from "./browser.js";
-import { find, lettering, painted, press, tableNames, text, titles, zoomOf } from "./page.js";
+import { checks as onALaptop } from "./laptop.js";
+import { find, lettering, painted, press, spilling, tableNames, text, titles, zoomOf } from "./page.js";
 
-/** The colours of the selected function's boxes, and of the outline in the dark theme. */
-const CHOSEN = [0x43, 0x53, 0xd9], OUTLINE = [0xff, 0xe1, 0x4d];
+/** The colour of the outline in the dark theme. */
+const OUTLINE = [0xff, 0xe1, 0x4d];
 
-const headings = (words) => words.filter((word) => /^[▸▾]/.test(word)).map((word) => word.slice(2));
 const window = (width, height) => ({ viewport: { width, height } });
 
-/** The elements, of those that hold figures or a label, whose contents are wider than they or overlap the next. */
-function spilling(page) {
-  return page.evaluate(() => [...document.querySelectorAll("[role=gridcell]:not(:first-child), [role=columnheader], button, dd, .arcs button > :not(.name)")]
-    .filter((each) => {
-      const range = new Range(), own = each.getBoundingClientRect();
-      range.selectNodeContents(each);
-      const contents = range.getBoundingClientRect();
-      return own.width > 0 && !each.querySelector(".name") && (contents.width > own.width + 1 || contents.height > own.height + 2);
-    })
-    .map((each) => each.textContent));
-}
-
 await check({
-  "the timeline names each thread's CPUs, and the menu narrows it": (visit) => visit("unix.html", async (page) => {
-    await page.click("#expand");
+  ...onALaptop,
+
+  "one CPU holds in the timeline, its locks too, and in the latencies": (visit) => visit("unix.html#expand=yes", async (page) => {
     const all = await lettering(page, () => page.click("#timeline-tab"));
-    assert.ok(headings(all).includes("worker, thread 2 · CPUs 0, 2") && headings(all).includes("shell, thread 1 · CPU 0"), all.join("|"));
-    assert.ok(["CPU 0", "CPU 2", "off the CPU"].every((word) => all.includes(word)), all.join("|"));
-    assert.match(await text(page, "#chart-note"), /pale while it is off the CPU/);
-    const one = await lettering(page, () => page.selectOption("#cpu", "CPU 2"));
-    assert.ok(!one.includes("CPU 0") && one.includes("CPU 2") && one.includes("off CPU 2"), one.join("|"));
-    assert.deepEqual(headings(one).filter((name) => /shell|logger|thread 4|CPU 0 /.test(name)), []);
-    assert.ok(headings(one).includes("CPU 2 interrupts off"));
-  }),
-
-  "the slowest call is found on whichever CPU it ran": (visit) => visit("unix.html", async (page) => {
-    await page.selectOption("#cpu", "CPU 3");
+    assert.ok(["worker, thread 2", "shell, thread 1", "CPU 0", "CPU 2", "off the CPU"].every((word) => all.includes(word)), all.join("|"));
     await find(page, "worker::run");
-    await page.click("#show-worst");
-    assert.match(await text(page, "#spoken"), /^worker::run, Ran 4,805, .*CPU 2$/);
-    assert.equal(await page.inputValue("#cpu"), "All CPUs");
+    assert.match(await text(page, "#latency"), /^Latency ?3 whole calls/);
+    const one = await lettering(page, () => page.selectOption("#scope", "CPU 2"));
+    assert.ok(one.includes("CPU 2 interrupts off"), one.join("|"));
+    assert.deepEqual(one.filter((name) => /shell|logger|thread 4|CPU [013]/.test(name)), []);
+    assert.match(await text(page, "#latency"), /^Latency ?1 whole call .* Max 4,805 /);
+    await page.click("#expand");
+    await page.fill("#search", "");
+    await page.click("#locks-tab");
+    await page.getByText("trace's longest hold").click();
+    assert.match(await text(page, "#readout"), /^holds QUEUE, Lasted 100, At [\d,]+, CPU 2$/);
+    assert.match(await text(page, "#details"), /Longest hold 100 /);
   }),
 
-  "Back and a reload bring back the same view": (visit) => visit("unix.html", async (page) => {
-    const seen = async () => [await page.inputValue("#cpu"), await page.inputValue("#search"), await text(page, "#tiles"), await text(page, "#lists")];
-    await page.fill("#search", "push");
-    await page.click("#locks-tab");
-    await page.selectOption("#cpu", "CPU 2");
-    const before = await seen();
-    assert.match(before[2], /Work 4,955 /);
-    await page.goto("about:blank");
-    await page.goBack();
-    assert.deepEqual(await seen(), before);
+  "one thread holds in every tab": (visit) => visit("unix.html#list=threads", async (page) => {
+    await find(page, "shell");
+    await page.getByText("Show only this").click();
+    assert.match(await text(page, "#tiles"), /Work shown 3,220 .*Other work 8,765 /);
+    assert.match(await text(page, "#table-body"), /^shell 1 3,220 1,780 500 2$/);
+    const charts = await lettering(page, async () => {
+      for (const tab of ["off-cpu", "timeline", "flame"]) await page.click(`#${tab}-tab`).then(() => drawn(page));
+    });
+    assert.ok(charts.includes("shell, thread 1") && charts.includes("CPU 0 interrupts off") && charts.includes("disk::poll"), charts.join("|"));
+    assert.deepEqual(charts.filter((word) => /worker|logger|CPU 2/.test(word)), []);
+    for (const tab of ["functions", "waits", "interrupts-off", "locks", "stacks"]) {
+      await page.click(`#${tab}-tab`);
+      assert.doesNotMatch(await text(page, "#lists"), /worker|QUEUE|interrupt 32/);
+    }
+  }),
+
+  "Back undoes each step, and a reload brings back the whole view": (visit) => visit("unix.html", async (page) => {
+    const seen = async () => [
+      ...await Promise.all(["#tiles", "#lists", "#details", "#chart-note"].map((part) => text(page, part))),
+      await page.inputValue("#search"),
+      await page.locator("[aria-pressed=true], [aria-sort$=ing], [aria-selected=true]").allTextContents(),
+      await page.locator(".chart:not([hidden]) canvas").evaluate((canvas) => canvas.toDataURL()),
+    ];
+    const steps = [
+      () => page.click("#callers button"),
+      () => page.click("#theme"),
+      () => page.click("#zoom-in"),
+      () => page.getByRole("button", { name: "Calls" }).click(),
+      () => page.selectOption("#scope", "CPU 2"),
+      () => page.click("#locks-tab"),
+      () => page.click("#table-body [title='TABLE+0x8']"),
+      () => page.click("#timeline-tab"),
+      () => page.click("#timeline canvas", { position: { x: 40, y: 30 } }),
+      () => page.getByText("trace's longest hold").click(),
+      () => page.fill("#search", "push").then(() => page.click("#expand")).then(() => page.click("#expand")),
+    ];
+    await find(page, "disk::poll").then(() => page.fill("#search", ""));
+    const views = [];
+    for (const step of steps) views.push(await seen().then((view) => step().then(() => view)));
+    const last = await seen();
+    assert.equal(new Set([...views, last].map(String)).size, steps.length + 1);
+    const back = () => page.evaluate(() => new Promise((done) => addEventListener("popstate", () => done(), { once: true }) ?? history.back()));
     await page.reload();
-    assert.deepEqual(await seen(), before);
+    assert.deepEqual(await seen(), last);
+    await back().then(back).then(() => page.fill("#search", ""));
+    for (const view of views.reverse().slice(1)) assert.deepEqual(await back().then(seen), view);
+  }),
+
+  "off the CPU, the table, the search and the side panel speak of waits": (visit) => visit("unix.html", async (page) => {
+    await find(page, "disk::read");
+    assert.match(await text(page, "#details > .figures"), /Off the CPU 1,700$/);
+    await page.click("#off-cpu-tab");
+    assert.equal(await text(page, "#matched"), "95.5%");
+    assert.equal(await text(page, "#table-body"), "disk::read 0 0.0% 1,700 95.5% 1");
+    assert.match(await text(page, "#details"), /Blocked here 0 Off the CPU 1,700 Waits 1 .*syscall entry 1 wait 1,700 100.0%.*sched::sleep 1 wait /);
+  }),
+
+  "Enter selects the name that was typed, and not a busier one that holds it": (visit) => visit("busy.html", async (page) => {
+    for (const [typed, name] of [["sleep", "sleep"], ["Map::insert", "<a::Map<u8, u16>>::insert"], ["a::Map::insert u32", "<a::Map<u8, u32>>::insert"]]) {
+      await find(page, typed);
+      assert.equal(await page.locator("#selected").textContent(), name);
+    }
+  }),
+
+  "a recursion's shares come with the reason why they exceed the whole": (visit) => visit("busy.html#select=even", async (page) => {
+    assert.match(await text(page, "#callees"), /^Callees ?2 110 \(50.0%\) counts twice, .* odd 1 call 210 95.5% leaf 1 call 100 45.5%$/);
   }),
 
   "an address that names nothing shows the whole profile": (visit) => visit("unix.html", async (page) => {
-    await page.goto(`${page.url().split("#")[0]}#cpu=9&chart=toString&list=%zz&select=nobody`);
+    await page.goto(`${page.url().split("#")[0]}#cpu=9&chart=toString&list=%zz&select=nobody&sort=x&line=-1&flame-zoom=NaN_9e99&timeline-cursor=0_1e9&height=x`);
     await page.reload();
-    assert.equal(await page.inputValue("#cpu"), "All CPUs");
+    assert.equal(await page.inputValue("#scope"), "0");
     assert.equal((await tableNames(page))[0], "idle");
   }),
 
@@ -83,20 +124,20 @@ await check({
     assert.equal((await tableNames(page))[0], "idle");
   }),
 
-  "a double click on a folded track zooms to the call under it": (visit) => visit("crowded.html", async (page) => {
-    await page.click("#timeline-tab");
-    await page.evaluate(() => (location.hash = "chart=timeline&select=level8"));
-    const { top, left } = await painted(page, "#timeline", CHOSEN), { x, y } = await page.locator("#timeline canvas").boundingBox();
-    await page.mouse.dblclick(x + left + 8, y + top + 1);
-    assert.match(await text(page, "#spoken"), /^level8, Ran 1,300,000,039,/);
+  "a click unfolds a track, and a double click zooms to a call": (visit) => visit("crowded.html#chart=timeline", async (page) => {
+    const { x, y } = await page.locator("#timeline canvas").boundingBox();
+    await page.mouse.click(x + 160, y + 28);
+    await drawn(page);
+    await page.mouse.dblclick(x + 180, y + 22 + 16 + 8.5 * 19);
+    assert.match(await text(page, "#readout"), /^level8, Ran 1,300,000,039,/);
     assert.ok((await zoomOf(page, "#timeline")) > 10);
   }),
 
-  "the slowest call is outlined in the dark, clear of the edges": (visit) => visit("crowded.html", async (page) => {
+  "the slowest call is outlined in the dark, clear of the edges": (visit) => visit("crowded.html#theme=dark", async (page) => {
     await page.click("#show-worst");
     const { count, top, bottom, height } = await painted(page, "#timeline", OUTLINE);
     assert.ok(count > 1000 && top > 40 && bottom < height - 40, `${count} pixels, from ${top} to ${bottom} of ${height}`);
-  }, { colorScheme: "dark" }),
+  }),
 
   "a chart of many tracks can grow": (visit) => visit("crowded.html", async (page) => {
     await page.click("#timeline-tab");
@@ -119,7 +160,7 @@ await check({
         const { y } = await page.locator("#details > .figures").boundingBox();
         assert.ok(y > 0 && y + 40 < height, `the figures are at ${y} in ${width} x ${height}`);
         assert.deepEqual(await spilling(page), []);
-        assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), width);
+        assert.ok((await page.evaluate(() => document.documentElement.scrollWidth)) <= width);
         assert.ok((await page.locator("#table-body .name").first().boundingBox()).width > 120);
       }, window(width, height));
     }
@@ -139,7 +180,7 @@ await check({
       assert.match(await text(page, "#table-body"), lines);
       assert.equal(/lower bounds/.test(await text(page, "#table-note")), id === "stacks");
     }
-    assert.match(await text(page, "#details"), /^QUEUE .*Waited 1 time, for 700 instructions, in worker ::run queue ::push/);
+    assert.match(await text(page, "#details"), /^QUEUE .*Waited 1 time, for 700 instructions, in worker::run queue::push/);
     await page.click("#details [title='queue::push']");
     assert.deepEqual(await titles(page, "#callees"), ["spin", "copy"]);
   }),
@@ -148,13 +189,19 @@ await check({
     await page.click("#off-cpu-tab");
     await page.focus("#off-cpu");
     await press(page, ...Array(5).fill("ArrowDown"));
-    assert.match(await text(page, "#spoken"), /^<waiting for a CPU>, Off the CPU 500, Share 28.1%/);
+    assert.match(await text(page, "#readout"), /^<waiting for a CPU>, Off the CPU 500, Share 28.1%/);
   }),
 
   "a table that the profile lacks says what it would take, and a full one its loss": (visit) => visit("full.html", async (page) => {
-    assert.equal(await text(page, "#losses"), "Losses 7 see the warnings");
+    assert.equal(await text(page, "#losses"), "Losses 548,518,876 see the warnings");
     await page.click("#locks-tab");
     assert.match(await text(page, "#table-empty"), /--spans/);
-    assert.match(await text(page, "#warnings"), /was full 7 times/);
+    assert.match(await text(page, "#warnings"), /was full 548,518,876 times/);
+  }),
+
+  "what an old QEMU hid is said under its question, and is no loss": (visit) => visit("unread.html#list=interrupts-off", async (page) => {
+    assert.equal(await text(page, "#losses"), "Losses None");
+    assert.doesNotMatch(await text(page, "#warnings"), /interrupts/);
+    assert.match(await text(page, "#table-note"), /hid whether interrupts were on 548,518,876 times/);
   }),
 });

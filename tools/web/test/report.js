@@ -9,7 +9,7 @@ await check({
     assert.equal(await text(page, "#elapsed"), "Elapsed 61,780 instructions over 2 CPUs");
     assert.equal(await text(page, "#overhead"), "Profiler overhead 12,310 19.9%");
     assert.equal(await text(page, "#losses"), "Losses None");
-    await page.selectOption("#cpu", "CPU 1");
+    await page.selectOption("#scope", "CPU 1");
     assert.deepEqual(await tableNames(page), ["idle", "net::send", "app::flush"]);
     assert.equal(await text(page, "#idle"), "Idle 8,000 66.2%");
   }),
@@ -27,16 +27,16 @@ await check({
   async "-F and -E keep the run's overhead, and say how much they leave out"(visit) {
     for (const [file, shown, leftOut] of [["focused.html", "35,800", "5,670"], ["excluded.html", "5,670", "35,800"]]) {
       const tiles = await visit(file, (page) => text(page, "#tiles"));
-      assert.match(tiles, new RegExp(`^Elapsed 61,780 .*Work shown ${shown} .*Idle 8,000 .*Left out by flags ${leftOut} .*overhead 12,310 `));
+      assert.match(tiles, new RegExp(`^Elapsed 61,780 .*Work shown ${shown} .*Left out by flags ${leftOut} .*Idle 8,000 .*overhead 12,310 `));
     }
   },
 
   "the flame graph, the table and the side panel agree, and idle time is no work": (visit) => visit("server.html", async (page) => {
     await page.focus("#flame");
     await press(page, "ArrowDown", "ArrowDown", "ArrowDown");
-    assert.equal(await text(page, "#spoken"), "app::handle, Inclusive 35,800, Share 86.3%, Self 4,000, Calls 200");
-    assert.match(await text(page, "#table [aria-selected=true]"), /^app ::handle 4,000 9.6% 35,800 86.3% 200 /);
-    assert.equal(await text(page, "#details > .figures"), "Self 4,000 Inclusive 35,800 Calls 200");
+    assert.equal(await text(page, "#readout"), "app::handle, Inclusive 35,800, Share 86.3%, Self 4,000, Calls 200");
+    assert.match(await text(page, "#table [aria-selected=true]"), /^app::handle 4,000 9.6% 35,800 86.3% 200 /);
+    assert.equal(await text(page, "#details > .figures"), "Self 4,000 Inclusive 35,800 Calls 200 Self/call 20");
     await find(page, "idle");
     assert.match(await text(page, "#table [aria-selected=true]"), /^idle 8,000 8,000 1 /);
   }),
@@ -65,7 +65,7 @@ await check({
     assert.match(await text(page, "#warnings"), /estimate/);
     await page.focus("#flame");
     await press(page, "ArrowDown", "ArrowDown", "ArrowDown");
-    assert.match(await text(page, "#spoken"), /Inclusive, est\. .*Share, est\. .*Self, est\. .*Calls, est\. /);
+    assert.match(await text(page, "#readout"), /Inclusive, est\. .*Share, est\. .*Self, est\. .*Calls, est\. /);
     assert.match(await text(page, "#details"), /Inclusive, est\..*with estimated times/);
   }),
 
@@ -76,7 +76,7 @@ await check({
     await page.getByRole("button", { name: "Inclusive" }).click();
     assert.equal((await tableNames(page)).at(-1), "app::serve");
     await page.click("#table-body [title='net::send']");
-    assert.equal(await text(page, "#callers"), "Callers2 app ::handle 200 calls 6,000 66.7% app ::flush 1 call 3,000 33.3%");
+    assert.equal(await text(page, "#callers"), "Callers2 app::handle 200 calls 6,000 66.7% app::flush 1 call 3,000 33.3%");
     await page.click("#callers [title='app::handle']");
     assert.deepEqual(await titles(page, "#callees"), ["json::parse", "net::send"]);
   }),
@@ -90,7 +90,7 @@ await check({
     assert.ok(found > 0 && found < whole / 4, `${found} of ${whole}`);
     await page.mouse.click(x + 10, y + 6 + 3.5 * 19);
     assert.equal(await zoomOf(page, "#flame"), Number((41470 / 25800).toFixed(2)));
-    assert.match(await text(page, "#spoken"), /^json::parse, Inclusive 25,800/);
+    assert.match(await text(page, "#readout"), /^json::parse, Inclusive 25,800/);
     await page.click("#zoom-reset");
     assert.equal(await zoomOf(page, "#flame"), 1);
   }),
@@ -100,7 +100,7 @@ await check({
     const bars = await page.locator(".bars div").evaluateAll((all) => all.map((bar) => Number(bar.dataset.calls)));
     assert.deepEqual([bars.reduce((sum, calls) => sum + calls), bars.at(-1), bars.at(-2)], [200, 1, 0]);
     await page.click("#show-worst");
-    assert.equal(await text(page, "#spoken"), "json::parse, Ran 5,000, At 24,460, CPU 0");
+    assert.equal(await text(page, "#readout"), "json::parse, Ran 5,000, At 24,460, CPU 0");
     const zoom = await zoomOf(page, "#timeline");
     assert.ok(zoom > 5 && (await inked(page, "#timeline")) > 0.1);
     await page.hover("#timeline canvas");
@@ -111,8 +111,8 @@ await check({
 
   "the keyboard reaches everything": (visit) => visit("server.html", async (page) => {
     const reached = [];
-    for (let stop = 0; stop < 24; stop++) reached.push(await press(page, "Tab").then(() => page.evaluate(() => document.activeElement.id)));
-    for (const id of ["search", "cpu", "theme", "timeline-tab", "zoom-in", "flame", "table", "show-worst"]) assert.ok(reached.includes(id), id);
+    for (let stop = 0; stop < 32; stop++) reached.push(await press(page, "Tab").then(() => page.evaluate(() => document.activeElement.id)));
+    for (const id of ["search", "scope", "theme", "timeline-tab", "zoom-in", "flame", "divider", "table", "details", "show-worst"]) assert.ok(reached.includes(id), id);
     await page.focus("#flame");
     await press(page, "ArrowDown", "ArrowDown", "ArrowRight", "Enter");
     assert.equal(await text(page, "#selected"), "app::flush");
@@ -123,14 +123,16 @@ await check({
   }),
 
   "the theme follows the system's until it is switched": (visit) => visit("server.html", async (page) => {
-    const brightness = () => page.evaluate(() => Number(getComputedStyle(document.body).backgroundColor.match(/\d+/)[0]));
-    assert.ok((await brightness()) < 40);
+    const isDark = () => page.evaluate(() => getComputedStyle(document.body).backgroundColor.match(/\d+/)[0] < 128);
+    // Only Chromium lets a test choose the system's.
+    const preferred = await page.evaluate(() => matchMedia("(prefers-color-scheme: dark)").matches);
+    assert.equal(await isDark(), preferred);
     await page.click("#theme");
-    assert.ok((await brightness()) > 220);
+    assert.equal(await isDark(), !preferred);
   }, { colorScheme: "dark" }),
 
   "nothing spills over a narrow screen": (visit) => visit("server.html", async (page) => {
-    assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 400);
+    assert.ok((await page.evaluate(() => document.documentElement.scrollWidth)) <= 400);
   }, { viewport: { width: 400, height: 800 } }),
 
   "names stay text": (visit) => visit("hostile.html", async (page) => {

@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { check } from "./browser.js";
-import { find, text } from "./page.js";
+import { LAPTOP, find, text } from "./page.js";
 
 await check({
   "each line of the selected function has its instructions": (visit) => visit("observed.html", async (page) => {
@@ -16,7 +16,10 @@ await check({
     assert.deepEqual((await cells("/* INNER */")).slice(1, 4), ["", "700", ""]);
     assert.equal((await cells("/* OUTER */"))[3], "500");
     assert.equal((await cells("</script><img src=x>"))[1], "300");
+    const shares = (await page.locator("#source .share").allTextContents()).map(parseFloat);
+    assert.ok(Math.abs(shares.reduce((sum, share) => sum + share) - 100) < 0.05 * shares.length, String(shares));
+    assert.ok(await page.locator("#source").evaluate((source) => source.scrollWidth <= source.clientWidth));
     await find(page, "_start");
     assert.match(await text(page, "#chart-empty"), /no source lines of _start/);
-  }),
+  }, LAPTOP),
 });

@@ -1,6 +1,5 @@
 //! A flame graph in the form that `web/page/data.js` describes, with its narrowest paths folded if it has too many.
 
-use super::data::{Boxes, Costs};
 use crate::model::{RowId, Tree};
 use crate::reports::flame::{lay_out, longest};
 use serde::Serialize;
@@ -8,6 +7,23 @@ use serde::Serialize;
 /// The rows of the outermost box, and of one that stands for folded paths.
 const ALL: i64 = -1;
 const FOLDED: i64 = -2;
+
+/// Nested boxes in order of their starts.
+#[derive(Default, Serialize)]
+pub struct Boxes {
+    row: Vec<i64>,
+    depth: Vec<usize>,
+    start: Vec<u64>,
+    length: Vec<u64>,
+}
+
+#[derive(Default, Serialize)]
+pub struct Costs {
+    calls: Vec<u64>,
+    #[serde(rename = "self")]
+    own: Vec<i64>,
+    inclusive: Vec<i64>,
+}
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -27,6 +43,23 @@ struct Open {
     next: u64,
     folded_paths: u64,
     folded_ticks: u64,
+}
+
+impl Boxes {
+    pub fn push(&mut self, row: i64, depth: usize, start: u64, length: u64) {
+        self.row.push(row);
+        self.depth.push(depth);
+        self.start.push(start);
+        self.length.push(length);
+    }
+}
+
+impl Costs {
+    pub fn push(&mut self, calls: u64, own: i64, inclusive: i64) {
+        self.calls.push(calls);
+        self.own.push(own);
+        self.inclusive.push(inclusive);
+    }
 }
 
 impl Flame {

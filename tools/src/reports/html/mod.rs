@@ -1,9 +1,15 @@
 //! The HTML report: one file that holds the page in `web/page` and the profile as JSON.
 
 mod answers;
+mod cover;
 mod data;
 mod flame;
+mod graph;
+mod latency;
+mod rows;
+mod scopes;
 mod source;
+mod summary;
 mod trace;
 
 use super::labels::{escaped, title};
@@ -33,13 +39,16 @@ const MODULES: &[(&str, &str)] = &modules!(
 /// The page can load nothing from anywhere.
 const POLICY: &str = "default-src 'none'; script-src 'unsafe-inline' data:; style-src 'unsafe-inline'; img-src data:";
 
-/// Writes the report on a view. If it covers several CPUs, each can be chosen too.
+/// Writes the report on a view. If it covers several CPUs, threads or images, each can be chosen too.
 /// Sources are also sought in `folders`.
 pub fn write(out: &mut dyn Write, view: &View, folders: &[PathBuf]) -> Result<()> {
     let url = |source| format!("data:text/javascript;base64,{}", BASE64_STANDARD.encode(source));
     let imports: Map<_, _> = MODULES.iter().map(|&(name, source)| (name.into(), url(source).into())).collect();
     // In JSON a `<` can only be inside a string, where this escape keeps it from ending the script.
-    let report = serde_json::to_string(&data::Report::new(view, folders))?.replace('<', "\\u003c");
+    let script = |(id, json): (String, String)| {
+        format!("<script type=\"application/json\" id=\"{id}\">{}</script>\n", json.replace('<', "\\u003c"))
+    };
+    let data: String = data::scripts(view, folders)?.into_iter().map(script).collect();
     Ok(write!(
         out,
         r#"<!doctype html>
@@ -54,8 +63,7 @@ pub fn write(out: &mut dyn Write, view: &View, folders: &[PathBuf]) -> Result<()
 {style}</style>
 </head>
 <body>
-{body}<script type="application/json" id="report">{report}</script>
-<script type="importmap">{imports}</script>
+{body}{data}<script type="importmap">{imports}</script>
 <script type="module">import "guprof/main.js";</script>
 </body>
 </html>

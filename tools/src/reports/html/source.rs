@@ -1,10 +1,10 @@
 //! The source of an observed kernel's functions, in the form that `web/page/data.js` describes.
 
-use super::data::Rows;
-use crate::model::{SourceLine, View};
+use super::rows::Rows;
+use crate::model::{RowId, SourceLine, View};
 use crate::reports::source_text::SourceText;
-use crate::reports::units::counted;
-use crate::symbols::{printable, shorten};
+use crate::reports::units::{counted, readable};
+use crate::symbols::{Lines, printable};
 use serde::Serialize;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
@@ -17,28 +17,40 @@ const MAX_LINES: usize = 50_000;
 const MAX_COUNTED: usize = 500;
 const CONTEXT: u32 = 2;
 
-const MAX_CHARACTERS: usize = 200;
+/// Only a generated line is longer.
+const MAX_CHARACTERS: usize = 500;
 
-#[derive(Default, Serialize)]
-pub struct Source {
+#[derive(Serialize)]
+pub struct Source<'a> {
     files: Vec<String>,
     /// By the page's number for their row.
     functions: BTreeMap<i64, Listing>,
     remark: String,
+    #[serde(skip)]
+    table: &'a Lines,
+    /// For each line of each row, the page's number for the row and the line's place in its listing.
+    #[serde(skip)]
+    places: HashMap<(RowId, &'a str, u32), (i64, usize)>,
+    /// The lines of the whole report, which are slow to find.
+    #[serde(skip)]
+    whole: Vec<SourceLine<'a>>,
 }
 
 #[derive(Default, Serialize)]
 struct Listing {
-    total: i64,
-    /// Lines that ran and are not here.
-    omitted: usize,
     file: Vec<usize>,
     line: Vec<u32>,
+    text: Vec<String>,
+}
+
+/// What one scope spent on the lines at some places of a listing.
+#[derive(Default, Serialize)]
+pub struct Counts {
+    at: Vec<usize>,
     #[serde(rename = "self")]
     own: Vec<i64>,
     inlined: Vec<i64>,
     callees: Vec<i64>,
-    text: Vec<String>,
 }
 
 /// Reads each file once.
@@ -50,61 +62,74 @@ struct Files<'a> {
     headings: Vec<String>,
 }
 
-impl Source {
-    /// It is `None` unless the profile tells what each line ran. Sources are also sought in `folders`.
-    pub fn new(view: &View, folders: &[PathBuf], rows: &mut Rows) -> Option<Self> {
-        let model = view.model;
-        let table = model.is_observed().then(|| model.executable.lines().ok())??;
-        let lines = if table.is_empty() { return None } else { view.source_lines(&table) };
-        let mut functions: Vec<_> = lines.chunk_by(|a, b| a.row == b.row).collect();
+impl<'a> Source<'a> {
+    /// Sources are also sought in `folders`.
+    pub fn new(view: &View, table: &'a Lines, folders: &[PathBuf], rows: &mut Rows) -> Self {
+        let (model, whole) = (view.model, view.source_lines(table));
+        let mut functions: Vec<_> = whole.chunk_by(|a, b| a.row == b.row).collect();
         functions.sort_by_key(|lines| Reverse(view.costs[lines[0].row].own));
         let kernel = Path::new(&model.executable.name);
         let mut files = Files { folders, kernel, numbers: HashMap::new(), texts: Vec::new(), headings: Vec::new() };
-        let (mut source, mut count) = (Self::default(), 0);
-        for lines in &functions {
-            if count >= MAX_LINES {
-                let kept = counted(source.functions.len(), "function");
-                source.remark =
-                    format!("The page has the source of the {kept} with the most self time; gprof4 -A has all.");
+        let (mut listings, mut places, mut remark) = (BTreeMap::new(), HashMap::new(), String::new());
+        for lines in functions {
+            if places.len() >= MAX_LINES {
+                let kept = counted(listings.len(), "function");
+                remark = format!("The page has the source of the {kept} with the most self time; gprof4 -A has all.");
                 break;
             }
-            let listing = Listing::new(lines, view.costs[lines[0].row].own, &mut files);
-            count += listing.line.len();
-            source.functions.insert(rows.number(model, lines[0].row), listing);
+            let (row, mut listing) = (rows.number(model, lines[0].row), Listing::default());
+            for (file, line) in shown(lines, &mut files) {
+                places.insert((lines[0].row, file, line), (row, listing.line.len()));
+                listing.push(files.number(file), line, &files);
+            }
+            listings.insert(row, listing);
         }
-        Some(Self { files: files.headings, ..source })
+        Self { files: files.headings, functions: listings, remark: readable(&remark), table, places, whole }
+    }
+
+    /// What a scope spent on each function's lines, by the page's number for its row.
+    pub fn counts(&mut self, view: &View, is_whole: bool) -> BTreeMap<i64, Counts> {
+        let mut found: BTreeMap<i64, Counts> = BTreeMap::new();
+        for line in if is_whole { std::mem::take(&mut self.whole) } else { view.source_lines(self.table) } {
+            if let Some(&(row, at)) = self.places.get(&(line.row, line.position.file, line.position.line)) {
+                let counts = found.entry(row).or_default();
+                counts.at.push(at);
+                counts.own.push(line.own);
+                counts.inlined.push(line.inlined);
+                counts.callees.push(line.callees);
+            }
+        }
+        found
     }
 }
 
+/// The lines of a function's listing. Its own file comes first, and then the lines that were inlined from others.
+fn shown<'a: 'f, 'f>(lines: &[SourceLine<'a>], files: &mut Files<'f>) -> Vec<(&'a str, u32)> {
+    // An inlined function has no first line.
+    let home = lines.iter().max_by_key(|line| (line.is_first, line.own)).map(|line| line.position.file);
+    let mut costly: Vec<_> = lines.iter().filter(|line| Some(line.position.file) == home || line.own > 0).collect();
+    costly.sort_by_key(|line| Reverse(line.own + line.inlined + line.callees));
+    let mut shown = Vec::new();
+    for line in costly.into_iter().take(MAX_COUNTED) {
+        let (file, number) = (line.position.file, line.position.line);
+        let (is_foreign, text) = (Some(file) != home, files.number(file));
+        let around = number.saturating_sub(CONTEXT).max(1)..=number.saturating_add(CONTEXT);
+        let around = around.filter(|&near| !is_foreign && near as usize <= files.texts[text].len());
+        shown.extend(around.chain([number]).map(|near| (file, near)));
+    }
+    shown.sort_by_key(|&(file, line)| (Some(file) != home, file, line));
+    shown.dedup();
+    shown
+}
+
 impl Listing {
-    /// Its own file comes first, and then the lines that were inlined from others.
-    fn new<'a>(lines: &[SourceLine<'a>], total: i64, files: &mut Files<'a>) -> Self {
-        // An inlined function has no first line.
-        let home = lines.iter().max_by_key(|line| (line.is_first, line.own)).map(|line| line.position.file);
-        let mut costly: Vec<_> = lines.iter().filter(|line| Some(line.position.file) == home || line.own > 0).collect();
-        costly.sort_by_key(|line| Reverse(line.own + line.inlined + line.callees));
-        let omitted = costly.len().saturating_sub(MAX_COUNTED);
-        let mut shown = BTreeMap::new();
-        for line in costly.into_iter().take(MAX_COUNTED) {
-            let (is_foreign, number) = (Some(line.position.file) != home, line.position.line);
-            let file = files.number(line.position.file);
-            let around = number.saturating_sub(CONTEXT).max(1)..=number.saturating_add(CONTEXT);
-            for near in around.filter(|&near| !is_foreign && near as usize <= files.texts[file].len()) {
-                shown.entry((is_foreign, file, near)).or_insert([0; 3]);
-            }
-            shown.insert((is_foreign, file, number), [line.own, line.inlined, line.callees]);
-        }
-        let mut listing = Self { total, omitted, ..Self::default() };
-        for ((_, file, number), [own, inlined, callees]) in shown {
-            let text = (number as usize).checked_sub(1).and_then(|index| files.texts[file].get(index));
-            listing.text.push(shorten(&printable(text.map_or("", String::as_str)), MAX_CHARACTERS).into());
-            listing.file.push(file);
-            listing.line.push(number);
-            listing.own.push(own);
-            listing.inlined.push(inlined);
-            listing.callees.push(callees);
-        }
-        listing
+    fn push(&mut self, file: usize, line: u32, files: &Files) {
+        let text = (line as usize).checked_sub(1).and_then(|index| files.texts[file].get(index));
+        let text = printable(text.map_or("", String::as_str));
+        let cut = text.char_indices().nth(MAX_CHARACTERS).map(|(end, _)| format!("{}…", &text[..end]));
+        self.text.push(cut.unwrap_or_else(|| text.into()));
+        self.file.push(file);
+        self.line.push(line);
     }
 }
 
