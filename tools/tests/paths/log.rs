@@ -4,10 +4,10 @@ use crate::machines::DISTANCE;
 use crate::sample::Sample;
 use crate::support::{Report, executed};
 use object::{Object, ObjectSymbol, SymbolKind};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// By `FILE:FUNCTION`.
-pub type Instructions = BTreeMap<String, u64>;
+type Instructions = BTreeMap<String, u64>;
 
 /// It goes on for as long as QEMU takes to stop.
 const UNCOUNTED: &str = "kernel:stop";
@@ -22,7 +22,20 @@ fn functions(sample: &Sample, file: &str) -> BTreeMap<u64, (u64, String)> {
     functions.map(|it| (it.address(), (it.address() + it.size(), format!("{file}:{}", it.name().unwrap())))).collect()
 }
 
-pub fn logged(sample: &Sample) -> Instructions {
+/// Boots the kernel with the log on. The report is of the run before that.
+pub fn differences(sample: &Sample, report: &Report) -> Vec<String> {
+    let record = sample.read("record");
+    let (logged, observed) = (logged(sample), observed(report));
+    if record != sample.read("record") {
+        return vec!["the kernel made other calls when it was observed".into()];
+    }
+    let names = BTreeSet::from_iter(logged.keys().chain(observed.keys())).into_iter();
+    let counts = names.map(|name| (name, observed.get(name).unwrap_or(&0), logged.get(name).unwrap_or(&0)));
+    let differing = counts.filter(|(_, seen, truth)| seen != truth);
+    differing.map(|(name, seen, truth)| format!("{name}: {seen}, but {truth} logged")).collect()
+}
+
+fn logged(sample: &Sample) -> Instructions {
     let (recipe, machine) = (sample.recipe, sample.recipe.machine);
     let copies = [machine.linked, machine.loaded, machine.linked + DISTANCE];
     let starts = copies.into_iter().chain(recipe.has("with").then_some(machine.program));
@@ -50,7 +63,7 @@ pub fn logged(sample: &Sample) -> Instructions {
     counts.into_iter().filter(|(name, _)| *name != UNCOUNTED).map(|(name, count)| (name.clone(), count)).collect()
 }
 
-pub fn observed(report: &Report) -> Instructions {
+fn observed(report: &Report) -> Instructions {
     let rows = report.json["functions"].as_array().unwrap().iter().filter(|row| row["kind"] == "function");
     let counts = rows.map(|row| {
         let (file, name) = (row["image"].as_str().unwrap_or("kernel"), row["name"].as_str().unwrap());

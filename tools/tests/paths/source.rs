@@ -81,28 +81,30 @@ fn steps(recipe: &Recipe, is_kernel: bool) -> Vec<&'static str> {
     all.into_iter().filter_map(|(step, is_wanted)| is_wanted.then_some(step)).collect()
 }
 
-/// Defines functions that call each other, themselves and `others`. Each step is in two of them.
+/// Defines functions that call each other, themselves and `others`. Each step is in two of them,
+/// and once near the start, so that it is sure to be taken.
 fn functions(names: &[String], others: &[String], steps: &[&str], rng: &mut Rng) -> String {
     let (callees, mut bodies) = ([names, others].concat(), vec![Vec::new(); names.len()]);
     let callee = |rng: &mut Rng, but: &str| {
         let indirect = rng.u8(..3) == 0;
         let allowed: Vec<_> = callees.iter().filter(|name| *name != but).collect();
         let [one, other] = [(); 2].map(|()| allowed[rng.usize(..allowed.len())]);
-        if indirect { format!("either(here & 4, {one}, {other})") } else { one.clone() }
+        if indirect { format!("either(DICE & 8, {one}, {other})") } else { one.clone() }
     };
-    for step in steps.iter().chain(steps) {
+    for (nth, step) in steps.iter().chain(steps).enumerate() {
         let argument = if *step == "CATCH" { format!(", {}", callee(rng, "")) } else { String::new() };
-        bodies[rng.usize(..names.len())].push(format!("{step}({}{argument})", rng.u8(..4)));
+        bodies[if nth < steps.len() { rng.usize(..2) } else { rng.usize(..names.len()) }]
+            .push(format!("{step}({}{argument})", rng.u8(..7)));
     }
     let mut text = format!("function {};\n", names.join(", "));
     for (index, (name, mut body)) in names.iter().zip(bodies).enumerate() {
         // So that each is reached.
-        body.push(format!("CALL_ON({}, {})", rng.u8(..4), names[(index + 1) % names.len()]));
-        body.extend(rng.bool().then(|| format!("CALL_ON({}, {})", rng.u8(..4), callee(rng, ""))));
+        body.push(format!("CALL_ON({}, {})", rng.u8(..7), names[(index + 1) % names.len()]));
+        body.extend(rng.bool().then(|| format!("CALL_ON({}, {})", rng.u8(..7), callee(rng, ""))));
         body.extend(rng.bool().then(|| format!("WORK({})", rng.u8(1..20))));
         rng.shuffle(&mut body);
         // A jump to a function's own start is a loop.
-        body.extend(rng.bool().then(|| format!("JUMP_ON({}, {})", rng.u8(..4), callee(rng, name))));
+        body.extend(rng.bool().then(|| format!("JUMP_ON({}, {})", rng.u8(..7), callee(rng, name))));
         text += &format!(
             "\nFUNCTION({name}) {{\n    word here = ENTER({name}, caller);\n    {};\n}}\n",
             body.join(";\n    ")

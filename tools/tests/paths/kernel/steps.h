@@ -47,8 +47,10 @@ INLINE void run_task(function *first, word here, long budget, word may) {
 }
 
 #define FUNCTION(name) NOINLINE void name(word caller, word depth, struct task *task)
+/* Random bits. With those of `here` itself, a kernel would go round in a short cycle. */
+#define DICE ((unsigned)here * (unsigned)here * 0x9e3779b1 >> 24)
 /* Holds three times in four, or once. */
-#define OFTEN(salt) ((here + salt) & 3)
+#define OFTEN(salt) ((DICE >> salt) & 3)
 #define SELDOM(salt) (!OFTEN(salt))
 #define DESCENDS(salt) (depth && OFTEN(salt) && task->budget-- > 0)
 
