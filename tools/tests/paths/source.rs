@@ -52,7 +52,7 @@ fn settings(recipe: &Recipe, names: &[String], rng: &mut Rng) -> String {
         ("THREADS", (recipe.threads.len() + 1).to_string()),
         ("WAYS", ways.join(", ")),
         ("VARIANT", rng.u8(..).to_string()),
-        ("BUDGET", (rng.usize(200..400) / (recipe.threads.len() + 1)).to_string()),
+        ("BUDGET", (rng.usize(200..400) / recipe.thread_count() as usize).to_string()),
         // Longer than a change of threads takes, or none would get anywhere.
         ("PERIOD", (rng.u32(400..900) * if is_slow { 3 } else { 1 }).to_string()),
     ];

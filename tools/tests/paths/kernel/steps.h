@@ -43,7 +43,7 @@ typedef void function(word caller, word depth, struct task *task);
 INLINE void run_task(function *first, word here, long budget, word may) {
     struct task task;
     task.budget = budget, task.may = may, task.catcher = 0;
-    while (task.budget-- > 0) first(here, 5, &task);
+    while (task.budget-- > 0 && RECORD->count < MAX_LINES / 4) first(here, 5, &task);
 }
 
 #define FUNCTION(name) NOINLINE void name(word caller, word depth, struct task *task)

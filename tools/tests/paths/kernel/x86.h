@@ -52,7 +52,8 @@ __asm__(
 #ifdef __x86_64__
     ".quad pages + 0x1007 - HALF\n.fill 510, 8, 0\n.quad pages + 0x1007 - HALF\n"
     ".quad pages + 0x2007 - HALF, 0, 0, pages + 0x2007 - HALF\n.fill 506, 8, 0\n.quad pages + 0x2007 - HALF, 0\n"
-    ".set at, 0x87\n.rept 16\n.quad at\n.set at, at + 0x200000\n.endr\n.fill 487, 8, 0\n.quad 0xfee00083\n.fill 8, 8, 0\n"
+    ".set at, 0x87\n.rept 16\n.quad at\n.set at, at + 0x200000\n.endr\n"
+    ".fill 487, 8, 0\n.quad 0xfee00083\n.fill 8, 8, 0\n"
     "gdt: .quad 0, 0x00af9a000000ffff, 0x00cf92000000ffff, 0x00affa000000ffff, 0x00cff2000000ffff\n"
 #else
     ".set at, 0x87\n.rept 8\n.long at\n.set at, at + 0x400000\n.endr\n.fill 1011, 4, 0\n.long 0xfec00083, 0, 0, 0, 0\n"
@@ -70,7 +71,8 @@ __asm__(
     " mov $" TEXT(SHARED) " + 0x100000, %esp\n call start\n ud2\nfinis _start\n"
 
     ".text\n"
-    ".macro depart frame\n mov \\frame, " SP "\n lea " BY_WIDTH("21", "13") "*W(" SP "), " SPARE "\n mov " SPARE ", TSS + 4\n"
+    ".macro depart frame\n mov \\frame, " SP "\n lea " BY_WIDTH("21", "13") "*W(" SP "), " SPARE "\n"
+    " mov " SPARE ", TSS + 4\n"
     ".irp r, " BY_WIDTH("rdi,rsi,rax,rcx,rdx,rbx,rbp,r8,r9,r10,r11,r12,r13,r14,r15", "eax,edx,ecx,ebx,ebp,esi,edi") "\n"
     " pop %\\r\n.endr\n add $W, " SP "\n " IRET "\n.endm\n"
     "routine stub_fault\n movl $14, (" SP ")\n jmp stub_trap\nfinis stub_fault\n"
