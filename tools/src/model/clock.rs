@@ -1,7 +1,8 @@
 //! What a tick is.
 
 use crate::files::Gmon;
-use guprof::dump::Source;
+use crate::symbols::printable;
+use guprof::dump::{Origin, Source};
 use guprof::profile::Profile;
 
 /// What one tick stands for.
@@ -17,6 +18,8 @@ pub enum Tick {
     Samples,
     /// A step of a fast clock that a bare gmon.out does not name.
     Unnamed,
+    /// One of these things, such as `loads`. They have no rate.
+    Counter(String),
     /// A part of this unit, which is not one of time. [`Clock::per_second`] is then ticks to the unit.
     Other(String),
 }
@@ -30,19 +33,25 @@ pub struct Clock {
     pub per_second: f64,
     /// The ticks that one call's hooks take, or zero if that is unknown.
     pub call_cost: f64,
+    /// Where a tick is a miss in a cache that the observer modelled, what the profile says of that cache.
+    pub cache: Option<String>,
 }
 
 impl Clock {
     /// The clock that a dump names.
-    pub fn of_dump(Profile { header, unit, .. }: &Profile) -> Self {
+    pub fn of_dump(Profile { header, unit, facts, .. }: &Profile) -> Self {
         let tick = match header.source {
             Source::Tsc => Tick::Tsc,
             Source::Instructions => Tick::Instructions,
             Source::I8254 => Tick::I8254,
             Source::Samples => Tick::Samples,
-            Source::Counter => Tick::Other(crate::symbols::printable(unit).into()),
+            Source::Counter if unit.is_empty() => Tick::Counter("ticks".into()),
+            Source::Counter => Tick::Counter(printable(unit).into()),
         };
-        Self { tick, per_second: header.ticks_per_second as f64, call_cost: header.call_cost as f64 / 256.0 }
+        let per_second = if header.source == Source::Counter { 0.0 } else { header.ticks_per_second as f64 };
+        let is_modelled = header.origin == Origin::Observer && unit.ends_with("misses");
+        let cache = is_modelled.then(|| printable(facts.get("cache").map_or("no stated size", String::as_str)).into());
+        Self { tick, per_second, call_cost: header.call_cost as f64 / 256.0, cache }
     }
 
     /// What a bare gmon.out shows of its clock.
@@ -51,9 +60,9 @@ impl Clock {
             // No timer interrupts a million times a second.
             "seconds" if gmon.rate >= 1e6 => Tick::Unnamed,
             "seconds" => Tick::Samples,
-            other => Tick::Other(crate::symbols::printable(other).into()),
+            other => Tick::Other(printable(other).into()),
         };
-        Self { tick, per_second: gmon.rate, call_cost: 0.0 }
+        Self { tick, per_second: gmon.rate, call_cost: 0.0, cache: None }
     }
 
     /// A short, stable name for scripts.
@@ -64,7 +73,7 @@ impl Clock {
             Tick::I8254 => "8254",
             Tick::Samples => "samples",
             Tick::Unnamed => "unknown",
-            Tick::Other(unit) => unit,
+            Tick::Counter(unit) | Tick::Other(unit) => unit,
         }
     }
 
@@ -82,8 +91,16 @@ impl Clock {
             Tick::I8254 => format!("the 8254 at {rate}"),
             Tick::Samples => format!("timer samples at {rate}"),
             Tick::Unnamed => format!("an unnamed clock at {rate}"),
-            Tick::Other(unit) => format!("a count of {unit}"),
+            Tick::Counter(unit) | Tick::Other(unit) => match &self.cache {
+                Some(cache) => format!("a count of {unit}, modelled in a cache of {cache}"),
+                None => format!("a count of {unit}"),
+            },
         }
+    }
+
+    /// Whether a tick is a thing that was counted, so that the same work gives the same number.
+    pub fn is_count(&self) -> bool {
+        matches!(self.tick, Tick::Instructions | Tick::Counter(_))
     }
 
     /// Whether ticks can be shown as seconds.

@@ -1,6 +1,6 @@
 //! Recursion in the call graph.
 
-use super::view::Filter;
+use super::selection::Filter;
 use super::{Cycle, RowId, View};
 use petgraph::graph::{DiGraph, NodeIndex};
 

@@ -222,7 +222,7 @@ fn of_any(view: &View) -> impl Iterator<Item = Doubt> + use<> {
     those_that_hold([
         (!has_calls && !has_time, Cause::Empty),
         (has_calls && !has_time, Cause::NoTime),
-        (has_time && clock.per_second == 0.0 && clock.tick != Tick::Instructions, Cause::NoRate),
+        (has_time && clock.per_second == 0.0 && !clock.is_count(), Cause::NoRate),
         (sum != elapsed, Cause::Inconsistent { sum, elapsed }),
         (has_time && clock.tick == Tick::Samples, Cause::Sampled),
         ((has_calls || has_time) && !model.is_measured(), Cause::Estimated),
@@ -245,7 +245,7 @@ fn of_machine(view: &View, profile: &Profile) -> impl Iterator<Item = Doubt> + u
     those_that_hold([
         (profile.unknown_items > 0, Cause::UnknownItems(profile.unknown_items)),
         (header.unattached, Cause::Unattached),
-        (header.machine == Machine::Emulator && !is_counted, Cause::Emulated),
+        (header.machine == Machine::Emulator && !clock.is_count(), Cause::Emulated),
         (is_hooked && is_counted && profile.cpus.iter().any(|cpu| cpu.totals.cpu > 0), Cause::SharedCounter),
         (header.machine == Machine::VariantTsc && clock.tick == Tick::Tsc, Cause::VariantTsc),
         (is_hooked && header.rescued, Cause::Rescued),

@@ -3,11 +3,11 @@
 //! The observer counts each block on each path, and the debug information tells which inlined functions each
 //! instruction lies in. So their times are as exact as any. Only their calls cannot be known, and stay zero.
 
-use super::{Model, Naming, Recording};
+use super::{Model, Naming, Recording, renumber};
 use crate::files::Data;
 use crate::symbols::{Executable, Lines};
 use anyhow::{Result, bail, ensure};
-use guprof::dump::{BlockRuns, Node, NodeKind, Origin};
+use guprof::dump::{BlockRuns, Node, NodeKind, Origin, Source};
 use guprof::profile::{Block, Cpu};
 use std::collections::HashMap;
 
@@ -29,7 +29,8 @@ impl Model {
         let mut chains = Chains::new(&lines);
         let mut blocks = Vec::new();
         let pieces: Vec<_> = profile.blocks.iter().map(|block| chains.split(block, &mut blocks)).collect();
-        profile.cpus.iter_mut().for_each(|cpu| expand(cpu, &mut chains, &pieces));
+        let counts_instructions = profile.header.source == Source::Instructions;
+        profile.cpus.iter_mut().for_each(|cpu| expand(cpu, &mut chains, &pieces, counts_instructions));
         (profile.blocks, profile.repeats) = (blocks, Vec::new());
 
         ensure!(chains.functions.len() <= MOST_FUNCTIONS, "over {MOST_FUNCTIONS} inlined functions ran");
@@ -108,6 +109,16 @@ struct Grown {
 }
 
 impl Grown {
+    /// Moves some of a compiled function's ticks to the node at the end of a chain within it, and returns that.
+    fn charge(&mut self, compiled: u32, chain: Chain, chains: &Chains, ticks: u64) -> u32 {
+        let home = self.within(compiled, chain, chains);
+        // A damaged profile must not move more than there is.
+        let moved = ticks.min(self.nodes[compiled as usize].ticks.max(0) as u64) as i64;
+        self.nodes[compiled as usize].ticks -= moved;
+        self.nodes[home as usize].ticks += moved;
+        home
+    }
+
     /// The node at the end of a chain, within a compiled function's node.
     fn within(&mut self, compiled: u32, chain: Chain, chains: &Chains) -> u32 {
         let (mut missing, mut node) = (Vec::new(), compiled);
@@ -131,7 +142,7 @@ impl Grown {
     }
 }
 
-fn expand(cpu: &mut Cpu, chains: &mut Chains, pieces: &[Vec<Piece>]) {
+fn expand(cpu: &mut Cpu, chains: &mut Chains, pieces: &[Vec<Piece>], counts_instructions: bool) {
     let (mut tree, mut numbers) = (Grown::default(), Vec::with_capacity(cpu.nodes.len()));
     for node in &cpu.nodes {
         let is_called = node.kind == NodeKind::Call && node.site != 0;
@@ -140,22 +151,17 @@ fn expand(cpu: &mut Cpu, chains: &mut Chains, pieces: &[Vec<Piece>]) {
         numbers.push(tree.nodes.len() as u32);
         tree.nodes.push(Node { parent, folded_into: node.folded_into.map(|home| numbers[home as usize]), ..*node });
     }
-    let renumber = |node: Option<u32>| node.map(|node| numbers[node as usize]);
+    renumber::nodes(cpu, &numbers);
     for BlockRuns { node, block, count } in std::mem::take(&mut cpu.block_runs) {
         for piece in &pieces[block as usize] {
-            let node = renumber(node).map(|compiled| {
-                let home = tree.within(compiled, piece.chain, chains);
-                // A damaged profile must not move more than there is.
-                let left = tree.nodes[compiled as usize].ticks.max(0);
-                let moved = count.saturating_mul(piece.instructions).min(left as u64) as i64;
-                tree.nodes[compiled as usize].ticks -= moved;
-                tree.nodes[home as usize].ticks += moved;
-                home
-            });
+            let ticks = if counts_instructions { count.saturating_mul(piece.instructions) } else { 0 };
+            let node = node.map(|compiled| tree.charge(compiled, piece.chain, chains, ticks));
             cpu.block_runs.push(BlockRuns { node, block: piece.block, count });
         }
     }
-    cpu.spans.iter_mut().for_each(|span| span.node = renumber(span.node));
-    cpu.threads.iter_mut().for_each(|thread| thread.deepest = renumber(thread.deepest));
-    (cpu.nodes, cpu.trace) = (tree.nodes, None);
+    for spent in &mut cpu.costs {
+        let chain = chains.at(spent.pc);
+        spent.node = spent.node.map(|compiled| tree.charge(compiled, chain, chains, spent.ticks));
+    }
+    cpu.nodes = tree.nodes;
 }

@@ -1,7 +1,7 @@
 //! Inclusive times without a call tree, estimated as gprof does: each call of a function is taken to cost the same.
 
+use super::selection::Filter;
 use super::settle::apportion;
-use super::view::Filter;
 use super::{Arc, Aside, Cost, Rest, RowId, RowKind, View};
 
 /// Sums the self times and calls.

@@ -1,8 +1,9 @@
 //! Time by place in the source: by line for a histogram, and by call site for a call tree.
 
 use super::resolve::{Account, Part};
+use super::selection::{Fate, Filter};
 use super::settle::apportion;
-use super::{Row, RowId, View};
+use super::{RowId, View};
 use crate::files::Data;
 use crate::symbols::{Lines, Position};
 use guprof::dump::{BUCKET_BYTES, NodeKind};
@@ -64,14 +65,15 @@ impl View<'_> {
             add(samples.pc..samples.pc.saturating_add(BUCKET_BYTES), samples.count as i64);
         }
         let mut found: Vec<Line> = sums.into_iter().map(|((row, position), own)| Line { row, position, own }).collect();
-        // Signed counters may leave a line below zero, and its row has been settled since.
+        // Signed counters may leave a line below zero, and its row has been settled or narrowed since.
         for lines in found.chunk_by_mut(|a, b| a.row == b.row) {
             let row = lines[0].row;
-            if self.uncertainty.moved > 0 || lines.iter().any(|line| line.own < 0) {
+            if self.uncertainty.moved > 0 || self.selection.narrows() || lines.iter().any(|line| line.own < 0) {
                 let claims: Vec<i64> = lines.iter().map(|line| line.own).collect();
                 lines.iter_mut().zip(apportion(self.costs[row].own, &claims)).for_each(|(line, own)| line.own = own);
             }
         }
+        found.retain(|line| line.own > 0 || !self.selection.narrows());
         found.sort_by_key(|line| -line.own);
         found
     }
@@ -80,11 +82,12 @@ impl View<'_> {
     pub fn call_sites<'a>(&self, lines: &'a Lines) -> Vec<CallSite<'a>> {
         let model = self.model;
         let is_kernels = |row: RowId| model.rows[row].is_code() && !model.rows[row].is_profilers;
-        let mut by_address = BTreeMap::new();
+        let (filter, mut by_address) = (Filter::new(&self.selection), BTreeMap::new());
         for (cpu, part) in model.recorded(self.cpu) {
-            let times = outermost_times(&cpu.nodes, part, &model.rows);
-            for (((node, &callee), time), &account) in cpu.nodes.iter().zip(&part.nodes).zip(times).zip(&part.accounts)
-            {
+            let fates = filter.fates(model, cpu, part);
+            let times = outermost_times(&cpu.nodes, part, &fates, model.rows.len());
+            for (number, node) in cpu.nodes.iter().enumerate().filter(|&(number, _)| fates[number] == Fate::Below) {
+                let (callee, time, account) = (part.nodes[number], times[number], part.accounts[number]);
                 let caller = node.parent.map(|parent| model.function_of(part.nodes[parent as usize]));
                 let is_call =
                     matches!(node.kind, NodeKind::Call | NodeKind::TailCall) && !model.rows[callee].is_inlined;
@@ -112,13 +115,13 @@ impl View<'_> {
 }
 
 /// Each node's inclusive time, or zero where its row is already on the path.
-fn outermost_times(nodes: &[guprof::dump::Node], part: &Part, all_rows: &[Row]) -> Vec<i64> {
+fn outermost_times(nodes: &[guprof::dump::Node], part: &Part, fates: &[Fate], row_count: usize) -> Vec<i64> {
     let (rows, mut times) = (&part.nodes, part.node_ticks.clone());
     let mut children = vec![Vec::new(); nodes.len()];
     // A node to enter, or to leave.
     let mut walk = Vec::new();
-    for (index, node) in nodes.iter().enumerate().rev() {
-        match node.parent.filter(|_| !all_rows[rows[index]].is_profilers) {
+    for (index, node) in nodes.iter().enumerate().rev().filter(|&(index, _)| fates[index].counts()) {
+        match node.parent.filter(|_| fates[index] == Fate::Below) {
             Some(parent) => {
                 times[parent as usize] += times[index];
                 children[parent as usize].push(index);
@@ -126,7 +129,7 @@ fn outermost_times(nodes: &[guprof::dump::Node], part: &Part, all_rows: &[Row]) 
             None => walk.push((index, true)),
         }
     }
-    let mut open = vec![0; all_rows.len()];
+    let mut open = vec![0; row_count];
     while let Some((index, enters)) = walk.pop() {
         open[rows[index]] += if enters { 1 } else { -1 };
         if enters {

@@ -1,9 +1,10 @@
 //! All that a profile tells of each line of source: exact instructions where it was observed, and otherwise what its
 //! samples or its calls show.
 
-use super::view::Filter;
-use super::{Line, RowId, View};
+use super::selection::Filter;
+use super::{Line, Model, RowId, Tick, View};
 use crate::symbols::{Lines, Position};
+use guprof::dump::{BlockRuns, Spent};
 use guprof::profile::Cpu;
 use std::collections::{BTreeMap, HashMap};
 
@@ -46,7 +47,7 @@ impl View<'_> {
                 position.into_iter().for_each(|position| found.line(row, position).own += own);
             }
         }
-        if self.model.is_measured() && !self.selection.narrows() {
+        if self.model.is_measured() {
             for site in self.call_sites(lines) {
                 site.position.into_iter().for_each(|at| found.line(site.caller, at).callees += site.inclusive);
             }
@@ -59,7 +60,7 @@ impl View<'_> {
         found.0.into_values().collect()
     }
 
-    /// The exact instructions of each line of each row, the most first. They add up to the self time of the kernel's code.
+    /// The exact cost of each line of each row, the most first. They add up to the self time of the kernel's code.
     pub(super) fn observed_lines<'a>(&self, lines: &'a Lines) -> Vec<Line<'a>> {
         let mut sums = BTreeMap::new();
         for (row, address, count) in self.executed() {
@@ -70,35 +71,36 @@ impl View<'_> {
         found
     }
 
-    /// How often each instruction ran as a part of each row.
+    /// What each instruction cost as a part of each row.
     fn executed(&self) -> impl Iterator<Item = (RowId, u64, i64)> {
         let (model, filter) = (self.model, Filter::new(&self.selection));
         let blocks = model.profile().map_or(&[][..], |profile| &profile.blocks);
-        let mut by_block: HashMap<(RowId, u32), u64> = HashMap::new();
+        // Blocks are summed over their paths before they are spelled out.
+        let (mut by_block, mut costs) = (HashMap::<(RowId, u32), u64>::new(), Vec::new());
         for (cpu, part) in self.recorded() {
-            let counts = counted_nodes(cpu, &part.nodes, &filter);
-            for runs in &cpu.block_runs {
-                let row = match runs.node {
-                    Some(node) => counts[node as usize].then(|| part.nodes[node as usize]),
-                    None => model
-                        .row_at(blocks[runs.block as usize].pc)
-                        .filter(|&row| !filter.excludes(row) && filter.may_be_root(row) && filter.keeps_thread(None)),
-                };
-                if let Some(row) = row {
-                    let sum = by_block.entry((row, runs.block)).or_insert(0);
-                    *sum = sum.saturating_add(runs.count);
+            let fates = filter.fates(model, cpu, part);
+            let row = |node: Option<u32>, pc: u64| match node {
+                Some(node) => fates[node as usize].counts().then(|| part.nodes[node as usize]),
+                None => model.row_at(pc).filter(|&row| filter.keeps_pathless(row)),
+            };
+            costs
+                .extend(cpu.costs.iter().filter_map(|spent| Some((row(spent.node, spent.pc)?, spent.pc, spent.ticks))));
+            for runs in model.counted_blocks(cpu) {
+                if let Some(row) = row(runs.node, blocks[runs.block as usize].pc) {
+                    *by_block.entry((row, runs.block)).or_insert(0) += runs.count;
                 }
             }
         }
+        let runs = by_block
+            .into_iter()
+            .flat_map(|((row, block), count)| blocks[block as usize].addresses().map(move |pc| (row, pc, count)));
         // A damaged profile must not give a line more than its row has.
         let mut left: Vec<i64> = self.costs.iter().map(|cost| cost.own).collect();
         let mut by_address = BTreeMap::new();
-        for ((row, block), count) in by_block {
-            for address in blocks[block as usize].addresses() {
-                let count = count.min(left[row].max(0) as u64) as i64;
-                left[row] -= count;
-                *by_address.entry((address, row)).or_insert(0) += count;
-            }
+        for (row, address, ticks) in runs.chain(costs) {
+            let ticks = ticks.min(left[row].max(0) as u64) as i64;
+            left[row] -= ticks;
+            *by_address.entry((address, row)).or_insert(0) += ticks;
         }
         by_address.into_iter().filter(|&(_, count)| count > 0).map(|((address, row), count)| (row, address, count))
     }
@@ -114,16 +116,18 @@ impl<'a> Found<'a> {
     }
 }
 
-/// Whether each node's self time is in the view.
-fn counted_nodes(cpu: &Cpu, rows: &[RowId], filter: &Filter) -> Vec<bool> {
-    // `None` for a node that is left out with all below it.
-    let mut counts: Vec<Option<bool>> = Vec::with_capacity(rows.len());
-    for (node, &row) in cpu.nodes.iter().zip(rows) {
-        let above = match node.parent {
-            Some(parent) => counts[parent as usize].map(|counts| counts && !filter.cuts(rows[parent as usize], row)),
-            None => filter.keeps_thread(node.thread()).then_some(false),
-        };
-        counts.push(above.filter(|_| !filter.excludes(row)).map(|above| above || filter.may_be_root(row)));
+impl Model {
+    /// What each instruction added to each path of one CPU. An instruction may come more than once.
+    pub(super) fn spent<'a>(&'a self, cpu: &'a Cpu) -> impl Iterator<Item = Spent> + 'a {
+        let blocks = self.profile().map_or(&[][..], |profile| &profile.blocks);
+        let runs = self.counted_blocks(cpu).iter().flat_map(|runs| {
+            blocks[runs.block as usize].addresses().map(|pc| Spent { node: runs.node, pc, ticks: runs.count })
+        });
+        runs.chain(cpu.costs.iter().copied())
     }
-    counts.into_iter().map(|counts| counts == Some(true)).collect()
+
+    /// The runs of blocks, if each of their instructions is a tick. Otherwise the CPU's `costs` tell.
+    fn counted_blocks<'a>(&self, cpu: &'a Cpu) -> &'a [BlockRuns] {
+        if self.clock.tick == Tick::Instructions { &cpu.block_runs } else { &[] }
+    }
 }

@@ -1,4 +1,4 @@
-//! The doubts that a profile states of itself, with those of one kind gathered into one.
+//! What a profile states of its whole run. Its doubts of one kind are gathered into one.
 
 use super::keys::file_name;
 use super::resolve::Account;
@@ -33,6 +33,14 @@ impl Model {
     pub fn pool_needed(&self) -> Option<u64> {
         let doubts = self.profile()?.doubts.iter().filter(|(doubt, _)| doubt.kind == DoubtKind::FullPool);
         doubts.map(|(doubt, _)| doubt.bound).max().filter(|&bytes| bytes > 0)
+    }
+
+    /// The name and the accesses of each device in the whole run, the most first.
+    pub fn devices(&self) -> Vec<(&str, u64)> {
+        let devices = self.profile().into_iter().flat_map(|profile| &profile.devices);
+        let mut devices: Vec<_> = devices.map(|(name, &count)| (name.as_str(), count)).collect();
+        devices.sort_by_key(|&(_, count)| Reverse(count));
+        devices
     }
 
     fn doubt_place(&self, profile: &Profile, doubt: &dump::Doubt) -> String {

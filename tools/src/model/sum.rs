@@ -25,7 +25,7 @@ pub(super) fn add(total: &mut Recording, next: Recording) -> Result<()> {
 }
 
 fn check_clocks(ours: &Clock, theirs: &Clock) -> Result<()> {
-    let is_counted = ours.tick == crate::model::Tick::Instructions;
+    let is_counted = ours.is_count();
     let is_near = (ours.per_second - theirs.per_second).abs() <= ours.per_second * RATE_TOLERANCE;
     let is_same_rate = ours.per_second == theirs.per_second || is_counted || (is_near && ours.per_second >= 1e6);
     ensure!(

@@ -1,26 +1,9 @@
 //! The numbers of a report.
 
 use super::resolve::Part;
+use super::selection::{Filter, Selection};
 use super::{Doubt, Model, RowId, Spread, Tree, cycles, doubts, guess, measured, paths, propagate};
 use std::cell::OnceCell;
-use std::collections::HashSet;
-
-/// The part of a profile that a view covers.
-#[derive(Clone, Debug, Default)]
-pub struct Selection {
-    /// One CPU, or all.
-    pub cpu: Option<u32>,
-    /// If there are any, only the threads with these keys count.
-    pub threads: Vec<u64>,
-    /// The number by which those were chosen, unless it was by their name.
-    pub thread_id: Option<u32>,
-    /// Arcs to delete: those from any of the first rows to any of the second.
-    pub cut: Vec<(Vec<RowId>, Vec<RowId>)>,
-    /// If there are any, only the time in and below these rows counts.
-    pub only: Vec<RowId>,
-    /// The time in and below these rows does not count.
-    pub without: Vec<RowId>,
-}
 
 /// What rounding to whole ticks took from two estimated times. It matters where a tick is as long as a sample.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -152,14 +135,6 @@ pub struct View<'m> {
     pub(super) links: Option<Vec<Arc>>,
 }
 
-/// A [`Selection`] in a form that is quick to ask.
-pub(super) struct Filter {
-    cut: Vec<(HashSet<RowId>, HashSet<RowId>)>,
-    threads: HashSet<u64>,
-    only: HashSet<RowId>,
-    without: HashSet<RowId>,
-}
-
 impl<'m> View<'m> {
     pub(super) fn new(model: &'m Model, selection: &Selection) -> Self {
         let mut view = Self::of_run(model, 0, selection);
@@ -286,13 +261,6 @@ impl<'m> View<'m> {
     }
 }
 
-impl Selection {
-    /// Whether any of a CPU's time is left out. The overhead belongs to no path, so it is then left out too.
-    pub fn narrows(&self) -> bool {
-        !self.only.is_empty() || !self.without.is_empty() || !self.threads.is_empty()
-    }
-}
-
 impl Rest {
     /// A self time and an inclusive time with these fractions put back.
     pub fn restore(self, own: i64, inclusive: i64) -> (f64, f64) {
@@ -361,45 +329,5 @@ impl Arc {
                     Rest { own: kept.rest.own + next.rest.own, inclusive: kept.rest.inclusive + next.rest.inclusive };
             },
         );
-    }
-}
-
-impl Filter {
-    pub fn new(selection: &Selection) -> Self {
-        let set = |rows: &Vec<RowId>| rows.iter().copied().collect();
-        let cut = selection.cut.iter().map(|(from, to)| (set(from), set(to))).collect();
-        Self {
-            cut,
-            threads: selection.threads.iter().copied().collect(),
-            only: set(&selection.only),
-            without: set(&selection.without),
-        }
-    }
-
-    pub fn cuts(&self, caller: RowId, callee: RowId) -> bool {
-        self.cut.iter().any(|(from, to)| from.contains(&caller) && to.contains(&callee))
-    }
-
-    /// Whether the time of the threads with this key counts, or that of no thread.
-    pub fn keeps_thread(&self, key: Option<u64>) -> bool {
-        self.threads.is_empty() || key.is_some_and(|key| self.threads.contains(&key))
-    }
-
-    pub fn excludes(&self, row: RowId) -> bool {
-        self.without.contains(&row)
-    }
-
-    pub fn is_chosen(&self, row: RowId) -> bool {
-        self.only.contains(&row)
-    }
-
-    /// Whether this row counts when nothing above it does.
-    pub fn may_be_root(&self, row: RowId) -> bool {
-        self.only.is_empty() || self.is_chosen(row)
-    }
-
-    /// Whether any row's time is left out.
-    pub fn narrows(&self) -> bool {
-        !self.only.is_empty() || !self.without.is_empty()
     }
 }

@@ -17,10 +17,12 @@ pub fn write(out: &mut dyn Write, view: &View) -> Result<()> {
     if view.links().iter().any(|arc| arc.calls == 0 && arc.caller.is_some()) {
         writeln!(out, "desc: Note: A call that was made before recording began counts as one.")?;
     }
-    let event = match clock.tick {
-        Tick::Instructions => "Instructions",
-        Tick::Samples => "Samples",
-        _ => "Ticks",
+    let event = match &clock.tick {
+        Tick::Instructions => "Instructions".into(),
+        Tick::Samples => "Samples".into(),
+        // An event's name is one word.
+        Tick::Counter(unit) => unit.replace(|c: char| !c.is_ascii_alphanumeric(), "_"),
+        _ => "Ticks".to_owned(),
     };
     let total: i64 = rows.iter().map(|&row| view.costs[row].own).sum();
     writeln!(out, "positions: line\nevents: {event}\nsummary: {total}")?;

@@ -15,7 +15,7 @@ pub fn write(out: &mut dyn Write, view: &View) -> Result<Vec<String>> {
         if name.starts_with('#') { format!("_{name}") } else { name }
     };
     let names: Vec<String> = view.model.rows.iter().map(|row| frame(&row.label())).collect();
-    let stacks = Stacks::new(view, |node| node.own > 0);
+    let stacks = Stacks::new(view.tree(), |node| node.own > 0);
     stacks.each(|node, frames| {
         let frames: Vec<&str> = frames.iter().map(|frame| frame.map_or(GAP, |row| &names[row])).collect();
         writeln!(out, "{} {}", frames.join(";"), node.own)

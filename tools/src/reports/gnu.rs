@@ -69,11 +69,12 @@ pub fn write(out: &mut dyn Write, view: &View, path: Option<&Path>) -> Result<Ve
 /// The unit that GNU gprof prints, and the counts in one of it.
 fn dimension(view: &View, scale: i64) -> (String, f64) {
     let clock = &view.model.clock;
-    let name = match clock.tick {
+    let name = match &clock.tick {
         Tick::Samples if clock.per_second >= 1.0 && clock.per_second.fract() == 0.0 && scale == 1 => {
             return ("seconds".into(), clock.per_second);
         }
         Tick::Instructions => "instructions",
+        Tick::Counter(unit) => unit,
         Tick::Tsc => "cycles",
         _ => "ticks",
     };

@@ -21,6 +21,8 @@ struct Report<'a> {
     measured: bool,
     call_cost: f64,
     wall: Option<u64>,
+    cache: Option<&'a str>,
+    devices: Vec<Value>,
     #[serde(flatten)]
     numbers: Numbers<'a>,
     cpus: Vec<Cpu<'a>>,
@@ -157,6 +159,8 @@ pub fn write(out: &mut dyn Write, view: &View, selection: &Selection, options: &
         measured: model.is_measured(),
         call_cost: model.clock.call_cost,
         wall: view.wall(),
+        cache: model.clock.cache.as_deref(),
+        devices: model.devices().into_iter().map(|(name, count)| json!({"name": name, "accesses": count})).collect(),
         numbers: numbers(view, options, lines.as_ref()),
         cpus: cpus.collect(),
         trace: crate::reports::trace_json::Trace::new(view),

@@ -32,7 +32,7 @@ struct Line<'a> {
 /// the view's selection count.
 pub fn write(out: &mut dyn Write, view: &View, is_listed: impl Fn(RowId) -> bool, options: &Options) -> Result<()> {
     let traced = Traced::require(view)?;
-    let latencies = traced.timeline.latencies_within(&view.selection.only, &view.selection.without);
+    let latencies = traced.timeline.latencies();
     let lines = latencies.iter().filter(|latency| is_listed(latency.row)).filter_map(|latency| {
         let whole = latency.whole.as_ref()?;
         let (times, other) = if options.wall { (&whole.wall, &whole.running) } else { (&whole.running, &whole.wall) };

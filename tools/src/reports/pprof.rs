@@ -2,11 +2,11 @@
 
 use super::stacks::{GAP, Stacks};
 use super::text::head;
-use crate::model::{Tick, View};
+use crate::model::{LineTree, Tick, View};
 use crate::symbols::printable;
 use anyhow::Result;
 use prost::Message;
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::io::Write;
 
 /// A string is an index into `strings`. An id is never zero.
@@ -97,14 +97,16 @@ pub fn write(out: &mut dyn Write, view: &View) -> Result<Vec<String>> {
     let mut profile = Profile { strings: vec![String::new()], ..Profile::default() };
 
     // pprof shows the last type unless it is asked for another.
-    let ticks = if matches!(clock.tick, Tick::Instructions | Tick::Samples) { clock.name() } else { "ticks" };
+    let ticks = if clock.is_count() || clock.tick == Tick::Samples { clock.name() } else { "ticks" };
     let time = clock.is_time().then_some(("time", "nanoseconds"));
     for (name, unit) in [("calls", "count"), (ticks, "count")].into_iter().chain(time) {
         let value_type = ValueType { name: profile.string(name), unit: profile.string(unit) };
         profile.sample_types.push(value_type);
     }
 
-    let stacks = Stacks::new(view, |node| node.own != 0 || node.calls > 0);
+    let lines = model.executable.lines()?;
+    let LineTree { tree, frames, unsplit } = view.line_tree(&lines);
+    let stacks = Stacks::new(&tree, |node| node.own != 0 || node.calls > 0);
     let id = |frame: Option<usize>| frame.map_or(1, |row| row as u64 + 2);
     stacks.each(|node, frames| -> Result<()> {
         let nanoseconds = time.map(|_| (node.own as f64 * 1e9 / clock.per_second).round() as i64);
@@ -113,24 +115,34 @@ pub fn write(out: &mut dyn Write, view: &View) -> Result<Vec<String>> {
         Ok(())
     })?;
     let used: BTreeSet<_> =
-        view.tree().nodes.iter().map(|node| Some(node.row)).chain(stacks.warning().map(|_| None)).collect();
+        tree.nodes.iter().map(|node| Some(node.row)).chain(stacks.warning().map(|_| None)).collect();
 
-    let lines = model.executable.lines()?;
+    // An inlined function has no address, and is in the file of its lines.
+    let files: HashMap<_, _> = frames.iter().filter_map(|&(row, position)| Some((row, position?.file))).collect();
+    let mut functions = HashMap::new();
     for frame in used {
-        let (id, row) = (id(frame), frame.map(|row| &model.rows[row]));
-        let address = row.and_then(|row| row.address);
-        let position = address.and_then(|address| lines.outermost_at(address));
-        let name = profile.string(&row.map_or(GAP.into(), |row| row.label()));
-        let (file, line) = position.map_or((0, 0), |position| (profile.string(position.file), position.line.into()));
-        profile.functions.push(Function { id, name, file, start_line: line });
-        let lines = vec![Line { function: id, line }];
-        profile.locations.push(Location { id, mapping: 1, address: address.unwrap_or(0), lines });
+        let (row, position) = frame.map(|frame| frames[frame]).unzip();
+        let address = row.and_then(|row| model.rows[row].address);
+        let first = address.and_then(|address| lines.outermost_at(address));
+        let position = position.flatten().or(first);
+        let file = position.map(|position| position.file).or_else(|| files.get(&row?).copied());
+        let function = *functions.entry((row, file)).or_insert_with(|| {
+            let name = profile.string(&row.map_or(GAP.into(), |row| model.rows[row].label()));
+            let (id, file) = (profile.functions.len() as u64 + 1, file.map_or(0, |file| profile.string(file)));
+            profile.functions.push(Function { id, name, file, start_line: first.map_or(0, |first| first.line.into()) });
+            id
+        });
+        let lines = vec![Line { function, line: position.map_or(0, |position| position.line.into()) }];
+        profile.locations.push(Location { id: id(frame), mapping: 1, address: address.unwrap_or(0), lines });
     }
     let build_id = model.profile().map_or(0, |dump| profile.string(&dump.header.build.to_string()));
     let file = profile.string(&model.executable.name);
     profile.mappings.push(Mapping { id: 1, file, build_id, has_functions: true });
 
-    let own: Vec<String> = stacks.warning().into_iter().collect();
+    let unsplit = (unsplit > 0).then(|| {
+        format!("To keep the file small, {} on light paths are at their functions' first lines.", clock.show(unsplit))
+    });
+    let own: Vec<String> = stacks.warning().into_iter().chain(unsplit).collect();
     let said = super::warnings::of(view).into_iter().chain(own.clone()).map(|text| format!("Warning: {text}"));
     for comment in head::facts(view).into_iter().chain(said) {
         let comment = profile.string(&comment);

@@ -1,6 +1,6 @@
 //! The tree as whole stacks, for the formats that spell out every frame of each.
 
-use crate::model::{RowId, TreeNode, View};
+use crate::model::{RowId, Tree, TreeNode};
 
 /// Spelling out a deep chain takes the square of its length, so stacks are shortened past this many frames in all.
 const MOST_FRAMES: usize = 8_000_000;
@@ -18,8 +18,8 @@ pub(super) struct Stacks<'a> {
 }
 
 impl<'a> Stacks<'a> {
-    pub fn new(view: &'a View, is_wanted: fn(&TreeNode) -> bool) -> Self {
-        let nodes = &view.tree().nodes[..];
+    pub fn new(tree: &'a Tree, is_wanted: fn(&TreeNode) -> bool) -> Self {
+        let nodes = &tree.nodes[..];
         let depths: Vec<usize> = nodes.iter().filter(|node| is_wanted(node)).map(|node| node.depth + 1).collect();
         let mut depth = depths.iter().copied().max().unwrap_or(0);
         while depth > LEAST_DEPTH && depths.iter().map(|&own| own.min(depth)).sum::<usize>() > MOST_FRAMES {

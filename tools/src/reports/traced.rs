@@ -22,15 +22,7 @@ pub struct Traced<'a> {
 impl<'a> Traced<'a> {
     /// Decodes the view's trace, if it has one.
     pub fn find(view: &'a View<'a>) -> Option<Self> {
-        let model = view.model;
-        let row_of = |cpu, node| Some(model.node_row(cpu, node as u32)).filter(|&row| !model.rows[row].is_profilers);
-        let mut timeline = Timeline::decode(model.profile()?, view.cpu, Some(model.serving), |cpu, node| {
-            row_of(cpu, node).unwrap_or(model.serving)
-        })?;
-        if !view.selection.threads.is_empty() {
-            timeline.keep_threads(&view.selection.threads);
-        }
-        Some(Self { view, timeline })
+        Some(Self { view, timeline: view.timeline()? })
     }
 
     /// Like [`Self::find`], for a report that is nothing without a trace.

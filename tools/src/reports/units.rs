@@ -5,7 +5,7 @@ use crate::model::{Clock, Tick};
 /// A unit for a column of times.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Unit {
-    /// Its name: `seconds`, `ms`, `us`, `ns`, `instructions`, `ticks`, or what a GNU file gave.
+    /// Its name: `seconds`, `ms`, `us`, `ns`, `instructions`, `ticks`, or what a counter or a GNU file gave.
     pub name: String,
     /// The size of a tick in it.
     pub per_tick: f64,
@@ -42,6 +42,7 @@ impl Clock {
     fn largest_unit(&self, ticks: f64) -> Unit {
         let (name, per_tick) = match &self.tick {
             Tick::Instructions => ("instructions", 1.0),
+            Tick::Counter(unit) => (unit.as_str(), 1.0),
             _ if self.per_second == 0.0 => ("ticks", 1.0),
             Tick::Other(unit) => (unit.as_str(), 1.0 / self.per_second),
             _ => {
@@ -60,6 +61,8 @@ impl Unit {
         match self.name.as_str() {
             "seconds" => "s",
             "instructions" => "insns",
+            "data-misses" | "code-misses" => "misses",
+            "device-accesses" => "accesses",
             name => name,
         }
     }

@@ -45,9 +45,11 @@ pub fn of_both([old, new]: [Vec<String>; 2]) -> Vec<String> {
 
 /// The warning that a comparison cannot tell a change from noise, if it cannot.
 pub fn no_spread(diff: &Diff) -> Option<&'static str> {
-    diff.lacks_spread().then_some(match diff.new.model.clock.tick {
-        Tick::Instructions => "Runs on this machine differ, and there is no spread to go by; record with --repeat 5.",
-        _ => "Times differ from run to run on this clock, and there is no spread to go by; use --exact or --repeat 5.",
+    diff.lacks_spread().then_some(match diff.new.model.clock.is_count() {
+        true => "Runs on this machine differ, and there is no spread to go by; record with --repeat 5.",
+        false => {
+            "Times differ from run to run on this clock, and there is no spread to go by; use --exact or --repeat 5."
+        }
     })
 }
 
@@ -74,8 +76,8 @@ pub fn is_warning(view: &View, doubt: &Doubt) -> bool {
         _ if question(view, doubt).is_some() => false,
         Cause::Found | Cause::Drift | Cause::HostIdle | Cause::Resets(_) => false,
         Cause::UnknownCode => share(view, doubt) >= MUCH_UNKNOWN_CODE,
-        // A count of instructions should need no settling.
-        Cause::Moved => view.model.clock.tick == Tick::Instructions,
+        // A count should need no settling.
+        Cause::Moved => view.model.clock.is_count(),
         _ => true,
     }
 }

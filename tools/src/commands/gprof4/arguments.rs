@@ -80,7 +80,7 @@ pub struct Arguments {
     #[arg(short = 'z', long = "display-unused-functions", help_heading = "Output")]
     pub unused: bool,
     /// Add source positions: time by call site, and by line where it was sampled or observed; -pNAME keeps one function's
-    #[arg(long, alias = "line", conflicts_with_all = ["focus", "exclude", "delete_arcs", "thread"], help_heading = "Output")]
+    #[arg(long, alias = "line", help_heading = "Output")]
     pub lines: bool,
     /// Give source files their whole path
     #[arg(long, help_heading = "Output")]

@@ -18,7 +18,6 @@ impl Arguments {
         let (is_text, is_list) = (is(&[Format::Text]) && !self.diff, is(&[Format::Text, Format::Json]));
         let specs = [&self.flat_profile, &self.no_flat_profile, &self.graph, &self.no_graph];
         let names_any = specs.into_iter().chain([&self.keep, &self.hide]).flatten().any(|name| !name.is_empty());
-        let narrows = [&self.focus, &self.exclude, &self.delete_arcs].iter().any(|names| !names.is_empty());
         let (is_latency, is_answer) = (is(&[Format::Latency]), self.format.question().is_some());
         let graphs = [&self.graph, &self.no_graph, &self.keep, &self.hide].iter().any(|names| !names.is_empty());
         let faults = [
@@ -33,11 +32,6 @@ impl Arguments {
             (self.bottom_up && !is(&[Format::Tree]), "--bottom-up needs --format tree"),
             (self.depth.is_some() && !is(&[Format::Tree, Format::Replay]), "--depth needs --format tree or replay"),
             (self.slowest.is_some() && !is(&[Format::Replay]), "--slowest needs --format replay"),
-            (narrows && is(&[Format::Chrome, Format::Replay]), "-E, -F and -k do not apply to a trace"),
-            (
-                !self.delete_arcs.is_empty() && (is_latency || is_answer || self.off_cpu),
-                "this report takes no -k; use -E or -F",
-            ),
             (self.wall && !is_latency && self.slowest.is_none(), "--wall needs --format latency, or --slowest"),
             (self.off_cpu && !is(&[Format::Svg]), "--off-cpu needs --format svg; --format waits lists the same"),
             (self.sort.is_for_latency() && !is_latency, "that --sort needs --format latency"),

@@ -1,11 +1,11 @@
 //! The call paths on which spans began, each kept once however many CPUs, threads and call sites it came by.
 
 use crate::model::resolve::{Account, Part};
+use crate::model::selection::{Fate, Filter};
 use crate::model::tree::TreeBuilder;
-use crate::model::view::Filter;
 use crate::model::{Model, RowId, Selection, Tree};
 use guprof::profile::Cpu;
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 /// One of the [`Paths`].
 pub type PathId = usize;
@@ -60,62 +60,32 @@ impl Paths {
     }
 }
 
-/// Whether a selection keeps a node.
-#[derive(Clone, Copy, PartialEq)]
-enum Verdict {
-    Kept,
-    /// No, but its descendants may be.
-    NotYet,
-    Never,
-}
-
 /// What each node of one CPU's tree is part of. A node of `None` is a path that had no room.
 pub(super) struct Places<'a> {
     pub cpu: &'a Cpu,
     part: &'a Part,
     filter: Filter,
     pathless: RowId,
-    keeps_pathless: bool,
     /// For each node, its thread's key. Idle time has none.
     threads: Vec<Option<u64>>,
-    verdicts: Vec<Verdict>,
+    fates: Vec<Fate>,
     known: HashMap<u32, PathId>,
 }
 
 impl<'a> Places<'a> {
     pub fn new(model: &Model, cpu: &'a Cpu, part: &'a Part, selection: &Selection) -> Self {
-        let rows = &part.nodes;
-        let is_wanted = {
-            let filter = Filter::new(selection);
-            move |key| filter.keeps_thread(key)
-        };
-        let [only, without] = [&selection.only, &selection.without].map(|rows| rows.iter().collect::<HashSet<_>>());
-        let (mut threads, mut verdicts) = (Vec::with_capacity(rows.len()), Vec::with_capacity(rows.len()));
-        for (node, row) in cpu.nodes.iter().zip(rows) {
-            let parent = node.parent.map(|parent| parent as usize);
-            threads.push(parent.map_or_else(|| node.thread(), |parent| threads[parent]));
-            verdicts.push(match parent.map_or(Verdict::NotYet, |parent| verdicts[parent]) {
-                _ if without.contains(row) || (parent.is_none() && !is_wanted(node.thread())) => Verdict::Never,
-                Verdict::NotYet if only.is_empty() || only.contains(row) => Verdict::Kept,
-                above => above,
-            });
+        let mut threads = Vec::with_capacity(cpu.nodes.len());
+        for node in &cpu.nodes {
+            threads.push(node.parent.map_or_else(|| node.thread(), |parent| threads[parent as usize]));
         }
-        let (pathless, keeps_pathless) = (model.pathless, only.is_empty() && is_wanted(None));
-        Self {
-            cpu,
-            part,
-            filter: Filter::new(selection),
-            pathless,
-            keeps_pathless,
-            threads,
-            verdicts,
-            known: HashMap::new(),
-        }
+        let filter = Filter::new(selection);
+        let fates = filter.fates(model, cpu, part);
+        Self { cpu, part, filter, pathless: model.pathless, threads, fates, known: HashMap::new() }
     }
 
     /// Whether the selection keeps what happened on a node.
     pub fn counts(&self, node: Option<u32>) -> bool {
-        node.map_or(self.keeps_pathless, |node| self.verdicts[node as usize] == Verdict::Kept)
+        node.map_or(self.filter.keeps_pathless(self.pathless), |node| self.fates[node as usize].counts())
     }
 
     /// Whether the selection keeps the threads with this key.
@@ -133,11 +103,15 @@ impl<'a> Places<'a> {
         self.threads[node? as usize]
     }
 
-    /// A node's path. A thread's root is on it only if nothing else is.
+    /// A node's path. A thread's root is on it only if nothing else is, and a deleted arc is its start.
     pub fn path(&mut self, node: Option<u32>, paths: &mut Paths) -> PathId {
         let Some(node) = node else { return paths.below(None, self.pathless) };
         let nodes = &self.cpu.nodes;
-        let caller = |node: u32| nodes[node as usize].parent.filter(|&parent| !nodes[parent as usize].kind.is_top());
+        let caller = |node: u32| {
+            let is_linked =
+                |&parent: &u32| !nodes[parent as usize].kind.is_top() && self.fates[node as usize] != Fate::Cut;
+            nodes[node as usize].parent.filter(is_linked)
+        };
         let outwards = std::iter::successors(Some(node), |&node| caller(node));
         let unknown: Vec<u32> = outwards.take_while(|node| !self.known.contains_key(node)).collect();
         for &node in unknown.iter().rev() {

@@ -23,6 +23,9 @@ pub fn write(out: &mut dyn Write, view: &View, options: &Options) -> io::Result<
     if let Some(wall) = wall(view) {
         paragraph(out, "Wall:    ", &wall, options.width)?;
     }
+    if let Some(devices) = devices(view) {
+        paragraph(out, "Devices: ", &devices, options.width)?;
+    }
     if let Some(uncertainty) = uncertainty(view) {
         paragraph(out, "Uncertainty: ", &uncertainty, options.width)?;
     }
@@ -64,6 +67,13 @@ pub fn wall(view: &View) -> Option<String> {
     Some(format!("{} by the machine's clock", view.model.clock.show(wall as i64)))
 }
 
+/// The accesses of each device, the most first, as a phrase.
+pub fn devices(view: &View) -> Option<String> {
+    let devices: Vec<_> = view.model.devices().iter().map(|(name, count)| format!("{name} {count}")).collect();
+    let whole = if view.selection.narrows() || view.cpu.is_some() { ", in the whole run" } else { "" };
+    (!devices.is_empty()).then(|| printable(&devices.join(", ")).into_owned() + whole)
+}
+
 /// How far the times may be off, and why, as a phrase.
 pub fn uncertainty(view: &View) -> Option<String> {
     let Uncertainty { moved, drift } = view.uncertainty;
@@ -93,6 +103,7 @@ pub fn facts(view: &View) -> Vec<String> {
         ("Clock", Some(view.model.clock.describe())),
         ("Elapsed", Some(elapsed(view))),
         ("Wall", wall(view)),
+        ("Devices", devices(view)),
         ("Uncertainty", uncertainty(view)),
     ];
     facts.into_iter().filter_map(|(label, fact)| Some(format!("{label}: {}", fact?))).collect()
