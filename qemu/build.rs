@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 fn main() {
-    for source in ["plugin", "src/stream", "src/tap/link.rs"] {
+    for source in ["plugin", "src/isa", "src/stream"] {
         println!("cargo::rerun-if-changed={source}");
     }
     let given = |name| var_os(name).unwrap_or_else(|| panic!("cargo sets {name}"));

@@ -5,6 +5,7 @@
 //! | 1 | 6.0 | |
 //! | 2 | 9.0 | An inline add goes to a scoreboard, with a place for each CPU. Registers can be read |
 //! | 3 | 9.1 | An instruction's bytes are copied out |
+//! | 5 | 10.2 | Traps are announced, though 10.1 has the same version |
 //! | 7 | 11.1 | Callbacks lose the plugin's id. No older plugin is loaded |
 
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
@@ -13,12 +14,12 @@ use std::sync::atomic::{AtomicI32, Ordering};
 /// Something of QEMU's that the plugin only hands back.
 pub type Handle = *mut c_void;
 pub type BlockCallback = extern "C" fn(cpu: c_uint, data: u64);
-pub type AccessCallback = extern "C" fn(cpu: c_uint, access: u32, address: u64, data: u64);
 
 pub const NO_REGISTERS: c_int = 0;
 pub const READS_REGISTERS: c_int = 1;
-pub const LOADS_AND_STORES: c_int = 3;
-const INTERRUPTS_AND_EXCEPTIONS: c_int = 3;
+const INTERRUPT: c_int = 1;
+pub const EXCEPTION: c_int = 2;
+const ANNOUNCER: &CStr = c"qemu_plugin_register_vcpu_discon_cb";
 const ADD: c_int = 0;
 
 /// QEMU's description of itself.
@@ -31,6 +32,32 @@ pub struct Info {
     pub cpus: c_int,
     /// With those that may be plugged in later.
     pub possible_cpus: c_int,
+}
+
+/// The public part of GLib's arrays.
+#[repr(C)]
+pub struct Array {
+    pub data: *mut u8,
+    pub length: c_uint,
+}
+
+impl Array {
+    /// The number that `fill` appends to an array of bytes.
+    ///
+    /// # Safety
+    /// The array must be the caller's alone.
+    pub unsafe fn number(array: *mut Self, fill: impl FnOnce()) -> Option<u64> {
+        // SAFETY: the caller promises it, and it holds `length` bytes.
+        unsafe {
+            (*array).length = 0;
+            fill();
+            match (*array).length {
+                4 => Some(u32::from_le_bytes((*array).data.cast::<[u8; 4]>().read()).into()),
+                8 => Some(u64::from_le_bytes((*array).data.cast::<[u8; 8]>().read())),
+                _ => None,
+            }
+        }
+    }
 }
 
 /// One word of each CPU's place on a scoreboard.
@@ -56,13 +83,12 @@ unsafe extern "C" {
     pub fn qemu_plugin_register_atexit_cb(id: u64, callback: extern "C" fn(), data: usize);
     pub fn qemu_plugin_register_vcpu_tb_exec_cb(block: Handle, callback: BlockCallback, flags: c_int, data: u64);
     pub fn qemu_plugin_register_vcpu_insn_exec_cb(at: Handle, callback: BlockCallback, flags: c_int, data: u64);
-    pub fn qemu_plugin_register_vcpu_mem_cb(at: Handle, callback: AccessCallback, flags: c_int, of: c_int, data: u64);
     pub fn qemu_plugin_tb_vaddr(block: Handle) -> u64;
     pub fn qemu_plugin_tb_n_insns(block: Handle) -> usize;
     pub fn qemu_plugin_tb_get_insn(block: Handle, index: usize) -> Handle;
     fn qemu_plugin_insn_size(instruction: Handle) -> usize;
     fn qemu_plugin_insn_data(instruction: Handle, copy: *mut u8, room: usize) -> usize;
-    pub safe fn qemu_plugin_mem_is_store(access: u32) -> bool;
+    pub fn qemu_plugin_insn_haddr(instruction: Handle) -> *const u8;
 }
 
 /// Looks up a symbol that only some QEMUs have.
@@ -120,6 +146,7 @@ enum Counter {
 /// What differs between the versions.
 pub struct Api {
     pub version: c_int,
+    pub announces_traps: bool,
     counter: Counter,
 }
 
@@ -135,7 +162,9 @@ impl Api {
                 Counter::PerCpu(new(size_of::<u64>()), add, symbol(c"qemu_plugin_scoreboard_find")?)
             }
         };
-        Some(Self { version, counter })
+        // SAFETY: any symbol's address is a `Handle`.
+        let announces_traps = unsafe { symbol::<Handle>(ANNOUNCER) }.is_some();
+        Some(Self { version, announces_traps, counter })
     }
 
     /// The counter of a CPU that exists. It may move when QEMU makes another CPU.
@@ -179,15 +208,18 @@ impl Api {
         }
     }
 
-    /// Has `callback` called at each trap, by a QEMU that can. Its CPU is the first argument from version 7 on.
-    pub fn announce_traps(&self, id: u64, callback: extern "C" fn(c_uint)) {
-        type Register = unsafe extern "C" fn(u64, c_int, extern "C" fn(c_uint), usize);
-        // SAFETY: that is its type in version 7.
+    /// Has a callback called at each trap, by a QEMU that can: the first from version 7 on, and else the second.
+    pub fn announce_traps(
+        &self,
+        id: u64,
+        plain: extern "C" fn(c_uint, c_int),
+        with_id: extern "C" fn(u64, c_uint, c_int),
+    ) {
+        let callback = if self.version >= 7 { plain as Handle } else { with_id as Handle };
+        // SAFETY: that is its type, but that before version 7 it lacks the last argument.
         unsafe {
-            if let Some(register) = symbol::<Register>(c"qemu_plugin_register_vcpu_discon_cb")
-                && self.version >= 7
-            {
-                register(id, INTERRUPTS_AND_EXCEPTIONS, callback, 0);
+            if let Some(register) = symbol::<unsafe extern "C" fn(u64, c_int, Handle, usize)>(ANNOUNCER) {
+                register(id, INTERRUPT | EXCEPTION, callback, 0);
             }
         }
     }

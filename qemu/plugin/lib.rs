@@ -2,29 +2,37 @@
 //! the observer in another process.
 //!
 //! The build script compiles it with plain rustc, so it uses no crate. Its callbacks share one [`tap::Tap`] with no lock,
-//! which holds because QEMU runs all CPUs on one thread; [`tap::claim_thread`] ends a QEMU that does not.
+//! which holds because QEMU runs all CPUs on one thread; [`tap::claim`] ends a QEMU that does not.
 
 #![warn(clippy::undocumented_unsafe_blocks)]
 
 mod api;
 mod clock;
-mod cpus;
+#[allow(dead_code, reason = "the observer uses the rest")]
+#[path = "../src/isa/mod.rs"]
+mod isa;
 #[allow(dead_code, reason = "the host uses the rest")]
-#[path = "../src/tap/link.rs"]
+#[path = "../src/stream/link.rs"]
 mod link;
-mod mask;
+mod pages;
+mod private;
+mod registers;
 mod ring;
-#[allow(dead_code, unused_imports, reason = "the observer uses the rest")]
-#[path = "../src/stream/mod.rs"]
-mod stream;
+#[allow(dead_code, reason = "the observer uses the rest")]
+#[path = "../src/stream"]
+mod stream {
+    mod plan;
+    mod words;
+    pub use {plan::Plan, words::*};
+}
 mod tap;
 mod translate;
 
 use api::{Api, Info};
+use isa::Isa;
 use std::ffi::{CStr, c_int};
 use std::io::{self, Read, Write};
 use std::os::unix::net::UnixStream;
-use stream::Isa;
 
 /// QEMU calls this once, before it makes any CPU.
 ///
@@ -55,12 +63,7 @@ fn install(id: u64, info: &Info, target: &str, mut host: UnixStream) -> io::Resu
         link::STOP => std::process::exit(1),
         path => ring::Ring::map(path, host)?,
     };
-    let isa = match target {
-        "aarch64" => Isa::Aarch64,
-        "riscv32" => Isa::Riscv32,
-        "riscv64" => Isa::Riscv64,
-        _ => Isa::X86,
-    };
+    let isa = Isa::of_target(target).ok_or_else(|| io::Error::other("its instruction set is not known"))?;
     let api = Api::find(info.version).ok_or_else(|| io::Error::other("QEMU lacks a function of its own interface"))?;
     tap::install(id, api, isa, ring, clock, info.possible_cpus > 1 && info.version >= link::SHARES_NUMBERS);
     Ok(())

@@ -6,6 +6,7 @@ use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::Duration;
@@ -32,8 +33,10 @@ pub struct Ring {
     filled: usize,
     free: usize,
     freed: Receiver<()>,
-    host: UnixStream,
+    host: &'static UnixStream,
 }
+
+static HOST: OnceLock<UnixStream> = OnceLock::new();
 
 impl Ring {
     pub fn map(path: &str, host: UnixStream) -> io::Result<Self> {
@@ -52,7 +55,7 @@ impl Ring {
         let (sender, freed) = channel();
         let orders = host.try_clone()?;
         std::thread::Builder::new().name("guprof".into()).spawn(move || obey(orders, &sender))?;
-        Ok(Self { chunk: &chunks[0], chunks, filled: 0, free: CHUNKS - 1, freed, host })
+        Ok(Self { chunk: &chunks[0], chunks, filled: 0, free: CHUNKS - 1, freed, host: HOST.get_or_init(|| host) })
     }
 
     #[inline(always)]
@@ -95,12 +98,12 @@ impl Ring {
         self.chunk[0].store(1, Ordering::Release);
         _ = self.host.write_all(&[FILLED]);
     }
+}
 
-    /// Tells the host why the stream cannot go on, and ends QEMU.
-    pub fn abort(&self, reason: u8) -> ! {
-        _ = (&self.host).write_all(&[reason]);
-        _exit(1)
-    }
+/// Tells the host why the stream cannot go on, and ends QEMU. Any thread may.
+pub fn abort(reason: u8) -> ! {
+    _ = HOST.get().map(|mut host| host.write_all(&[reason]));
+    _exit(1)
 }
 
 /// It has a thread of its own, since a halted guest runs no callback.

@@ -1,14 +1,14 @@
 //! Declares each block as QEMU translates it, and puts on it the callbacks that its [`Plan`] asks for.
 
 use crate::api::{self, Handle};
-use crate::cpus::Cpus;
-use crate::link::OVERFLOW;
-use crate::stream::{Declaration, MAX_BLOCKS, Plan};
-use crate::tap::{self, AT_RISK_SHIFT, HALTS, WANTS_MASK, tap};
+use crate::isa::Flow;
+use crate::link::{NO_REGISTERS, OVERFLOW};
+use crate::pages::Pages;
+use crate::registers::Registers;
+use crate::ring;
+use crate::stream::{self, Declaration, MAX_BLOCKS, Plan};
+use crate::tap::{self, Tap, wants};
 use std::collections::HashMap;
-
-/// The number of each block, by its declaration. QEMU translates the same code again and again.
-pub type Numbers = HashMap<Box<[u64]>, u32>;
 
 /// With more than this many, numbers start again when QEMU next drops its blocks. A guest that makes code without
 /// end then needs no memory without end.
@@ -16,9 +16,33 @@ const KEPT_NUMBERS: usize = 1 << 19;
 /// No instruction set has longer instructions, in bytes.
 const LONGEST: usize = 16;
 
+/// Where a block begins, and the low bits of where it may lead: next, and by a jump.
+#[derive(Clone, Copy)]
+pub struct Outline {
+    pub pc: u64,
+    next: u32,
+    /// `None` if that depends on a register.
+    jump: Option<u32>,
+    pub through: Option<u8>,
+}
+
+/// The blocks that have been declared.
+pub struct Blocks {
+    /// By their bytes and their page's. QEMU translates the same code again and again.
+    numbers: HashMap<Box<[u64]>, u32>,
+    pub outlines: Vec<Outline>,
+    pages: Pages,
+}
+
+impl Blocks {
+    pub fn new() -> Self {
+        Self { numbers: HashMap::new(), outlines: Vec::new(), pages: Pages::new() }
+    }
+}
+
 pub extern "C" fn on_translation(first: Handle, second: Handle) {
-    let tap = tap();
-    tap::claim_thread(&tap.ring);
+    // SAFETY: this is a callback of the guest's thread.
+    let tap = unsafe { tap::claim() };
     tap.settle();
     let block = if tap.api.version >= 7 { first } else { second };
     // SAFETY: QEMU is translating this block, which has that many instructions.
@@ -26,64 +50,105 @@ pub extern "C" fn on_translation(first: Handle, second: Handle) {
         let all = (0..api::qemu_plugin_tb_n_insns(block)).map(|index| api::qemu_plugin_tb_get_insn(block, index));
         (api::qemu_plugin_tb_vaddr(block), all.collect())
     };
-    if instructions.is_empty() {
-        return;
+    let Some(&head) = instructions.first() else { return };
+    if tap.registers.is_none() {
+        tap.registers = Registers::find(tap.isa);
     }
-    let count = instructions.len();
-    let mut declaration = Declaration { pc, lengths: Vec::with_capacity(count), bytes: Vec::with_capacity(8 * count) };
+    let Some(context) = tap.registers.as_mut().and_then(|registers| tap.isa.context(registers)) else {
+        ring::abort(NO_REGISTERS)
+    };
+    let mut declaration = Declaration { pc, context, ..Declaration::default() };
     let mut room = [0; LONGEST];
-    for &instruction in &instructions {
-        // SAFETY: as above.
-        declaration.push(unsafe { tap.api.bytes(instruction, &mut room) });
-    }
+    // SAFETY: as above.
+    let page = unsafe {
+        instructions.iter().for_each(|&instruction| declaration.push(tap.api.bytes(instruction, &mut room)));
+        tap.blocks.pages.place(&mut declaration, api::qemu_plugin_insn_haddr(head))
+    };
+    let plan = Plan::new(tap.isa, &declaration);
+    let number = declare(tap, &declaration, page, &plan);
 
-    let next = tap.numbers.len() as u32;
-    let number = *tap.numbers.entry(declaration.words(0).into()).or_insert(next);
-    if number >= MAX_BLOCKS {
-        tap.ring.abort(OVERFLOW);
-    } else if number == next {
-        tap.ring.push_record(&declaration.words(number));
+    let mut wanted = plan.vectors.map_or(0, |register| u64::from(register) << wants::VECTORS_SHIFT);
+    for (is_wanted, what) in [
+        (plan.halts, wants::CLOCK),
+        (plan.hides_mask, wants::MASK),
+        (plan.hides_stack, wants::STACK),
+        (plan.switches_stack, wants::SPACE),
+        (plan.flow == Flow::TrapReturn, wants::ALL),
+        (matches!(plan.flow, Flow::Gate(_)), wants::ALL | wants::GATE),
+        (plan.flow == Flow::Gate(true), wants::FRAME),
+        (!tap.api.announces_traps && may_begin_a_handler(tap, pc), wants::ENTRY),
+    ] {
+        wanted |= if is_wanted { what } else { 0 };
     }
-
-    let plan = Plan::new(tap.isa, number, &declaration);
-    let has_registers = tap.api.version >= 2;
-    let owed = if plan.halts { HALTS } else { 0 } | if plan.wants_mask && has_registers { WANTS_MASK } else { 0 };
-    let on_block = match owed {
+    tap.tell_all_next();
+    let on_block = match wanted {
         0 if tap.shares_numbers => tap::on_shared_block,
         0 => tap::on_block,
         _ => tap::on_unusual_block,
     };
     // To find its place on a scoreboard, such a QEMU multiplies the CPU's number in a constant that the whole block
     // shares. Unless that number is 0, the block then writes anywhere.
-    let may_add_in_line = !tap.shares_numbers || Cpus::find().is_some_and(|mut cpus| cpus.number() == 0);
-    // Any block may follow one that wants the mask.
-    let flags = if has_registers { api::READS_REGISTERS } else { api::NO_REGISTERS };
+    let may_add_in_line = !tap.shares_numbers || tap.cpus.as_ref().is_some_and(|cpus| cpus.running() == 0);
+    let run = u64::from(number) << 32 | wanted | plan.at_risk << tap::AT_RISK_SHIFT | stream::RUN;
     // SAFETY: as above.
     unsafe {
-        api::qemu_plugin_register_vcpu_tb_exec_cb(
-            block,
-            on_block,
-            flags,
-            plan.run | plan.at_risk << AT_RISK_SHIFT | owed,
-        );
-        for (index, (step, &at)) in plan.steps.iter().zip(&instructions).enumerate() {
-            match step.passed {
-                0 => {}
-                passed if may_add_in_line => tap.api.subtract(at, passed),
-                passed => api::qemu_plugin_register_vcpu_insn_exec_cb(at, tap::on_passing, api::NO_REGISTERS, passed),
-            }
-            if let Some(watch) = step.watch {
-                let on_access = if watch.skips_loads { tap::on_store } else { tap::on_access };
-                let data = tap::watch_data(number, index, watch);
-                api::qemu_plugin_register_vcpu_mem_cb(at, on_access, api::NO_REGISTERS, api::LOADS_AND_STORES, data);
+        // Any block may follow one that hides something.
+        api::qemu_plugin_register_vcpu_tb_exec_cb(block, on_block, api::READS_REGISTERS, run);
+        for (&passed, &at) in plan.passed.iter().zip(&instructions).filter(|(passed, _)| **passed > 0) {
+            match may_add_in_line {
+                true => tap.api.subtract(at, passed),
+                false => api::qemu_plugin_register_vcpu_insn_exec_cb(at, tap::on_passing, api::NO_REGISTERS, passed),
             }
         }
     }
 }
 
+/// Returns the block's number, which the observer then knows.
+fn declare(tap: &mut Tap, block: &Declaration, page: u64, plan: &Plan) -> u32 {
+    let (blocks, mut words) = (&mut tap.blocks, block.words(0));
+    // The same page may lie in another slot next time.
+    let key = words.iter().enumerate().map(|(index, &word)| if index == 2 { page ^ word & 0xffff } else { word });
+    let next = blocks.numbers.len() as u32;
+    let number = *blocks.numbers.entry(key.collect()).or_insert(next);
+    if number >= MAX_BLOCKS {
+        ring::abort(OVERFLOW);
+    } else if number == next {
+        let jump = match plan.flow {
+            Flow::Branch(to) | Flow::Jump(Some(to)) | Flow::Call(Some(to)) => Some(to as u32),
+            Flow::Jump(None) | Flow::Call(None) | Flow::Return | Flow::TrapReturn => None,
+            _ => Some(block.end() as u32),
+        };
+        blocks.outlines.push(Outline { pc: block.pc, next: block.end() as u32, jump, through: plan.through });
+        blocks.pages.send(block.slot, &mut tap.ring);
+        words[0] |= u64::from(number) << 32;
+        tap.ring.push_record(&words);
+    }
+    number
+}
+
+/// Where QEMU announces no traps, the registers are looked at each time that such a block runs.
+fn may_begin_a_handler(tap: &mut Tap, pc: u64) -> bool {
+    // Which CPU translates is not known, so the last block of each counts.
+    let lasts: Vec<_> = tap.last_blocks().filter_map(|number| tap.blocks.outlines.get(number as usize)).collect();
+    let follows = |last: &&Outline| {
+        last.jump == Some(pc as u32) || pc as u32 == last.next || (last.pc as u32..last.next).contains(&(pc as u32))
+    };
+    let (is_expected, is_indirect) = (lasts.iter().any(follows), lasts.iter().any(|last| last.jump.is_none()));
+    let is_shown = |registers: &mut Registers| {
+        // Memory is read for that only where there is a reason to.
+        registers.may_read_memory = !is_expected;
+        let entry = tap.isa.entry(pc, Flow::Next, registers);
+        registers.may_read_memory = true;
+        entry.is_some()
+    };
+    !is_expected && !is_indirect || tap.registers.as_mut().is_some_and(is_shown)
+}
+
 pub extern "C" fn on_flush() {
-    let numbers = &mut tap().numbers;
-    if numbers.len() > KEPT_NUMBERS {
-        numbers.clear();
+    // SAFETY: QEMU drops its blocks while no CPU runs.
+    let blocks = unsafe { &mut tap::get().blocks };
+    if blocks.numbers.len() > KEPT_NUMBERS {
+        blocks.numbers.clear();
+        blocks.outlines.clear();
     }
 }

@@ -4,9 +4,13 @@
 
 #![forbid(unsafe_code)]
 
+pub mod code;
+mod count;
 mod error;
 mod files;
+mod follow;
 mod host;
+pub mod isa;
 mod janitor;
 pub mod launch;
 mod machine;
@@ -16,7 +20,6 @@ mod qmp;
 mod registers;
 mod runtime;
 pub mod stream;
-mod tap;
 mod traps;
 mod vm;
 

@@ -7,8 +7,8 @@ mod hello;
 mod rewrite;
 mod shim;
 
-pub use crate::tap::link::{SHARES_NUMBERS, VERSIONS};
-pub use crate::tap::ring::Ring;
+pub use crate::stream::link::{SHARES_NUMBERS, VERSIONS};
+pub use crate::stream::ring::Ring;
 pub use arguments::Arguments;
 pub(crate) use arguments::escaped;
 pub use hello::Hello;
@@ -16,7 +16,7 @@ pub use shim::take_over;
 
 use crate::error::cannot;
 use crate::janitor::Janitor;
-use crate::tap::link;
+use crate::stream::link;
 use crate::{Error, runtime};
 use rewrite::PLUGIN_NAME;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};

@@ -1,154 +1,170 @@
 //! Reads the stream. Nearly all of the observer's time is spent in the two loops here, which only repeat what the
 //! rules have decided before.
 
-use super::cpu::{Cpu, Running};
-use super::spots::{Ending, NOBODY};
 use super::steps::MAX_FRAMES;
-use super::thread::{Frame, Mode};
 use super::{Error, Observer};
-use crate::stream::{self, Isa, Watch};
+use crate::code::LOUD;
+use crate::count::{Counter, Cpu, Ending, FrameNote, NO_NODE, Running, SpotId};
+use crate::follow::Frame;
+use crate::stream;
+
+/// A return may take so many bytes of arguments with it.
+const POPPED: u64 = 32;
 
 impl Observer {
-    /// Takes the next words of the stream. A declaration's must come together.
+    /// Takes the next words of the stream. Those of a declaration or a page must come together.
     pub fn feed(&mut self, mut words: &[u64]) -> Result<(), Error> {
         let mut result = Ok(());
         while result.is_ok() {
-            words = match self.cpu.running {
-                Running::Spot(spot) => self.repeat_kernel(spot, words),
-                Running::Foreign(number) => self.repeat_foreign(number, words),
+            words = match self.0.cpu.running {
+                Running::Spot(spot) if self.0.is_recording && self.0.cpu.interrupts.span.is_some() => {
+                    self.repeat::<true>(spot, words)
+                }
+                Running::Spot(spot) => self.repeat::<false>(spot, words),
+                Running::Foreign => self.repeat_foreign(words),
                 Running::Nothing => words,
             };
+            self.0.trim_log();
             if words.is_empty() {
                 break;
             }
             result = self.take(words).map(|used| words = &words[used..]);
         }
-        self.each_cpu(Self::settle);
-        self.settle_stack();
+        self.0.settle();
+        self.0.settle_depth();
         result
     }
 
     /// Takes the first record, and tells how many words it had.
     fn take(&mut self, words: &[u64]) -> Result<usize, Error> {
-        let value = stream::value(words[0]);
-        match stream::tag(words[0]) {
-            stream::DECLARE => return self.blocks.declare(words),
-            stream::RUN => self.step(stream::block(words[0]))?,
-            stream::CUT => self.end_block(value.min(u16::MAX.into()) as usize),
-            stream::CPU if value < stream::MAX_CPUS as u64 => self.change_cpu(value as u8),
-            stream::CLOCK => self.read_clock(value, true),
-            stream::SLEEP => self.read_clock(value, false),
-            stream::MASK => self.cpu.interrupts.reading = Some(value != 0),
-            stream::TRAP => {
+        let (word, value, cpu) = (words[0], stream::value(words[0]), &mut self.0.cpu);
+        match stream::tag(word) {
+            stream::RUN => self.step(stream::block(word))?,
+            stream::DECLARE => {
+                // Its number may be that of the block that is running.
                 self.end_block(0);
-                self.cpu.is_trapping = true;
+                return self.0.blocks.declare(words).ok_or(Error::Damaged);
             }
-            // The fast loop takes all others, so recording was started or halted in the middle of their block.
-            stream::PUSHED | stream::SAVED | stream::LOADED if self.cpu.exit.mode == Mode::Kernel => {
-                note_access(self.cpu.thread.top_mut(), words[0], self.blocks.text.word_bytes());
+            stream::PAGE => return self.0.blocks.keep_page(words).ok_or(Error::Damaged),
+            stream::CUT => self.end_block(value.min(u16::MAX.into()) as usize),
+            stream::CPU if value == u64::from(cpu.number) => {}
+            stream::CPU if value < stream::MAX_CPUS as u64 => {
+                self.end_block(0);
+                self.0.turn_to(value as u8);
             }
-            stream::PUSHED | stream::SAVED | stream::LOADED => {}
+            stream::WAIT => cpu.is_waiting = true,
+            stream::CLOCK => {
+                self.end_block(0);
+                self.0.read_clock(value, true);
+            }
+            stream::SLEEP => self.0.read_clock(value, false),
+            stream::STACK => cpu.facts.sp = Some(stream::address(word)),
+            stream::SPACE => cpu.facts.space = Some(value),
+            stream::MASK => cpu.facts.interrupts_are_on = Some(value != 0),
+            stream::TRAP => cpu.facts.entry = Some(stream::entry(word)),
+            stream::BELOW => {
+                cpu.facts.entry.iter_mut().for_each(|entry| entry.below = Some(stream::address(word) as u64))
+            }
+            stream::FROM => {
+                cpu.facts.entry.iter_mut().for_each(|entry| entry.from = Some(stream::address(word) as u64))
+            }
             _ => return Err(Error::Damaged),
+        }
+        if stream::tag(word) != stream::RUN && stream::tag(word) != stream::SLEEP {
+            // The next step is for the rules, which take these facts.
+            self.end_block(0);
         }
         Ok(1)
     }
 
-    /// Who the present CPU's blocks are counted for.
-    pub(super) fn owner(&self) -> u8 {
-        if self.is_recording { self.cpu.number } else { NOBODY }
-    }
-
-    /// Takes the words that follow known edges, and returns the rest.
-    fn repeat_kernel<'a>(&mut self, mut at: u32, mut words: &'a [u64]) -> &'a [u64] {
-        let (owner, word_bytes) = (self.owner(), self.blocks.text.word_bytes());
-        let calls_push = self.blocks.text.isa() == Isa::X86;
-        let (summaries, spots, put_by) = (&self.blocks.summaries[..], &mut self.spots.all[..], &mut self.spots.put_by);
-        let Cpu { thread, deepest, .. } = &mut self.cpu;
-        let (frames, mut now) = (&mut thread.frames, self.clock.now);
+    /// Takes the words that follow known edges, and returns the rest. It `LOGS` while interrupts are off.
+    fn repeat<'a, const LOGS: bool>(&mut self, mut at: SpotId, mut words: &'a [u64]) -> &'a [u64] {
+        let owner = self.0.owner();
+        let Counter { blocks, spots, cpu, .. } = &mut self.0;
+        let (summaries, put_by, spare, spots) =
+            (&blocks.summaries[..], &mut spots.put_by, &spots.spare, &mut spots.all[..]);
+        let (is_wary, link_bytes) =
+            (cpu.stack.is_wary(), i64::from(blocks[spots[at as usize].block()].shape.link_bytes));
+        let Cpu { stack, lowest, interrupts, .. } = cpu;
+        let (frames, mut now, mut sp, mut translation) = (&mut stack.frames, cpu.now, cpu.sp, cpu.translation);
         while let [word, rest @ ..] = words {
-            if stream::tag(*word) != stream::RUN {
-                let (stream::PUSHED..=stream::LOADED, Some(top)) = (stream::tag(*word), frames.last_mut()) else {
-                    break;
-                };
-                let used = note_access(top, *word, word_bytes);
-                if used > deepest.0 {
-                    *deepest = (used, spots[at as usize].node);
+            let (stream::RUN, Some(summary)) = (stream::tag(*word), summaries.get(stream::block(*word) as usize))
+            else {
+                break;
+            };
+            let (block, from) = (summary.block, &spots[at as usize]);
+            let leads = |to: SpotId| spots[to as usize].block() == block;
+            let through_register = || {
+                Some(from.edges[0])
+                    .filter(|&to| leads(to))
+                    .or_else(|| Some(spare.get(at, block)).filter(|&to| leads(to)))
+            };
+            let [first, second] = from.edges;
+            at = match from.ending {
+                Ending::Plain if leads(first) => first,
+                Ending::Plain if leads(second) => {
+                    spots[at as usize].taken += 1;
+                    second
                 }
-                words = rest;
-                continue;
-            }
-            let Some(block) = summaries.get(stream::block(*word) as usize).map(|summary| summary.block) else { break };
-            let from = &spots[at as usize];
-            at = if from.ending == Ending::Plain {
-                let edge = from.edges[usize::from(from.edges[0].block != block)];
-                if edge.block != block {
-                    break;
+                Ending::Call if !is_wary && frames.len() < MAX_FRAMES => {
+                    let Some(to) = through_register() else { break };
+                    let node = if spots[to as usize].is_entry() { spots[to as usize].node } else { NO_NODE };
+                    let note = FrameNote { marked_caller: at, first: node, latest: node };
+                    frames.push(Frame { sp: sp.wrapping_add(link_bytes), call: from.block(), note });
+                    to
                 }
-                edge.spot
-            } else if from.ending == Ending::Call {
-                let (edge, Some(top)) = (from.edges[0], frames.last()) else { break };
-                if edge.block != block || frames.len() >= MAX_FRAMES {
-                    break;
-                }
-                let mut frame = top.above(at, spots[edge.spot as usize].node);
-                if calls_push {
-                    let used = frame.push(top.scratch, word_bytes);
-                    if used > deepest.0 {
-                        *deepest = (used, frame.first);
+                ending @ (Ending::Return | Ending::Restore) => {
+                    let Some(top) = frames.last() else { break };
+                    let Some(to) = spots.get(top.note.marked_caller as usize).map(|caller| caller.edges[1]) else {
+                        break;
+                    };
+                    let after = if ending == Ending::Restore { top.sp } else { sp };
+                    if !leads(to) || after.wrapping_sub(top.sp) as u64 > POPPED {
+                        break;
                     }
+                    sp = after;
+                    frames.pop();
+                    to
                 }
-                frames.push(frame);
-                edge.spot
-            } else {
-                let (Ending::Return, Some(top)) = (from.ending, frames.last()) else { break };
-                let edge = spots[top.caller as usize].edges[1];
-                if edge.block != block || top.stray != 0 {
-                    break;
+                Ending::Leap if !is_wary => {
+                    let Some(to) = through_register() else { break };
+                    to
                 }
-                frames.pop();
-                edge.spot
+                _ => break,
             };
             let spot = &mut spots[at as usize];
             put_by.count(at, spot, owner);
-            now += u64::from(spot.instructions);
-            words = rest;
+            (now, sp) = (now + u64::from(spot.instructions), sp.wrapping_add(spot.delta.into()));
+            if sp.wrapping_sub(spot.dip.into()) < lowest.0 {
+                *lowest = (sp.wrapping_sub(spot.dip.into()), at);
+            }
+            if LOGS {
+                interrupts.log.push(at);
+            }
+            (words, translation) = (rest, stream::block(*word));
         }
-        (self.cpu.running, self.clock.now) = (Running::Spot(at), now);
+        (cpu.running, cpu.now, cpu.sp, cpu.translation) = (Running::Spot(at), now, sp, translation);
         words
     }
 
-    /// Takes the words that stay in user mode or in firmware, and returns the rest.
-    fn repeat_foreign<'a>(&mut self, mut last: u32, mut words: &'a [u64]) -> &'a [u64] {
-        let (summaries, mut now) = (&self.blocks.summaries[..], self.clock.now);
-        if !summaries[last as usize].is_quiet {
+    /// Takes the words that stay in code on no path, and returns the rest.
+    fn repeat_foreign<'a>(&mut self, mut words: &'a [u64]) -> &'a [u64] {
+        let (summaries, cpu) = (&self.0.blocks.summaries[..], &mut self.0.cpu);
+        let (mut last, mut now, mut sp) = (cpu.translation, cpu.now, cpu.sp);
+        if summaries[last as usize].delta == LOUD {
             return words;
         }
         while let [word, rest @ ..] = words {
             match (stream::tag(*word), summaries.get(stream::block(*word) as usize)) {
-                (stream::RUN, Some(summary)) if summary.is_quiet => {
+                (stream::RUN, Some(summary)) if summary.delta != LOUD => {
                     (last, now) = (stream::block(*word), now + u64::from(summary.instructions));
+                    sp = sp.wrapping_add(summary.delta.into());
                 }
-                (stream::PUSHED..=stream::LOADED, _) => {}
                 _ => break,
             }
             words = rest;
         }
-        (self.cpu.running, self.clock.now) = (Running::Foreign(last), now);
+        (cpu.translation, cpu.now, cpu.sp) = (last, now, sp);
         words
     }
-}
-
-/// Applies a watched access to the innermost frame. Returns the bytes of stack in use, if it tells them.
-#[inline(always)]
-fn note_access(top: &mut Frame, word: u64, word_bytes: u64) -> u32 {
-    let address = Watch::address(word);
-    match stream::tag(word) {
-        stream::PUSHED => top.scratch = address,
-        stream::LOADED => top.load(address),
-        _ => {
-            top.save(address);
-            return Watch::stack_pointer(word).map_or(0, |sp| top.sink(sp, address + word_bytes));
-        }
-    }
-    0
 }

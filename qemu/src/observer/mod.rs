@@ -3,48 +3,19 @@
 //! The observer follows every CPU from its first instruction, whether or not it records, so that the paths are right
 //! whenever recording starts. docs/how-observing-works.md tells how.
 //!
-//! | File | Job |
-//! |---|---|
-//! | `feed` | Reads words, and repeats steps that were taken before |
-//! | `steps` | Ends one block and begins the next, when the step is new |
-//! | `calls`, `returns`, `traps` | The rules that say what such a step was |
-//! | `kernel`, `locate`, `blocks` | The code |
-//! | `tree`, `spots` | Paths and counts |
-//! | `cpu`, `thread`, `parked`, `switches` | Who runs where |
-//! | `clock`, `masks`, `trace`, `export` | The rest of a profile |
+//! `feed` reads the words, and repeats steps that were certain before. For any other, `steps` asks `follow` what it
+//! was, and has `count` carry that out.
 
-mod blocks;
-mod calls;
-mod clock;
-mod cpu;
-mod export;
 mod feed;
-mod kernel;
-mod locate;
-mod masks;
-mod parked;
-mod returns;
-mod spots;
 mod steps;
-mod switches;
-mod thread;
-mod trace;
-mod traps;
-mod tree;
 
-pub use kernel::{Code, Function, Image, OUTSIDE_PC};
-pub use locate::Sighting;
+pub use crate::code::{Code, Function, Image, OUTSIDE_PC, Sighting};
+pub use crate::count::{Guess, Watched};
 
-use blocks::{Blocks, MAX_KERNEL_BLOCKS};
-use clock::Clock;
-use cpu::{Cpu, Record};
+use crate::code::{FunctionId, MAX_BLOCKS};
+use crate::count::Counter;
 use guprof::control::{self, Options};
-use guprof::dump::{EventKind, NodeKind};
-use kernel::{FunctionId, Text};
-use parked::Parked;
-use spots::Spots;
-use thread::Thread;
-use tree::{NodeId, Tree};
+use guprof::profile::Profile;
 
 /// The most pairs of a call path and a block that are kept, unless [`Observer::with_room`] says otherwise.
 const ROOM: usize = 1 << 23;
@@ -56,205 +27,135 @@ pub enum Error {
     #[error("the stream from QEMU's plugin is damaged")]
     Damaged,
     /// The kernel keeps making new code.
-    #[error("the kernel has run over {MAX_KERNEL_BLOCKS} different blocks of code, which is the most that are kept")]
+    #[error("the kernel has run over {MAX_BLOCKS} different blocks of code, which is the most that are kept")]
     TooMuchCode,
 }
 
 /// Follows one machine.
-pub struct Observer {
-    blocks: Blocks,
-    tree: Tree,
-    spots: Spots,
-    room: usize,
-    /// The CPU that the stream is telling of, and the others.
-    cpu: Cpu,
-    others: Vec<Cpu>,
-    parked: Parked,
-    threads_made: u32,
-    clock: Clock,
-    idle: NodeId,
-    /// How it records or last did, since the last reset.
-    options: Option<Options>,
-    is_recording: bool,
-    starts: u64,
-    resets: u64,
-    trigger: Option<(FunctionId, u64)>,
-    start_at: Option<(FunctionId, Options)>,
-    halt_at: Option<FunctionId>,
-    has_arrived: bool,
-}
+pub struct Observer(Counter);
 
 impl Observer {
-    /// An observer that does not record yet.
-    pub fn new(kernel: Image) -> Self {
-        Self::with_room(kernel, ROOM)
+    /// An observer of this main file, which does not record yet.
+    pub fn new(main: Image) -> Self {
+        Self::with_room(main, ROOM)
     }
 
     /// Likewise, with room for this many pairs of a call path and a block, at about 50 bytes each. Past that, new
     /// paths keep their calls and self counts by function.
-    pub fn with_room(kernel: Image, room: usize) -> Self {
-        let mut tree = Tree::new();
-        let mut cpu = Cpu::new(0, Thread::new(1), 0);
-        cpu.exit.node = tree.root(NodeKind::Firmware, 0, 0);
-        Self {
-            blocks: Blocks::new(Text::new(kernel)),
-            idle: tree.root(NodeKind::Idle, 0, 0),
-            tree,
-            spots: Spots::new(),
-            room: room.min(1 << 30),
-            cpu,
-            others: Vec::new(),
-            parked: Parked::default(),
-            threads_made: 1,
-            clock: Clock::default(),
-            options: None,
-            is_recording: false,
-            starts: 0,
-            resets: 0,
-            trigger: None,
-            start_at: None,
-            halt_at: None,
-            has_arrived: false,
+    pub fn with_room(main: Image, room: usize) -> Self {
+        Self(Counter::new(main, room.min(1 << 30)))
+    }
+
+    /// Looks for another file too. Only a few samples of it are kept, and `load` reads it again if it may be running.
+    /// Returns false if there are too many.
+    pub fn offer(&mut self, image: Image, load: Box<dyn FnMut() -> Option<Image>>) -> bool {
+        self.0.blocks.library.offer(image, load)
+    }
+
+    /// The file of each of a profile's images: 0 for the main one, and from 1 in the order that they were offered.
+    pub fn images(&self) -> impl Iterator<Item = usize> {
+        self.0.blocks.library.images().map(usize::from)
+    }
+
+    /// Keeps the durations of some calls.
+    pub fn watch(&mut self, watched: Watched) -> Result<(), control::Error> {
+        match watched {
+            Watched::Function(address) => {
+                let function = self.function(address)?;
+                self.0.watches.functions.push(function);
+            }
+            trap => self.0.watches.traps.push(trap),
         }
+        self.0.spots.unlink();
+        Ok(())
+    }
+
+    /// Has a trace keep so many events for each CPU.
+    pub fn keep_events(&mut self, events: usize) {
+        self.0.trace_events = events.max(1);
     }
 
     /// Starts recording, or goes on with it.
     pub fn start(&mut self, options: Options) -> Result<(), control::Error> {
         self.check(options)?;
         self.interrupt_block();
-        self.begin_recording(options);
+        self.0.begin_recording(options);
         Ok(())
     }
 
     /// Starts recording at the next call of the function at this address.
     pub fn start_at(&mut self, function: u64, options: Options) -> Result<(), control::Error> {
         self.check(options)?;
-        self.start_at = Some((self.function(function)?, options));
-        self.spots.unlink();
+        self.0.start_at = Some((self.function(function)?, options));
+        self.0.spots.unlink();
         Ok(())
     }
 
     /// Halts recording at the next call of the function at this address, once no start is pending.
     pub fn halt_at(&mut self, function: u64) -> Result<(), control::Error> {
-        self.halt_at = Some(self.function(function)?);
-        self.spots.unlink();
+        self.0.halt_at = Some(self.function(function)?);
+        self.0.spots.unlink();
         Ok(())
     }
 
     /// Whether the function given to [`Self::halt_at`] has been called.
     pub fn has_arrived(&self) -> bool {
-        self.has_arrived
+        self.0.has_arrived
     }
 
     /// Stops recording, and keeps what was recorded.
     pub fn halt(&mut self) {
         self.interrupt_block();
-        self.end_recording();
+        self.0.end_recording();
     }
 
     /// Forgets what was recorded. If it is recording, it goes on.
     pub fn reset(&mut self) {
         let options = self.options();
         self.halt();
-        self.spots.clear_counts();
-        self.each_cpu(|observer| observer.cpu.record = Record::default());
-        (self.options, self.starts, self.resets) = (None, 0, self.resets + 1);
-        options.into_iter().for_each(|options| self.begin_recording(options));
+        self.0.forget();
+        options.into_iter().for_each(|options| self.0.begin_recording(options));
     }
 
     /// How it is recording, if it is.
     pub fn options(&self) -> Option<Options> {
-        self.options.filter(|_| self.is_recording)
+        self.0.options.filter(|_| self.0.is_recording)
     }
 
-    /// Whether the kernel's file is what has run.
+    /// Whether the main file is what has run.
     pub fn sighting(&self) -> Sighting {
-        self.blocks.locator.sighting()
+        self.0.blocks.sighting()
     }
 
     /// How many instructions all CPUs have run, recorded or not.
     pub fn instructions(&self) -> u64 {
-        self.cpus().map(|cpu| cpu.ran).sum()
+        self.0.cpus().map(|cpu| cpu.ran).sum()
     }
 
-    fn cpus(&self) -> impl Iterator<Item = &Cpu> {
-        self.others.iter().chain([&self.cpu])
+    /// The steps that no certain rule explained, recorded or not, and how often each was taken.
+    pub fn guesses(&self) -> impl Iterator<Item = (Guess, u64)> {
+        self.0.doubts.guesses.iter().map(|(&guess, &count)| (guess, count))
     }
 
-    /// Does something with each CPU as the present one.
-    fn each_cpu(&mut self, mut action: impl FnMut(&mut Self)) {
-        action(self);
-        for index in 0..self.others.len() {
-            std::mem::swap(&mut self.cpu, &mut self.others[index]);
-            self.clock.is_visiting = true;
-            action(self);
-            self.clock.is_visiting = false;
-            std::mem::swap(&mut self.cpu, &mut self.others[index]);
-        }
+    /// What has been recorded. It lacks only what the observer cannot know: each image's build and path.
+    pub fn profile(&self) -> Profile {
+        self.0.profile()
     }
 
     fn function(&self, address: u64) -> Result<FunctionId, control::Error> {
-        self.blocks.text.function_from(address).ok_or(control::Error::UnknownFunction(address))
+        self.0.blocks.library.function_from(address).ok_or(control::Error::UnknownFunction(address))
     }
 
     /// Whether [`Self::start`] would accept these options.
     pub fn check(&self, options: Options) -> Result<(), control::Error> {
         match options {
             Options { rate: Some(_), .. } => Err(control::Error::NoSampler),
-            Options { clock: control::Clock::I8254, .. } => Err(control::Error::No8254),
+            Options { clock, .. } if clock != Options::high_resolution().clock => Err(control::Error::No8254),
             Options { trace: None, trigger: Some(_), .. } => Err(control::Error::BadTraceOptions),
-            _ if self.options.is_some_and(|old| (old.trace, old.trigger) != (options.trace, options.trigger)) => {
+            _ if self.0.options.is_some_and(|old| (old.trace, old.trigger) != (options.trace, options.trigger)) => {
                 Err(control::Error::WouldMix)
             }
             Options { trigger, .. } => trigger.map_or(Ok(()), |trigger| self.function(trigger.function).map(drop)),
         }
-    }
-
-    fn begin_recording(&mut self, options: Options) {
-        self.start_at = None;
-        if self.is_recording {
-            return;
-        }
-        self.each_cpu(Self::settle);
-        (self.options, self.is_recording, self.starts) = (Some(options), true, self.starts + 1);
-        self.clock.started_at = self.clock.now;
-        self.trigger = options.trigger.and_then(|it| Some((self.function(it.function).ok()?, it.nanoseconds)));
-        if options.trace.is_some() {
-            self.spots.unlink();
-        }
-        self.each_cpu(Self::join_recording);
-    }
-
-    fn end_recording(&mut self) {
-        self.each_cpu(|observer| {
-            observer.settle();
-            observer.settle_stack();
-            observer.trace(EventKind::Stop);
-            observer.cpu.interrupts.forget_span();
-        });
-        self.is_recording = false;
-    }
-
-    /// Has the present CPU record from here on.
-    fn join_recording(&mut self) {
-        self.cpu.deepest.0 = 0;
-        self.count_thread();
-        self.start_trace();
-    }
-
-    /// Starts or halts if this is the call that was waited for.
-    fn pass_function(&mut self, function: FunctionId) {
-        match self.start_at {
-            Some((awaited, options)) if awaited == function => self.begin_recording(options),
-            None if self.halt_at == Some(function) => {
-                (self.halt_at, self.has_arrived) = (None, true);
-                self.end_recording();
-            }
-            _ => {}
-        }
-    }
-
-    fn is_awaited(&self, function: FunctionId) -> bool {
-        self.halt_at == Some(function) || self.start_at.is_some_and(|(awaited, _)| awaited == function)
     }
 }

@@ -1,243 +1,307 @@
 //! A step from one block to the next that the fast loop cannot repeat: ends the one, asks the rules what the step
 //! was, and begins the other.
 
-use super::blocks::{BlockId, MAX_KERNEL_BLOCKS, Shape};
-use super::cpu::Running;
-use super::kernel::OUTSIDE;
-use super::locate::Approach;
-use super::spots::{Ending, NOWHERE, SpotId, Way};
-use super::thread::{Exit, Mode};
-use super::tree::NodeId;
 use super::{Error, Observer};
-use crate::stream::isa::Flow;
-use guprof::dump::NodeKind;
+use crate::code::{BlockId, MAIN, MAX_BLOCKS, Motion, NO_BLOCK, OUTSIDE, Target};
+use crate::count::{Counted, Ending, NOWHERE, NodeId, Outcome, Place, Running, SpotId};
+use crate::follow::{Exit, Move, Step, Transition};
+use crate::isa::{Entry, Flow, Stack, USER};
 
 /// The most calls that one thread can have open.
 pub(super) const MAX_FRAMES: usize = 1 << 17;
+/// The most transitions that one step can take, as when traps have ended within one another.
+const MAX_TRANSITIONS: usize = 16;
 
-/// What the rules make of a step. They have already changed the frames, and the CPU's mode and context.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Step {
-    /// The node that the step is a call of.
-    pub(super) entered: Option<NodeId>,
-    /// Where to remember it, if it will mean the same every time.
-    pub(super) edge: Option<(SpotId, Way)>,
-}
-
-impl Step {
-    /// The same step, but not to be remembered.
-    pub(super) fn once(self) -> Self {
-        Self { edge: None, ..self }
-    }
+/// What the registers have told of a step, beside what the instructions did.
+struct Evidence {
+    entry: Option<Entry>,
+    /// The stack pointer at the end of the last block, which a trap may have left behind.
+    below: Option<i64>,
+    interrupts_are_on: Option<bool>,
+    is_disturbed: bool,
 }
 
 impl Observer {
     /// The translation of this number starts on the present CPU.
     pub(super) fn step(&mut self, number: u32) -> Result<(), Error> {
-        if self.blocks.len() > MAX_KERNEL_BLOCKS {
+        if self.0.blocks.len() > MAX_BLOCKS {
             return Err(Error::TooMuchCode);
         }
         self.end_block(0);
-        if let Some(pc) = self.blocks.unjudged(number) {
-            self.blocks.judge(number, self.approach(pc));
-        }
-        let target = self.blocks.target(number).ok_or(Error::Damaged)?;
-        let exit = self.cpu.exit;
-        let is_trapping = std::mem::take(&mut self.cpu.is_trapping);
-        if self.cpu.is_revocable && !is_trapping && exit.shape.flow == Flow::Next && exit.shape.last == target.shape.pc
-        {
+        let target = self.0.blocks.target(number).ok_or(Error::Damaged)?;
+        let (cpu, blocks) = (&self.0.cpu, &self.0.blocks);
+        let is_plain = cpu.is_revocable && cpu.facts.entry.is_none() && cpu.stack.exit.shape.flow == Flow::Next;
+        if is_plain && cpu.stack.exit.is_retried_by(&target, blocks) {
             // QEMU gave the instruction up and starts it again, as when it writes to code.
+            let retried = cpu.stack.exit;
             self.take_back(1);
+            self.0.cpu.stack.exit.shape = retried.shape;
         }
-        self.settle();
-        if self.cpu.is_halted {
-            self.end_idle();
+        self.0.settle();
+        self.0.settle_depth();
+        self.0.wake();
+        let stack = &mut self.0.cpu.stack;
+        if stack.frames.len() >= MAX_FRAMES {
+            stack.forget_callers(MAX_FRAMES / 2);
+            (stack.frames[0].note.marked_caller, stack.note.timed) = (NOWHERE, Vec::new());
+            self.0.cpu.record.totals.losses.too_deep += u64::from(self.0.is_recording);
         }
-        if self.cpu.thread.frames.len() >= MAX_FRAMES {
-            self.cpu.thread.forget_callers();
-            self.cpu.record.totals.losses.too_deep += u64::from(self.is_recording);
+        let (evidence, exit, caller) = (self.take_facts(), self.0.cpu.stack.exit, self.0.cpu.stack.top().note.caller());
+        let (entered, only) = self.follow(&target, &evidence);
+
+        let counter = &mut self.0;
+        let is_main = counter.blocks.library.image_of(target.shape.function) == Some(MAIN);
+        if is_main {
+            counter.cpu.has_started = true;
+            counter.blocks.note_kernel(Some(target.shape.privilege));
+        } else if target.shape.function == OUTSIDE {
+            counter.doubts.unknown_code.get_or_insert(target.run_time_pc());
         }
-        let mut step = if is_trapping { self.announced_trap(exit, &target) } else { self.follow(exit, &target) };
-        if self.cpu.exit.mode == Mode::Kernel && self.tree[self.cpu.exit.node].function != target.function {
-            // A call was the last instruction of its function, so it returns into the next.
-            step.entered = self.jump(self.cpu.exit, &target).entered;
+        counter.cpu.translation = number;
+        if !counter.cpu.stack.exit.is_on_path() {
+            if target.shape.privilege == USER || counter.cpu.stack.top_trap().is_none() && counter.cpu.has_started {
+                counter.set_interrupts(true, 0);
+            }
+            let summary = counter.blocks.summaries[number as usize];
+            counter.cpu.running = Running::Foreign;
+            counter.cpu.now += u64::from(summary.instructions);
+            let delta = counter.blocks.first(number).map_or(0, |(block, _)| block.motion().delta);
+            counter.cpu.sp = counter.cpu.sp.wrapping_add(delta.into());
+            return Ok(());
         }
-        self.apply_reading(&exit);
-        if self.cpu.exit.mode == Mode::Kernel {
-            let block = self.blocks.block_of(&target);
-            self.begin_block(block, step);
-        } else {
-            self.cpu.running = Running::Foreign(number);
-            self.clock.now += u64::from(self.blocks.summaries[number as usize].instructions);
-        }
+        // A kernel starts with interrupts off.
+        let are_on = evidence.interrupts_are_on.or(counter.cpu.interrupts.are_on).unwrap_or(false);
+        counter.set_interrupts(are_on, 0);
+        let block = counter.blocks.block_of(&target);
+        let spot = self.begin_block(block, entered);
+        only.into_iter().for_each(|what| self.remember(what, &exit, caller, &target, spot));
         Ok(())
     }
 
-    /// How the present CPU comes to code that has not run before.
-    fn approach(&self, pc: u64) -> Approach {
-        let target = Shape { pc, ..Shape::default() };
-        let mut exit = &self.cpu.exit;
-        if exit.shape.flow == Flow::TrapReturn && !self.cpu.is_trapping {
-            let may_resume = |exit: &&Exit| exit.shape.leads_to(&target).unwrap_or(exit.mode == Mode::Kernel);
-            match self.cpu.thread.traps.last().map(|trap| &trap.exit).filter(may_resume) {
-                Some(interrupted) => exit = interrupted,
-                None if exit.shape.end == pc => {}
-                None => return self.approach_to_fixup(pc).unwrap_or(Approach::TrapReturn),
+    /// Brings the CPU up to what the plugin has told.
+    fn take_facts(&mut self) -> Evidence {
+        let counter = &mut self.0;
+        let cpu = &mut counter.cpu;
+        let (facts, hidden, exit) = (std::mem::take(&mut cpu.facts), cpu.hidden.take(), cpu.stack.exit);
+        if hidden == Some(Stack::Restored) {
+            cpu.sp = cpu.stack.top().sp;
+        }
+        let is_unread = std::mem::take(&mut cpu.interrupts.is_unread);
+        let is_tracked = exit.is_on_path() && matches!(hidden, None | Some(Stack::Restored));
+        let has_fallen = !is_unread && cpu.interrupts.are_on == Some(true) && facts.interrupts_are_on == Some(false);
+        let is_disturbed = has_fallen || is_tracked && facts.sp.is_some_and(|sp| sp != cpu.sp);
+        let trap =
+            facts.entry.filter(|entry| !entry.is_doubtful || is_disturbed || exit.shape.flow == Flow::TrapReturn);
+        let told = facts.entry.and_then(|entry| entry.below).map(|below| below as i64);
+        let after = if trap.is_some() { told } else { facts.sp };
+        let (before, is_returning) = (cpu.sp, exit.shape.flow == Flow::TrapReturn);
+        (cpu.sp, cpu.space) = (facts.sp.unwrap_or(before), facts.space.unwrap_or(cpu.space));
+        if let Some(after) = after.filter(|&after| exit.is_on_path() && after != before && !is_returning) {
+            if hidden == Some(Stack::Switched) {
+                cpu.stack.switch(before, after);
+                cpu.stack.top_mut().note.watch();
             }
+            let pushed = if matches!(exit.shape.flow, Flow::Call(_)) { exit.shape.link_bytes.into() } else { 0 };
+            counter.move_to_stack(after.wrapping_add(pushed), hidden != Some(Stack::Switched));
         }
-        let caller = &self.blocks[self.spots[self.cpu.thread.top().caller].block()];
-        if exit.shape.flow == Flow::Return && caller.shape.end == pc && caller.function != OUTSIDE {
-            return Approach::Kernel { bias: caller.shape.bias, function: caller.function };
+        // An interrupt shows that they were on, and has turned them off again.
+        let is_interrupt = trap.is_some_and(|entry| !entry.is_synchronous);
+        let left = if trap.is_some() { is_interrupt.then_some(true) } else { facts.interrupts_are_on };
+        if let Some(are_on) = left.filter(|&are_on| is_unread || is_returning && are_on && exit.is_on_path()) {
+            let pc = if is_unread { counter.blocks.library.word(exit.shape.function, exit.shape.last) } else { 0 };
+            counter.set_interrupts(are_on, pc);
         }
-        let function = self.tree[exit.node].function;
-        match (exit.mode, exit.shape.leads_to(&target)) {
-            (Mode::Firmware, Some(false)) if exit.shape == Shape::default() => Approach::Leap,
-            (_, Some(false)) => Approach::Trap,
-            _ if self.cpu.is_trapping => Approach::Trap,
-            (Mode::Kernel, _) if function != OUTSIDE => Approach::Kernel { bias: exit.shape.bias, function },
-            (Mode::Firmware, None) if matches!(exit.shape.flow, Flow::Call(_)) => Approach::Step,
-            (Mode::Kernel, _) | (_, None) => Approach::Leap,
-            (_, Some(true)) => Approach::Step,
-        }
+        let below = told.or((is_tracked && !is_returning).then_some(before));
+        Evidence { entry: facts.entry, below, interrupts_are_on: facts.interrupts_are_on, is_disturbed }
     }
 
-    /// A handler may go on elsewhere in the function that it broke into.
-    fn approach_to_fixup(&self, pc: u64) -> Option<Approach> {
-        let exit = &self.cpu.thread.traps.last()?.exit;
-        let function = self.blocks.text.function_at(exit.shape.in_file(pc));
-        (function == self.tree[exit.node].function).then_some(Approach::Kernel { bias: exit.shape.bias, function })
-    }
-
-    fn begin_block(&mut self, block: BlockId, step: Step) {
-        let spot = self.spot(step.entered.unwrap_or(self.cpu.exit.node), block, step.entered.is_some());
-        if let Some((from, way)) = step.edge {
-            let may_link = match way {
-                Way::AfterCall => self.spots[from].ending != Ending::Plain,
-                Way::IntoCall => self.spots[from].ending == Ending::Call,
-                Way::Onward => self.spots[from].ending == Ending::Plain,
+    /// Decides a step and carries it out. Returns the node that it calls, and its move if it was one and certain.
+    fn follow(&mut self, target: &Target, evidence: &Evidence) -> (Option<NodeId>, Option<Move>) {
+        let (counter, mut is_resumed) = (&mut self.0, false);
+        for round in 0.. {
+            let (cpu, blocks) = (&counter.cpu, &counter.blocks);
+            let (stack, exit) = (&cpu.stack, cpu.stack.exit);
+            let returns = exit.shape.flow == Flow::TrapReturn;
+            let step = Step {
+                blocks,
+                history: &counter.history,
+                stack,
+                target,
+                sp: cpu.sp,
+                space: cpu.space,
+                entry: evidence.entry,
+                is_disturbed: evidence.is_disturbed || is_resumed,
+                is_resumed,
+                has_started: cpu.has_started,
+                floor: stack.traps.last().filter(|_| returns).and_then(|trap| stack.note.segments.floor(trap.sp?)),
             };
-            let is_silent =
-                || matches!(way, Way::Onward) && self.context(from) == self.cpu.exit.node && step.entered.is_none();
-            let is_awaited = step.entered.is_some() && self.is_awaited(self.blocks[block].function);
-            if from != NOWHERE && may_link && !is_awaited && (!self.is_tracing() || is_silent()) {
-                self.spots.link(from, way, spot);
+            let transition = match round {
+                ..MAX_TRANSITIONS => step.decide(),
+                _ => Transition { what: Move::Lose, rule: "too many traps end at once", is_certain: false },
+            };
+            if let (Flow::Branch(_), Move::Jump, true) = (exit.shape.flow, transition.what, counter.is_recording) {
+                let is_taken = !exit.means(exit.shape.end, target, blocks);
+                counter.branches.entry(exit.block).or_default()[if is_taken { 1 } else { 2 }] += 1;
+            }
+            match counter.apply(transition, target, evidence.entry, evidence.below) {
+                Outcome::Again(was_trapped) => is_resumed = was_trapped,
+                Outcome::Runs(mut entered) => {
+                    let is_elsewhere = counter.tree[counter.cpu.node()].function != target.shape.function;
+                    let is_on_path = counter.cpu.stack.exit.is_on_path();
+                    if !is_on_path && !target.is_foreign() {
+                        is_resumed = true;
+                        continue;
+                    } else if is_on_path
+                        && is_elsewhere
+                        && let Outcome::Runs(node) = counter.jump(target)
+                    {
+                        // A call was the last instruction of its function, so it returns into the next.
+                        entered = node;
+                    }
+                    return (entered, (round == 0 && transition.is_certain).then_some(transition.what));
+                }
             }
         }
-        self.spots.count(spot, self.owner());
-        self.clock.now += u64::from(self.spots[spot].instructions);
-        self.cpu.running = Running::Spot(spot);
+        unreachable!("a thread's start ends the step")
     }
 
-    fn spot(&mut self, mut node: NodeId, block: BlockId, is_entry: bool) -> SpotId {
-        if let Some(spot) = self.spots.find(node, block, is_entry) {
-            return spot;
+    /// Has the fast loop take this step from now on, if it will mean the same each time.
+    fn remember(&mut self, what: Move, exit: &Exit<Counted>, caller: SpotId, target: &Target, to: SpotId) {
+        let (counter, from) = (&mut self.0, exit.place.spot);
+        let is_taken = || {
+            matches!(exit.shape.flow, Flow::Branch(_) | Flow::Repeat)
+                && !exit.means(exit.shape.end, target, &counter.blocks)
+        };
+        let (from, edge) = match (what, counter.spots[from].ending) {
+            (Move::Jump | Move::Hop, Ending::Plain) => (from, usize::from(is_taken())),
+            (Move::Jump, Ending::Leap) if !counter.cpu.stack.is_wary() => (from, 0),
+            (Move::Call, Ending::Call) => (from, 0),
+            (Move::Return, _) if counter.spots[caller].ending != Ending::Plain => (caller, 1),
+            _ => return,
+        };
+        let is_entry = counter.spots[to].is_entry();
+        let is_silent =
+            matches!(what, Move::Jump | Move::Hop) && counter.context(from) == counter.cpu.node() && !is_entry;
+        let is_awaited = is_entry && counter.is_awaited(target.shape.function) || target.starts_image;
+        if from != NOWHERE && !is_awaited && (is_silent || !counter.is_tracing()) {
+            counter.spots.link(from, edge, to);
         }
-        self.tree.is_full |= self.spots.all.len().max(self.tree.len()) >= self.room;
-        if self.tree.is_full {
-            node = self.tree.unplaced(self.blocks[block].function);
-            if let Some(spot) = self.spots.find(node, block, is_entry) {
-                return spot;
-            }
-        }
-        self.spots.insert(node, block, &self.blocks[block], is_entry)
     }
 
-    /// The context that a spot runs in.
-    pub(super) fn context(&self, spot: SpotId) -> NodeId {
-        let spot = &self.spots[spot];
-        if spot.is_entry() { self.tree[spot.node].context } else { spot.node }
+    fn begin_block(&mut self, block: BlockId, entered: Option<NodeId>) -> SpotId {
+        let counter = &mut self.0;
+        let spot = counter.spot(entered.unwrap_or(counter.cpu.node()), block, entered.is_some());
+        self.count_run(spot);
+        self.0.cpu.running = Running::Spot(spot);
+        spot
+    }
+
+    /// Does for one run of a spot what the fast loop does.
+    fn count_run(&mut self, id: SpotId) {
+        let counter = &mut self.0;
+        counter.spots.count(id, counter.owner());
+        let (spot, cpu) = (&counter.spots[id], &mut counter.cpu);
+        cpu.now += u64::from(spot.instructions);
+        cpu.sp = cpu.sp.wrapping_add(spot.delta.into());
+        cpu.lowest = cpu.lowest.min((cpu.sp.wrapping_sub(spot.dip.into()), id));
+        if counter.is_recording && cpu.interrupts.span.is_some() {
+            cpu.interrupts.log.push(id);
+        }
     }
 
     /// Takes the running block to be whole, before something that its count may not reach back across.
     pub(super) fn interrupt_block(&mut self) {
         self.end_block(0);
-        self.cpu.is_revocable = false;
-        self.settle();
+        self.0.cpu.is_revocable = false;
+        self.0.settle();
     }
 
     /// Ends the running block, of which so many instructions never began.
     pub(super) fn end_block(&mut self, unbegun: usize) {
         loop {
-            match std::mem::replace(&mut self.cpu.running, Running::Nothing) {
-                Running::Nothing if unbegun > 0 => return self.cut_late(unbegun),
-                Running::Nothing => return,
-                Running::Foreign(number) => break self.end_foreign(number, unbegun),
+            match std::mem::replace(&mut self.0.cpu.running, Running::Nothing) {
+                Running::Nothing if unbegun == 0 || self.0.cpu.is_halted => return,
+                Running::Nothing => break self.cut_late(unbegun),
+                Running::Foreign => break self.end_foreign(unbegun),
                 Running::Spot(spot) if self.end_spot(spot, unbegun) => break,
                 Running::Spot(_) => {}
             }
         }
-        if self.cpu.exit.shape.flow == Flow::Halt {
-            self.cpu.is_revocable = false;
-            self.begin_idle();
+        if self.0.cpu.stack.exit.shape.flow == Flow::Halt {
+            self.0.cpu.is_revocable = false;
+            self.0.begin_idle();
         }
     }
 
     /// Returns false if the translation goes on in another function, whose block is then running.
     fn end_spot(&mut self, spot: SpotId, unbegun: usize) -> bool {
-        let block = &self.blocks[self.spots[spot].block()];
-        let (shape, rest) = (block.shape, block.rest);
-        self.cpu.exit = Exit { mode: Mode::Kernel, spot, node: self.context(spot), shape };
-        self.cpu.is_revocable = true;
+        let counter = &mut self.0;
+        let (block, node) = (counter.spots[spot].block(), counter.context(spot));
+        let (shape, rest) = (counter.blocks[block].shape, counter.blocks[block].rest);
+        let bias = counter.blocks.first(counter.cpu.translation).map_or(0, |(_, bias)| bias);
+        counter.cpu.stack.exit = Exit { shape, bias, block, place: Place { spot, node } };
+        counter.cpu.is_revocable = true;
         let later = rest.map_or(0, |(_, instructions)| usize::from(instructions));
         if unbegun > later {
             self.take_back(unbegun - later);
         }
-        if self.spots[self.cpu.exit.spot].ending == Ending::Special {
-            if shape.changes_stack {
-                self.cpu.thread.top_mut().doubt_stack();
-            }
-            self.apply_masks();
+        let counter = &mut self.0;
+        let Exit { block, shape, place, .. } = counter.cpu.stack.exit;
+        if matches!(shape.flow, Flow::Branch(_)) && counter.is_recording {
+            counter.branches.entry(block).or_default()[0] += 1;
+        }
+        let ended = counter.spots[place.spot];
+        if matches!(ended.ending, Ending::Special | Ending::Restore) {
+            // A spot has no room for a large frame.
+            let (Motion { delta, dip, then }, cpu) = (counter.blocks[block].motion(), &mut counter.cpu);
+            cpu.sp = cpu.sp.wrapping_add(i64::from(delta) - i64::from(ended.delta));
+            cpu.lowest = cpu.lowest.min((cpu.sp.wrapping_sub(dip.into()), place.spot));
+            cpu.hidden = cpu.hidden.filter(|&earlier| earlier == Stack::Switched).or(then).or(cpu.hidden);
+            counter.apply_masks(block);
         }
         let Some((next, _)) = rest.filter(|_| unbegun < later) else { return true };
-        let step = self.jump(self.cpu.exit, &self.blocks.target_of(0, next));
-        self.begin_block(next, step.once());
+        let target = counter.blocks.target_of(counter.cpu.translation, &counter.blocks[next].shape, bias);
+        let entered = if let Outcome::Runs(entered) = counter.jump(&Target { starts_image: false, ..target }) {
+            entered
+        } else {
+            None
+        };
+        self.begin_block(next, entered);
         false
     }
 
-    fn end_foreign(&mut self, number: u32, unbegun: usize) {
-        self.cpu.exit.shape = self.blocks.target(number).map_or_else(Shape::default, |target| target.shape);
-        self.cpu.is_revocable = false;
-        let unbegun = unbegun.min(self.blocks.summaries[number as usize].instructions.into()) as u64;
-        if unbegun > 0 {
-            // A number that was declared again may stand for a longer block.
-            self.settle();
-            self.clock.now -= unbegun.min(self.cpu.ran);
-            self.cut_late(unbegun as usize);
-        }
+    fn end_foreign(&mut self, unbegun: usize) {
+        let counter = &mut self.0;
+        let Some((block, bias)) = counter.blocks.first(counter.cpu.translation) else { return };
+        let (cpu, unbegun) = (&mut counter.cpu, unbegun.min(block.parts.len()));
+        let shape = if unbegun == 0 { block.shape } else { block.shortened(block.parts.len() - unbegun).shape };
+        cpu.stack.exit = Exit { shape, bias, block: NO_BLOCK, ..cpu.stack.exit };
+        (cpu.is_revocable, cpu.now) = (false, cpu.now - unbegun as u64);
     }
 
-    /// Notes that the last block stopped somewhere, where its count no longer changes.
+    /// Notes that the last block stopped early, where its count no longer changes.
     fn cut_late(&mut self, unbegun: usize) {
-        let shape = &mut self.cpu.exit.shape;
-        *shape = shape.cut(unbegun, shape.pc..shape.end);
-        self.cpu.is_revocable = false;
+        let (blocks, cpu) = (&self.0.blocks, &mut self.0.cpu);
+        let exit = &mut cpu.stack.exit;
+        let block =
+            if exit.is_on_path() { Some(&blocks[exit.block]) } else { blocks.first(cpu.translation).map(|it| it.0) };
+        exit.shape = block.map_or(exit.shape, |block| block.shortened(block.parts.len().saturating_sub(unbegun)).shape);
+        cpu.is_revocable = false;
     }
 
     /// Counts the last block without its last instructions.
     fn take_back(&mut self, instructions: usize) {
-        let whole = self.spots[self.cpu.exit.spot];
-        let kept = usize::from(whole.instructions).saturating_sub(instructions);
-        let block = self.blocks.shorten(whole.block(), kept);
-        let spot = self.spot(whole.node, block, whole.is_entry());
-        self.spots.uncount(self.cpu.exit.spot);
-        self.spots.count(spot, self.owner());
-        self.clock.now -= u64::from(whole.instructions) - kept as u64;
-        (self.cpu.exit.spot, self.cpu.exit.shape) = (spot, self.blocks[block].shape);
-    }
-
-    /// Has the CPU run user mode or firmware.
-    pub(super) fn leave_kernel(&mut self, mode: Mode) -> Step {
-        let kind = if mode == Mode::User { NodeKind::User } else { NodeKind::Firmware };
-        let root = self.tree.root(kind, 0, self.cpu.thread.name);
-        self.run_in(mode, root);
-        Step::default()
-    }
-
-    /// Changes whose instructions the next ones are.
-    pub(super) fn run_in(&mut self, mode: Mode, node: NodeId) {
-        if node != self.cpu.exit.node {
-            self.trace_charge();
-        }
-        (self.cpu.exit.mode, self.cpu.exit.node) = (mode, node);
+        let counter = &mut self.0;
+        let id = counter.cpu.stack.exit.place.spot;
+        let whole = counter.spots[id];
+        let block = counter.blocks.shorten(whole.block(), usize::from(whole.instructions).saturating_sub(instructions));
+        let spot = counter.spot(whole.node, block, whole.is_entry());
+        counter.spots.uncount(id);
+        let cpu = &mut counter.cpu;
+        cpu.interrupts.log.pop_if(|last| *last == id);
+        (cpu.now, cpu.sp) = (cpu.now - u64::from(whole.instructions), cpu.sp.wrapping_sub(whole.delta.into()));
+        let exit = &mut cpu.stack.exit;
+        (exit.place.spot, exit.block, exit.shape) = (spot, block, counter.blocks[block].shape);
+        self.count_run(spot);
     }
 }

@@ -95,7 +95,7 @@ pub fn observed(report: &Report) -> BTreeMap<String, Counts> {
         let caller = node["parent"].as_u64().map_or("", |parent| &paths[parent as usize]);
         let name = node["name"].as_str().unwrap();
         let name = if name.starts_with("trap to ") { TRAP } else { name };
-        let is_no_function = ["idle", "user", "firmware"].contains(&name);
+        let is_no_function = ["idle", "user", "firmware", "before the kernel"].contains(&name);
         let path = if is_unrecorded(name) { caller.into() } else { extend(caller, name) };
         if !is_no_function && !is_unrecorded(name) {
             let sum = counts.entry(path.clone()).or_default();

@@ -2,18 +2,26 @@
 
 use crate::sources::kgmon::Recording;
 use crate::sources::kgmon::recording::{Names, threshold};
-use crate::symbols::Executable;
-use anyhow::{Result, ensure};
-use guprof::dump::{BuildId, InstructionSet};
+use crate::sources::tell;
+use crate::symbols::{Executable, images, printable};
+use anyhow::{Context, Result, ensure};
+use clap::{ValueHint, value_parser};
+use guprof::dump::{Address, BuildId, InstructionSet};
 use guprof::kgmon::flags::Flags;
 use guprof::profile::{Image, Profile};
-use guprof_qemu::observer::Observer;
-use std::os::unix::ffi::OsStringExt;
-use std::path::Path;
+use guprof_qemu::code::isa_of;
+use guprof_qemu::observer::{Observer, Watched};
+use std::collections::HashMap;
+use std::ffi::OsStr;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
 
 /// What the observer is to record.
 #[derive(clap::Args, Clone, Debug)]
 pub struct Observing {
+    /// Also follow this program, library, module or firmware, or all in this folder; it may be given again
+    #[arg(long, value_name = "PATH", value_hint = ValueHint::AnyPath)]
+    with: Vec<PathBuf>,
     /// Start recording at the first call of FUNCTION
     #[arg(long, value_name = "FUNCTION", conflicts_with = "halted")]
     pub from: Option<String>,
@@ -32,6 +40,15 @@ pub struct Observing {
     /// Trace until a call of FUNCTION has taken over TIME, in ns, us, ms or s; an instruction takes 1 ns
     #[arg(long, value_name = "FUNCTION>TIME", value_parser = threshold)]
     freeze_on: Option<(String, u64)>,
+    /// Have a trace keep N events for each CPU [default: 524288]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(16..=1 << 24))]
+    trace_events: Option<u32>,
+    /// Keep the durations of all calls of FUNCTION, which may be a trap's row; it may be given again
+    #[arg(long, value_name = "FUNCTION")]
+    latency: Vec<String>,
+    /// List each step that no certain rule explained
+    #[arg(long)]
+    explain: bool,
 }
 
 impl Observing {
@@ -41,7 +58,7 @@ impl Observing {
     }
 
     fn recording(&self) -> Recording {
-        let Self { trace, stop_when_full, .. } = *self;
+        let (trace, stop_when_full) = (self.trace || self.trace_events.is_some() && !self.halted, self.stop_when_full);
         Recording { trace, stop_when_full, freeze_on: self.freeze_on.clone(), ..Recording::default() }
     }
 }
@@ -50,7 +67,9 @@ impl Observing {
 pub(super) struct Follower {
     pub observer: Observer,
     pub build: BuildId,
-    images: Vec<Image>,
+    /// Every file that the observer looks for, the main one first.
+    files: Vec<Image>,
+    explains: bool,
     pub is_unrepeatable: bool,
 }
 
@@ -72,7 +91,13 @@ impl Follower {
         let names = Names { symbols: &executable.symbols, slide: 0 };
         let flags = Flags { high: true, ..Flags::default() };
         let options = observing.recording().options(flags, Some(names))?.unwrap_or_default();
-        let mut observer = Observer::new(kernel);
+        let set = kernel.instruction_set;
+        let (mut observer, mut files) = (Observer::new(kernel), vec![Image { build, path }]);
+        offer(&mut observer, &observing.with, target, &mut files)?;
+        observing.trace_events.into_iter().for_each(|events| observer.keep_events(events as usize));
+        for name in &observing.latency {
+            observer.watch(watched(name, &executable, set)?)?;
+        }
         match &observing.from {
             Some(from) => observer.start_at(names.address_of(from)?, options)?,
             None if observing.halted => {}
@@ -81,15 +106,110 @@ impl Follower {
         if let Some(until) = &observing.until {
             observer.halt_at(names.address_of(until)?)?;
         }
-        Ok(Self { observer, build, images: vec![Image { build, path }], is_unrepeatable: true })
+        Ok(Self { observer, build, files, explains: observing.explain, is_unrepeatable: true })
     }
 
     pub fn profile(&self) -> Profile {
         let mut profile = self.observer.profile();
         (profile.header.build, profile.header.unrepeatable) = (self.build, self.is_unrepeatable);
-        profile.images.clone_from(&self.images);
+        profile.images = self.observer.images().map(|file| self.files[file].clone()).collect();
         profile
     }
+
+    /// Lists the guesses, if that was asked for.
+    pub fn explain(&self) {
+        if !self.explains {
+            return;
+        }
+        let (images, mut opened): (Vec<_>, _) = (self.observer.images().collect(), HashMap::new());
+        let mut name = |word: u64| {
+            let Some(Address { image, offset }) =
+                Address::of(word).filter(|_| word != guprof_qemu::observer::OUTSIDE_PC)
+            else {
+                return "code in no file".to_owned();
+            };
+            let path = Path::new(OsStr::from_bytes(&self.files[images[image as usize]].path));
+            let Some(file) = opened.entry(image).or_insert_with(|| Executable::open_code(path).ok()) else {
+                return format!("{offset:#x}");
+            };
+            let within = |symbol: &crate::symbols::Symbol| format!("{}+{:#x} ", symbol.name, offset - symbol.address);
+            format!(
+                "{}({offset:#x} in {})",
+                file.symbols.function_at(offset).map(within).unwrap_or_default(),
+                file.file_name()
+            )
+        };
+        for (guess, count) in self.observer.guesses() {
+            let line = format!("{count} from {} to {}: {}", name(guess.from), name(guess.to), guess.rule);
+            tell(format_args!("guessed {}", printable(&line)));
+        }
+        if self.observer.guesses().next().is_none() {
+            tell("a certain rule explained every step");
+        }
+    }
+}
+
+impl Drop for Follower {
+    fn drop(&mut self) {
+        self.explain();
+    }
+}
+
+/// Has the observer look for the files of `--with`. A folder may hold some that this machine cannot run.
+fn offer(observer: &mut Observer, with: &[PathBuf], target: &str, files: &mut Vec<Image>) -> Result<()> {
+    let named: Vec<_> = with.iter().filter_map(|path| std::path::absolute(path).ok()).collect();
+    let mut builds: std::collections::HashSet<_> = files.iter().map(|file| file.build.to_string()).collect();
+    for path in images::find(with)? {
+        let read = |path: &Path| {
+            let (image, build) = Executable::open_code(path)?.observed()?;
+            let usual = targets(image.instruction_set);
+            ensure!(
+                usual.contains(&target),
+                "{} is code for {}, and this QEMU emulates {target}",
+                path.display(),
+                usual[0]
+            );
+            Ok((image, build))
+        };
+        let (image, build) = match read(&path) {
+            Ok(read) => read,
+            Err(error) if named.contains(&path) => return Err(error),
+            Err(_) => continue,
+        };
+        if builds.insert(build.to_string()) {
+            files.push(Image { build, path: path.clone().into_os_string().into_vec() });
+            // A file that has been built again meanwhile is no longer the one that the guest has.
+            let load = move || {
+                let (image, now) = Executable::open_code(&path).and_then(|file| file.observed()).ok()?;
+                (now == build).then_some(image)
+            };
+            ensure!(observer.offer(image, Box::new(load)), "--with names over 65,535 files; give fewer folders");
+        }
+    }
+    Ok(())
+}
+
+/// What `--latency` means by a function's name, or by that of a trap's row.
+fn watched(name: &str, executable: &Executable, set: InstructionSet) -> Result<Watched> {
+    let names = Names { symbols: &executable.symbols, slide: 0 };
+    let Some(place) = name.strip_prefix("trap to ") else {
+        let is_cause =
+            (0..=u16::MAX).filter_map(|number| isa_of(set).cause(number)).any(|it| it.stands_alone && it.name == name);
+        return Ok(if is_cause {
+            Watched::Trap(None, Some(name.into()))
+        } else {
+            Watched::Function(names.address_of(name)?)
+        });
+    };
+    let (place, cause) = place
+        .strip_suffix(')')
+        .and_then(|rest| rest.rsplit_once(" ("))
+        .map_or((place, None), |(place, cause)| (place, Some(cause)));
+    let (function, offset) = place.rsplit_once("+0x").unwrap_or((place, "0"));
+    let offset = u64::from_str_radix(offset, 16)
+        .with_context(|| format!("`{}` names no trap; give it as a report has it", printable(name)))?;
+    let entry = names.address_of(function)?.wrapping_add(offset);
+    Ok(Watched::Trap(Some(entry), cause.map(Into::into)))
 }
 
 /// The QEMUs that run an instruction set, the usual one first.

@@ -1,0 +1,101 @@
+//! Reads the registers and the memory of the CPU that is about to run a block.
+
+use crate::api::{Array, Handle, symbol};
+use crate::isa::{Isa, Machine, Number};
+use crate::private::{Debugger, Memory};
+use std::collections::HashSet;
+use std::ffi::{CStr, c_char, c_int, c_uint};
+
+/// How a register's description begins. Later versions add to it.
+#[repr(C)]
+struct Description {
+    handle: Handle,
+    name: *const c_char,
+}
+
+enum Source {
+    /// The plugin interface's, from version 2 on.
+    Named(Vec<Option<Handle>>, unsafe extern "C" fn(Handle, *mut Array) -> u8),
+    Numbered(Vec<Number>, Debugger),
+}
+
+/// Make and use it only while a block is translated, or in a callback that may read registers.
+pub struct Registers {
+    source: Source,
+    read_memory: Option<unsafe extern "C" fn(u64, *mut Array, usize) -> bool>,
+    private_memory: Option<Memory>,
+    value: *mut Array,
+    pub may_read_memory: bool,
+    /// Every address that the traps' vectors were set to.
+    pub vectors: HashSet<u64>,
+}
+
+impl Registers {
+    pub fn find(isa: Isa) -> Option<Self> {
+        // SAFETY: these are the functions' types.
+        let (value, read_memory) = unsafe {
+            (
+                symbol::<unsafe extern "C" fn() -> *mut Array>(c"g_byte_array_new")?(),
+                symbol(c"qemu_plugin_read_memory_vaddr"),
+            )
+        };
+        let (names, numbers): (Vec<_>, _) = isa.registers().into_iter().unzip();
+        let source = named(&names).or_else(|| Some(Source::Numbered(numbers, Debugger::find(isa, value)?)))?;
+        Some(Self {
+            source,
+            read_memory,
+            private_memory: Memory::find(),
+            value,
+            may_read_memory: true,
+            vectors: HashSet::new(),
+        })
+    }
+}
+
+fn named(names: &[String]) -> Option<Source> {
+    // SAFETY: these are the functions' types, and the array holds `length` descriptions of `stride` bytes.
+    unsafe {
+        let list = symbol::<unsafe extern "C" fn() -> *mut Array>(c"qemu_plugin_get_registers")?();
+        let stride = symbol::<unsafe extern "C" fn(*mut Array) -> c_uint>(c"g_array_get_element_size")?(list);
+        let all = (0..(*list).length).map(|index| &*(*list).data.add((index * stride) as usize).cast());
+        let all: Vec<&Description> = all.collect();
+        let find = |name: &String| all.iter().find(|it| CStr::from_ptr(it.name).to_bytes() == name.as_bytes());
+        let handles = names.iter().map(|name| find(name).map(|it| it.handle)).collect();
+        symbol::<unsafe extern "C" fn(*mut Array, c_int) -> Handle>(c"g_array_free")?(list, 1);
+        Some(Source::Named(handles, symbol(c"qemu_plugin_read_register")?))
+    }
+}
+
+impl Machine for Registers {
+    fn register(&mut self, place: usize) -> Option<u64> {
+        match &self.source {
+            Source::Named(handles, read) => {
+                let handle = (*handles.get(place)?)?;
+                // SAFETY: the array is ours, and QEMU appends the register's bytes to it.
+                unsafe { Array::number(self.value, || _ = read(handle, self.value)) }
+            }
+            Source::Numbered(numbers, debugger) => debugger.register(*numbers.get(place)?, self.value),
+        }
+    }
+
+    fn memory(&mut self, address: u64, into: &mut [u8]) -> bool {
+        if !self.may_read_memory {
+            return false;
+        }
+        let Some(read) = self.read_memory else {
+            return self.private_memory.as_ref().is_some_and(|memory| memory.read(address, into));
+        };
+        // SAFETY: the array is ours, and QEMU has filled so many of its bytes if it succeeds.
+        unsafe {
+            let is_read = read(address, self.value, into.len());
+            if is_read {
+                into.as_mut_ptr().copy_from((*self.value).data, into.len());
+            }
+            is_read
+        }
+    }
+
+    fn has_vectors_at(&self, address: u64) -> bool {
+        self.vectors.contains(&address)
+    }
+}

@@ -1,0 +1,123 @@
+//! How deep each stack gets: from where it began to the lowest stack pointer, leaves and stacked registers included.
+
+use super::Counter;
+use super::spots::NOWHERE;
+use super::tree::NodeId;
+use crate::code::MAIN;
+use crate::isa::USER;
+use guprof::dump::HANDLERS;
+
+/// The most stacks that one thread is known to be on at once.
+const MAX_SEGMENTS: usize = 8;
+/// How far a CPU may round the stack pointer as it takes a trap.
+const SLACK: i64 = 16;
+/// The largest frame that is believed.
+const FAR: u64 = 1 << 20;
+
+/// The part of one stack in memory that a thread has been on.
+#[derive(Clone, Copy)]
+pub(super) struct Segment {
+    base: i64,
+    pub low: i64,
+    /// The lowest point in the recording of this epoch.
+    mark: (u64, i64),
+    /// The frame that moved onto it, and when.
+    pub depth: usize,
+    pub since: u64,
+    is_handlers: bool,
+}
+
+impl Segment {
+    fn contains(&self, sp: i64) -> bool {
+        (self.low.saturating_sub(SLACK)..=self.base.saturating_add(SLACK)).contains(&sp)
+    }
+}
+
+/// A thread's segments. The one that it is on comes last.
+#[derive(Clone, Default)]
+pub(crate) struct Segments(pub(super) Vec<Segment>);
+
+impl Segments {
+    pub(super) fn around(&self, sp: i64) -> Option<&Segment> {
+        self.0.iter().rev().find(|segment| segment.contains(sp))
+    }
+
+    /// The lowest that the stack of this address has been.
+    pub fn floor(&self, sp: i64) -> Option<i64> {
+        self.around(sp).map(|segment| segment.low)
+    }
+}
+
+pub(crate) struct Deepest {
+    pub bytes: u64,
+    pub node: NodeId,
+    /// The paths that traps had broken into, outermost first.
+    pub interrupted: Vec<NodeId>,
+}
+
+impl Counter {
+    /// Records how deep the running thread has gone.
+    pub fn settle_depth(&mut self) {
+        let (lowest, spot) = (self.cpu.lowest.0, std::mem::replace(&mut self.cpu.lowest.1, NOWHERE));
+        let (node, stack) = (self.context(spot), &mut self.cpu.stack);
+        let Some(segment) = stack.note.segments.0.last_mut().filter(|_| spot != NOWHERE) else { return };
+        segment.low = segment.low.min(lowest);
+        // A program's own stack is not the kernel's concern.
+        let shape = &self.blocks[self.spots[spot].block()].shape;
+        if !self.is_recording || shape.privilege == USER && self.blocks.library.image_of(shape.function) != Some(MAIN) {
+            return;
+        }
+        segment.mark = (self.epoch, lowest);
+        let bytes = segment.base.saturating_sub(lowest).clamp(0, u32::MAX.into()) as u64;
+        let key = if segment.is_handlers { HANDLERS } else { stack.note.thread.key() };
+        if bytes > self.cpu.record.deepest.get(&key).map_or(0, |deepest| deepest.bytes) {
+            let is_root = |node: &NodeId| self.tree[*node].kind.is_root();
+            let roots =
+                stack.traps.iter().filter(|trap| !trap.is_signal && trap.note.node.as_ref().is_some_and(is_root));
+            let interrupted = roots.filter(|trap| trap.exit.is_on_path()).map(|trap| trap.exit.place.node).collect();
+            self.cpu.record.deepest.insert(key, Deepest { bytes, node, interrupted });
+        }
+    }
+
+    /// Has the fast loop look for a new depth on the present segment.
+    pub(super) fn watch_depth(&mut self) {
+        let lowest = |segment: &Segment| match segment.mark {
+            _ if !self.is_recording => segment.low,
+            (epoch, mark) if epoch == self.epoch => mark,
+            _ => i64::MAX,
+        };
+        self.cpu.lowest = (self.cpu.stack.note.segments.0.last().map_or(i64::MAX, lowest), NOWHERE);
+    }
+
+    /// The stack pointer was set to `top`, or moved there within its stack if `may_grow`.
+    pub fn move_to_stack(&mut self, top: i64, may_grow: bool) {
+        self.settle_depth();
+        let stack = &mut self.cpu.stack;
+        let is_handlers = stack.traps.last().is_some_and(|trap| !trap.is_signal && trap.exit.shape.privilege != USER);
+        let (depth, since, segments) = (stack.depth(), self.cpu.now, &mut stack.note.segments.0);
+        let is_last = || segments.last().is_some_and(|last| may_grow && last.low.abs_diff(top) < FAR);
+        let known = segments
+            .iter()
+            .rposition(|segment| segment.contains(top))
+            .or_else(|| is_last().then(|| segments.len() - 1));
+        let segment = known.map_or(Segment { base: top, low: top, mark: (0, 0), depth, since, is_handlers }, |index| {
+            segments.remove(index)
+        });
+        if segments.len() == MAX_SEGMENTS {
+            segments.remove(1);
+        }
+        segments.push(Segment { base: segment.base.max(top), low: segment.low.min(top), ..segment });
+        self.watch_depth();
+    }
+
+    /// The thread goes on in its innermost frame, which may be further out than it was.
+    pub(super) fn return_to_stack(&mut self) {
+        self.settle_depth();
+        let (depth, sp) = (self.cpu.stack.depth(), self.cpu.sp);
+        let segments = &mut self.cpu.stack.note.segments.0;
+        segments.retain(|segment| {
+            segment.depth < depth || segment.depth == 0 || segment.depth == depth && segment.contains(sp)
+        });
+        self.move_to_stack(sp, false);
+    }
+}

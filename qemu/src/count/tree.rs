@@ -1,0 +1,150 @@
+//! The call paths of all CPUs, in one tree so that a thread's frames mean the same wherever it runs.
+//!
+//! Recursion is folded as the kernel's recorder folds it: a call of a function that is on the path already has a
+//! node of its own for the count, but runs in the *context* of the last distinct function, or of its `Repeat` child.
+
+use crate::code::{FunctionId, USER_CODE};
+use guprof::dump::NodeKind;
+use hashbrown::{DefaultHashBuilder, HashMap, HashTable};
+use std::hash::BuildHasher;
+
+/// A node's place in the [`Tree`].
+pub(crate) type NodeId = u32;
+pub(crate) const NO_NODE: NodeId = NodeId::MAX;
+/// The root of threads that have no name.
+pub(crate) const TOP: NodeId = 0;
+
+const NO_FUNCTION: FunctionId = FunctionId::MAX;
+const MAX_ROOTS: usize = 1 << 18;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Node {
+    pub kind: NodeKind,
+    pub parent: NodeId,
+    /// The node that has this one's time and children. It is itself, unless it is folded.
+    pub context: NodeId,
+    pub function: FunctionId,
+    /// As in a dump.
+    pub site: u64,
+}
+
+impl Node {
+    /// Whether it stands for all the paths of a function that found no room.
+    pub fn is_unplaced(&self) -> bool {
+        self.parent == NO_NODE && !self.kind.is_root()
+    }
+
+    fn key(&self) -> (u64, u64) {
+        (u64::from(self.parent) << 32 | u64::from(self.function), self.site ^ (self.kind as u64) << 59)
+    }
+}
+
+pub(crate) struct Tree {
+    nodes: Vec<Node>,
+    children: HashTable<NodeId>,
+    hasher: DefaultHashBuilder,
+    roots: HashMap<(u8, u64, u64), NodeId>,
+    root_pcs: HashMap<NodeId, u64>,
+    /// No more paths are made.
+    pub is_full: bool,
+}
+
+impl std::ops::Index<NodeId> for Tree {
+    type Output = Node;
+
+    fn index(&self, id: NodeId) -> &Node {
+        &self.nodes[id as usize]
+    }
+}
+
+impl Tree {
+    pub fn new() -> Self {
+        let (nodes, children, hasher, roots, root_pcs) = Default::default();
+        let mut tree = Self { nodes, children, hasher, roots, root_pcs, is_full: false };
+        tree.root(NodeKind::Top, 0, 0);
+        tree
+    }
+
+    pub fn len(&self) -> usize {
+        self.nodes.len()
+    }
+
+    /// Finds or makes a root. `pc` and `thread` are a dump's `pc` and `site`.
+    pub fn root(&mut self, kind: NodeKind, pc: u64, thread: u64) -> NodeId {
+        let key = (kind as u8, pc, thread);
+        if let Some(&id) = self.roots.get(&key) {
+            return id;
+        }
+        if self.roots.len() >= MAX_ROOTS && (pc, thread) != (0, 0) {
+            return self.root(kind, 0, 0);
+        }
+        let id = self.nodes.len() as NodeId;
+        // Programs that were not given run right under this root.
+        let function = if kind == NodeKind::User { USER_CODE } else { NO_FUNCTION };
+        self.nodes.push(Node { kind, parent: NO_NODE, context: id, function, site: thread });
+        self.roots.insert(key, id);
+        self.root_pcs.insert(id, pc);
+        id
+    }
+
+    pub fn root_pc(&self, id: NodeId) -> u64 {
+        self.root_pcs[&id]
+    }
+
+    /// Finds or makes the node for entering a function from the context `parent`.
+    pub fn child(&mut self, parent: NodeId, kind: NodeKind, site: u64, function: FunctionId) -> NodeId {
+        let mut node = Node { kind, parent, context: NO_NODE, function, site };
+        if let Some(id) = self.find(&node) {
+            return id;
+        }
+        if self.is_full || self[parent].is_unplaced() {
+            return self.unplaced(function);
+        }
+        if kind != NodeKind::Repeat && self.path(parent).any(|id| self[id].function == function) {
+            let head = if self[parent].kind == NodeKind::Repeat { self[parent].parent } else { parent };
+            let is_head = self[head].function == function;
+            node.context = if is_head { head } else { self.child(head, NodeKind::Repeat, 0, function) };
+        }
+        self.insert(node)
+    }
+
+    pub fn unplaced(&mut self, function: FunctionId) -> NodeId {
+        let node = Node { kind: NodeKind::Call, parent: NO_NODE, context: NO_NODE, function, site: 0 };
+        self.find(&node).unwrap_or_else(|| self.insert(node))
+    }
+
+    /// A node and its ancestors.
+    pub fn path(&self, id: NodeId) -> impl Iterator<Item = NodeId> {
+        std::iter::successors(Some(id), |&id| Some(self[id].parent).filter(|&parent| parent != NO_NODE))
+    }
+
+    /// The same path in another thread, whose root is `top` and whose key is `thread`. `cut` stands for that root too.
+    pub fn graft(&mut self, id: NodeId, cut: NodeId, top: NodeId, thread: u64) -> NodeId {
+        let is_end = |id: NodeId| id == cut || self[id].parent == NO_NODE;
+        let below: Vec<_> = self.path(id).take_while(|&id| !is_end(id)).collect();
+        let end = below.last().map_or(id, |&outermost| self[outermost].parent);
+        let root = match self[end] {
+            node if end == cut || node.kind.is_top() => top,
+            node if node.is_unplaced() || node.kind == NodeKind::Before => end,
+            node => self.root(node.kind, self.root_pc(end), thread),
+        };
+        below.into_iter().rev().fold(root, |parent, id| {
+            let Node { kind, site, function, .. } = self[id];
+            let site = if self[parent].kind.is_top() { 0 } else { site };
+            self.child(self[parent].context, kind, site, function)
+        })
+    }
+
+    fn find(&self, node: &Node) -> Option<NodeId> {
+        let is_same = |&id: &NodeId| self[id].key() == node.key() && self[id].kind == node.kind;
+        self.children.find(self.hasher.hash_one(node.key()), is_same).copied()
+    }
+
+    fn insert(&mut self, node: Node) -> NodeId {
+        let id = self.nodes.len() as NodeId;
+        self.nodes.push(Node { context: node.context.min(id), ..node });
+        let hash = |&id: &NodeId| self.hasher.hash_one(self.nodes[id as usize].key());
+        self.children.insert_unique(hash(&id), id, hash);
+        id
+    }
+}

@@ -1,0 +1,167 @@
+//! Finds the frame that a step goes on in, on any stack: the one whose code and stack pointer the step has.
+
+use super::{Notes, Stack, Step, Ticket, Trap};
+use crate::code::{NO_BLOCK, is_foreign};
+use crate::isa::{Flow, USER};
+use std::cmp::Reverse;
+
+/// Stack pointers this close are one frame's.
+pub(crate) const NEAR: u64 = 128;
+/// And these are the same, but for the word that an unfinished instruction may have pushed.
+const SAME: u64 = 16;
+/// The largest frame that is believed.
+const FAR: u64 = 1 << 20;
+/// How many of a stack's frames are searched, and of how many stacks where no stack pointer leads to one.
+const SEARCHED: usize = 4096;
+const RECENT: usize = 64;
+
+/// How well a step fits a frame. Less is better.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Fit {
+    distance: u64,
+    /// The target is one that the frame could go on at, among many.
+    is_loose: bool,
+}
+
+const PERFECT: Fit = Fit { distance: 0, is_loose: false };
+
+/// Where a step goes on.
+#[derive(Clone, Copy)]
+pub(super) struct Landing {
+    /// The stack, unless it is the running one.
+    pub ticket: Option<Ticket>,
+    pub depth: usize,
+    /// Another thread fits as well.
+    pub is_tied: bool,
+}
+
+impl<N: Notes> Step<'_, N> {
+    /// Whether the target is what follows the innermost call.
+    pub(super) fn returns_to_caller(&self) -> bool {
+        let call = self.stack.top().call;
+        call != NO_BLOCK
+            && self.blocks.is_at(self.blocks[call].shape.function, self.blocks[call].shape.end, self.target)
+    }
+
+    pub(super) fn landing(&self) -> Option<Landing> {
+        let own = self.best_frame(self.stack, true);
+        if let Some((PERFECT, depth)) = own {
+            return Some(Landing { ticket: None, depth, is_tied: false });
+        }
+        let space = if self.target.shape.privilege == USER { self.space } else { 0 };
+        // Where no stack pointer was told, any of the latest may have been interrupted here.
+        let is_blind =
+            self.history.has_blind_traps && self.stack.exit.shape.flow == Flow::TrapReturn && self.target.is_foreign();
+        let recent = self.history.parked.all().take(if is_blind { RECENT } else { 0 });
+        let others = self.history.parked.around(self.sp, space).chain(recent);
+        let mut fits: Vec<_> =
+            others.filter_map(|(ticket, stack)| Some((self.best_frame(stack, false)?, ticket))).collect();
+        fits.sort_unstable_by_key(|&((fit, _), ticket)| (fit, Reverse(ticket)));
+        fits.dedup_by_key(|&mut (_, ticket)| ticket);
+        match (own, &fits[..]) {
+            (Some((own, depth)), others) if others.first().is_none_or(|&((other, _), _)| own <= other) => {
+                Some(Landing { ticket: None, depth, is_tied: false })
+            }
+            (_, &[((fit, depth), ticket), ref rest @ ..]) => {
+                // On one stack the older is dead. Two programs may each have a stack at that address, though.
+                let is_tied = self.target.shape.privilege == USER
+                    && self.space == 0
+                    && rest.first().is_some_and(|other| other.0.0 == fit);
+                Some(Landing { ticket: Some(ticket), depth, is_tied })
+            }
+            _ => None,
+        }
+    }
+
+    /// The trap that a trap's return has ended, where the next trap came at once and only the stack pointer tells.
+    pub(super) fn ended_trap(&self, below: Option<i64>) -> Option<Landing> {
+        let innermost = |stack: &Stack<N>| stack.traps.last().filter(|trap| !trap.is_signal).copied();
+        let is_there = |trap: &Trap<N>| {
+            // A handler may have passed over the instruction.
+            let from = trap.from.zip(self.entry.and_then(|entry| entry.from));
+            trap.sp.zip(below).is_none_or(|(sp, below)| sp.abs_diff(below) <= SAME)
+                && from.is_none_or(|(earlier, from)| {
+                    from == earlier || trap.is_synchronous && from.wrapping_sub(earlier) <= SAME
+                })
+                && self.is_in_space_of(trap)
+        };
+        let own = innermost(self.stack).filter(is_there).map(|trap| (None, trap));
+        let (ticket, trap) = own.or_else(|| {
+            let others = self.history.parked.around(below?, self.space).filter(|(_, stack)| has_left_handler(stack));
+            let mut traps = others.filter_map(|(ticket, stack)| Some((Some(ticket), innermost(stack)?)));
+            traps.find(|(_, trap)| trap.sp.is_some() && is_there(trap))
+        })?;
+        Some(Landing { ticket, depth: trap.depth - 1, is_tied: false })
+    }
+
+    fn is_in_space_of(&self, trap: &Trap<N>) -> bool {
+        trap.exit.shape.privilege != USER || trap.space == self.space
+    }
+
+    fn best_frame(&self, stack: &Stack<N>, is_running: bool) -> Option<(Fit, usize)> {
+        let is_in = |function| function == self.target.shape.function && !self.target.starts_function;
+        let departure = stack.departure().filter(|_| !is_running && is_in(stack.exit.shape.function));
+        let fit = departure.map(|departure| Fit { distance: departure.sp.abs_diff(self.sp), is_loose: true });
+        let mut best = fit.filter(|fit| fit.distance <= NEAR).map(|fit| (fit, stack.depth()));
+        let mut traps = stack.traps.iter().rev().peekable();
+        for depth in (0..stack.depth()).rev().take(SEARCHED) {
+            let (frame, own) = (&stack.frames[depth + 1], &stack.frames[depth]);
+            let fit = if let Some(trap) = traps.next_if(|trap| trap.depth == depth + 1) {
+                self.fit_trap(stack, trap, is_running)
+            } else if frame.call != NO_BLOCK {
+                let call = &self.blocks[frame.call].shape;
+                let is_loose = !self.blocks.is_at(call.function, call.end, self.target);
+                // A frame may have grown since its `setjmp`.
+                let is_within = (frame.sp..own.sp).contains(&self.sp) && own.sp.abs_diff(frame.sp) < FAR;
+                let distance = frame.sp.abs_diff(self.sp).min(if is_within { NEAR } else { u64::MAX });
+                let is_alike = call.privilege == self.target.shape.privilege && is_in(call.function);
+                Some(Fit { distance, is_loose }).filter(|_| !is_loose || is_alike)
+            } else {
+                None
+            };
+            match fit.filter(|fit| fit.distance <= NEAR && best.is_none_or(|(best, _)| *fit < best)) {
+                Some(PERFECT) => return Some((PERFECT, depth)),
+                Some(fit) => best = Some((fit, depth)),
+                None => {}
+            }
+        }
+        best
+    }
+
+    fn fit_trap(&self, stack: &Stack<N>, trap: &Trap<N>, is_running: bool) -> Option<Fit> {
+        let (exit, target) = (&trap.exit, self.target);
+        let was_returning = exit.shape.flow == Flow::TrapReturn;
+        // A thread that is blocked in the kernel is not taken for its child.
+        let is_blocked = !is_running && exit.shape.privilege == USER && self.space == 0 && !has_left_handler(stack);
+        if is_blocked || !self.is_in_space_of(trap) || exit.shape.privilege != target.shape.privilege && !was_returning
+        {
+            return None;
+        }
+        let distance = trap.sp.map(|sp| sp.abs_diff(self.sp));
+        match exit
+            .leads_to(target, self.blocks)
+            .or(trap.from.map(|from| from == target.run_time_pc() || exit.is_retried_by(target, self.blocks)))
+        {
+            Some(true) => {
+                Some(Fit { distance: distance.unwrap_or(if is_running { 0 } else { SAME }), is_loose: false })
+            }
+            // The handler has moved the place to go on at, or a register held it.
+            leads => {
+                let is_returning = self.stack.exit.shape.flow == Flow::TrapReturn;
+                let is_fixup = exit.shape.function == target.shape.function
+                    && !target.starts_function
+                    && !is_foreign(exit.shape.function);
+                let distance = distance.or((is_running && is_returning).then_some(NEAR))?;
+                let may_go_anywhere = is_returning
+                    && (leads.is_none() || !target.starts_function)
+                    && (distance <= SAME || trap.sp.is_none());
+                (is_fixup || may_go_anywhere).then_some(Fit { distance, is_loose: true })
+            }
+        }
+    }
+}
+
+/// Whether a parked stack's handler has run to its end.
+fn has_left_handler<N: Notes>(stack: &Stack<N>) -> bool {
+    stack.exit.shape.flow == Flow::TrapReturn
+}

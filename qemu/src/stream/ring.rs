@@ -1,0 +1,106 @@
+//! The reading end of the ring that [`super::link`] describes.
+//!
+//! It reads the file rather than map it. That keeps this crate free of `unsafe`, and costs little: the words have to
+//! cross to this core's cache anyway.
+
+use super::link::{BATCH, CHUNK_WORDS, CHUNKS, FILLED, FREED, NO_REGISTERS, OVERFLOW, QUIT, THREADS};
+use crate::Error;
+use crate::error::cannot;
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::fs::FileExt;
+use std::os::unix::net::UnixStream;
+use std::sync::atomic::{Ordering, fence};
+use tempfile::NamedTempFile;
+
+const WORD_BYTES: usize = size_of::<u64>();
+const WITHOUT_REGISTERS: &str = "it does not let a plugin read registers; use QEMU 9.0 or later, or an earlier one that \
+    was configured with --enable-modules, as the distributions' are";
+
+/// The stream from one QEMU. Its descriptor becomes readable when there is much to read, or QEMU has ended.
+pub struct Ring {
+    file: NamedTempFile,
+    plugin: UnixStream,
+    /// How many chunks have been read to their end.
+    chunks: usize,
+    /// The first word of the next chunk that has not been read.
+    next: usize,
+    words: Vec<u64>,
+}
+
+impl Ring {
+    /// Makes the ring, and tells the plugin where it is.
+    pub(crate) fn offer(mut plugin: UnixStream) -> io::Result<Self> {
+        let create = |folder| {
+            let file = tempfile::Builder::new().prefix("guprof-ring-").tempfile_in(folder)?;
+            // A mapped page for which there is no room would kill QEMU.
+            io::copy(&mut io::repeat(0).take((CHUNKS * CHUNK_WORDS * WORD_BYTES) as u64), &mut file.as_file())?;
+            io::Result::Ok(file)
+        };
+        let file = create("/dev/shm".into()).or_else(|_| create(std::env::temp_dir()))?;
+        plugin.write_all(format!("{}\n", file.path().display()).as_bytes())?;
+        plugin.set_nonblocking(true)?;
+        Ok(Self { file, plugin, chunks: 0, next: 1, words: vec![0; CHUNK_WORDS] })
+    }
+
+    /// Hands over what the guest has run since the last call, in whole records. Returns whether QEMU still runs.
+    pub fn read(&mut self, take: &mut dyn FnMut(&[u64])) -> Result<bool, Error> {
+        let mut news = [0; 2 * CHUNKS];
+        let (news, is_running) = match self.plugin.read(&mut news) {
+            Ok(count) => (&news[..count], count > 0),
+            Err(error) => (&[][..], matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted)),
+        };
+        for &byte in news {
+            match byte {
+                FILLED => self.finish_chunk(take)?,
+                THREADS => return Err(Error::SeveralThreads),
+                OVERFLOW => return Err(Error::TooMuchToObserve),
+                NO_REGISTERS => return Err(Error::DidNotStart(WITHOUT_REGISTERS.into())),
+                _ => {}
+            }
+        }
+        self.read_chunk(take).map_err(cannot("read the plugin's ring"))?;
+        Ok(is_running)
+    }
+
+    /// Has QEMU end as on SIGTERM. The plugin does it, since a process id may be another's outside QEMU's namespace.
+    pub fn end_qemu(&mut self) {
+        _ = self.plugin.write_all(&[QUIT]);
+    }
+
+    fn finish_chunk(&mut self, take: &mut dyn FnMut(&[u64])) -> Result<(), Error> {
+        self.read_chunk(take).map_err(cannot("read the plugin's ring"))?;
+        (self.chunks, self.next) = (self.chunks + 1, 1);
+        if self.chunks.is_multiple_of(BATCH) {
+            // A QEMU that has ended shows at the next read.
+            _ = self.plugin.write_all(&[FREED]);
+        }
+        Ok(())
+    }
+
+    fn read_chunk(&mut self, take: &mut dyn FnMut(&[u64])) -> io::Result<()> {
+        let (file, chunk) = (self.file.as_file(), self.chunks % CHUNKS);
+        let offset = |word: usize| ((chunk * CHUNK_WORDS + word) * WORD_BYTES) as u64;
+        let used = || {
+            let mut bytes = [0; WORD_BYTES];
+            file.read_exact_at(&mut bytes, offset(0)).map(|()| u64::from_ne_bytes(bytes) as usize)
+        };
+        // A read may be torn by the plugin's write. Then the guest is busy, and will soon have filled the chunk.
+        let end = used()?;
+        if end == used()?
+            && let Some(words) = self.words.get_mut(self.next..end).filter(|words| !words.is_empty())
+        {
+            fence(Ordering::Acquire);
+            file.read_exact_at(bytemuck::cast_slice_mut(words), offset(self.next))?;
+            take(words);
+            self.next = end;
+        }
+        Ok(())
+    }
+}
+
+impl AsFd for Ring {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.plugin.as_fd()
+    }
+}
