@@ -48,6 +48,9 @@ pub(super) struct Part {
     /// The row of each of the dump's unplaced functions.
     pub unplaced: Vec<RowId>,
     pub unplaced_ticks: Vec<i64>,
+    /// The row of each of the dump's masked functions, and of each of its latencies.
+    pub masked: Vec<RowId>,
+    pub timed: Vec<RowId>,
     /// Without a call tree: self times, and what rounding took from each. A row may come more than once.
     pub ticks: Vec<(RowId, i64, f32)>,
     /// Without a call tree: caller, callee and count.
@@ -167,8 +170,12 @@ fn dump_part(profile: &Profile, cpu: &Cpu, rows: &mut Rows) -> Part {
         node_ticks: cpu.nodes.iter().map(|node| node.ticks).collect(),
         unplaced: cpu.unplaced.iter().map(|lost| labels.row(NodeKind::Mark, lost.function, rows)).collect(),
         unplaced_ticks: cpu.unplaced.iter().map(|lost| lost.ticks).collect(),
+        masked: cpu.masked.iter().map(|spent| labels.row(NodeKind::Call, spent.pc, rows)).collect(),
         ..Part::default()
     };
+    for (kept, _) in &cpu.latencies {
+        part.timed.push(labels.row(if kept.is_trap { NodeKind::Trap } else { NodeKind::Call }, kept.function, rows));
+    }
     for (node, &row) in cpu.nodes.iter().zip(&part.nodes) {
         part.accounts.push(match node.parent {
             _ if rows.rows[row].is_profilers => Account::Serving,

@@ -1,12 +1,14 @@
-//! How long the traced calls of each function and vector took, as text.
+//! How long the calls of each function and vector took, as text: those that the observer kept, and the traced ones.
 
+use super::answers::{Question, text};
 use super::table::Table;
 use super::traced::{Traced, fitted};
 use super::{Options, Sort};
+use crate::model::answers::Answers;
 use crate::model::timeline::{Durations, Latency, Percentiles};
 use crate::model::{RowId, View};
 use crate::reports::units::counted;
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use std::cmp::Reverse;
 use std::io::Write;
 
@@ -28,18 +30,50 @@ struct Line<'a> {
     other_max: u64,
 }
 
-/// Writes a table of the rows that `is_listed`, and then where the slowest call of each was. Only the calls within
-/// the view's selection count.
+/// Writes what the observer kept of the rows that `is_listed`, and then what the trace has of them.
 pub fn write(out: &mut dyn Write, view: &View, is_listed: impl Fn(RowId) -> bool, options: &Options) -> Result<()> {
-    let traced = Traced::require(view)?;
-    let latencies = traced.timeline.latencies();
+    let (mut answers, traced) = (Answers::new(view), Traced::find(view));
+    let has_kept = view.model.profile().is_some_and(|it| it.cpus.iter().any(|cpu| !cpu.latencies.is_empty()));
+    if !has_kept {
+        ensure!(
+            traced.is_some() || !view.model.is_observed(),
+            "{} has no trace and no timed call; observe with --trace, or with --latency and a function that returns",
+            view.model.name()
+        );
+        return write_traced(out, &traced.map_or_else(|| Traced::require(view), Ok)?, is_listed, options);
+    }
+    answers.timed.retain(|timed| is_listed(timed.row));
+    answers.timed.sort_by_cached_key(|timed| {
+        let total = timed.histogram().fold(0, |sum, (ticks, calls)| ticks.saturating_mul(calls).saturating_add(sum));
+        let figures =
+            [timed.calls(), total, timed.min, timed.percentile(50), timed.percentile(99), timed.max, timed.max];
+        rank(options.sort, figures, &view.model.rows[timed.row].name)
+    });
+    text::write_from(out, Question::Latency, view, &answers, options)?;
+    let Some(traced) = traced else { return Ok(()) };
+    writeln!(out, "\nThe rest is from the trace.\n")?;
+    write_traced(out, &traced, is_listed, options)
+}
+
+/// A table, and then where the slowest call of each row was.
+fn write_traced(
+    out: &mut dyn Write,
+    traced: &Traced,
+    is_listed: impl Fn(RowId) -> bool,
+    options: &Options,
+) -> Result<()> {
+    let (view, latencies) = (traced.view, traced.timeline.latencies());
     let lines = latencies.iter().filter(|latency| is_listed(latency.row)).filter_map(|latency| {
         let whole = latency.whole.as_ref()?;
         let (times, other) = if options.wall { (&whole.wall, &whole.running) } else { (&whole.running, &whole.wall) };
         Some(Line { latency, whole, times, other_max: other.max })
     });
     let mut lines: Vec<_> = lines.collect();
-    sort(&mut lines, view, options.sort);
+    lines.sort_by_cached_key(|&Line { latency, whole, times, .. }| {
+        let total = times.sorted.iter().fold(0, |sum, &ticks| ticks.saturating_add(sum));
+        let figures = [whole.count as u64, total, times.min, times.median, times.p99, times.max, whole.wall.max];
+        rank(options.sort, figures, &view.model.rows[latency.row].name)
+    });
     let (shown, left_out) = options.cut(&lines);
     let unit = view.model.clock.unit_for(shown.iter().map(|line| line.times.min as f64));
     let (title, legend, other) = if options.wall {
@@ -87,18 +121,16 @@ pub fn write(out: &mut dyn Write, view: &View, is_listed: impl Fn(RowId) -> bool
     Ok(())
 }
 
-fn sort(lines: &mut [Line], view: &View, by: Sort) {
-    let key = |line: &Line| match by {
-        Sort::Calls => line.whole.count as u64,
-        Sort::Inclusive => line.times.sorted.iter().fold(0, |sum, &ticks| ticks.saturating_add(sum)),
-        Sort::Min => line.times.min,
-        Sort::Median => line.times.median,
-        Sort::P99 => line.times.p99,
-        Sort::Wall => line.whole.wall.max,
-        Sort::Max | Sort::Own | Sort::PerCall | Sort::Name => line.times.max,
+/// The key that sorts a line.
+fn rank(by: Sort, [calls, total, min, median, p99, max, wall]: [u64; 7], name: &str) -> (&str, Reverse<u64>) {
+    let figure = match by {
+        Sort::Calls => calls,
+        Sort::Inclusive => total,
+        Sort::Min => min,
+        Sort::Median => median,
+        Sort::P99 => p99,
+        Sort::Wall => wall,
+        Sort::Max | Sort::Own | Sort::PerCall | Sort::Name => max,
     };
-    lines.sort_by_cached_key(|line| Reverse(key(line)));
-    if by == Sort::Name {
-        lines.sort_by_key(|line| &view.model.rows[line.latency.row].name);
-    }
+    (if by == Sort::Name { name } else { "" }, Reverse(figure))
 }

@@ -29,7 +29,7 @@ impl<'a> Traced<'a> {
     pub fn require(view: &'a View<'a>) -> Result<Self> {
         Self::find(view).with_context(|| {
             format!(
-                "{} has no trace; record one with `kgmon -B --trace` or `cargo guprof record --trace`, \
+                "{} has no trace; record one with `kgmon -B --trace`, or give --trace to `guprof record` or `observe`, \
                  and give that one profile, with its .guprof file beside it",
                 view.model.name()
             )

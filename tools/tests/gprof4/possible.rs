@@ -120,6 +120,8 @@ impl Subject<'_> {
         struct Profile {
             #[prost(message, repeated, tag = "2")]
             samples: Vec<Sample>,
+            #[prost(message, repeated, tag = "4")]
+            locations: Vec<Location>,
             #[prost(message, repeated, tag = "5")]
             functions: Vec<Function>,
             #[prost(string, repeated, tag = "6")]
@@ -131,6 +133,18 @@ impl Subject<'_> {
             frames: Vec<u64>,
             #[prost(int64, repeated, tag = "2")]
             values: Vec<i64>,
+        }
+        #[derive(Message)]
+        struct Location {
+            #[prost(uint64, tag = "1")]
+            id: u64,
+            #[prost(message, required, tag = "4")]
+            line: Line,
+        }
+        #[derive(Message)]
+        struct Line {
+            #[prost(uint64, tag = "1")]
+            function: u64,
         }
         #[derive(Message)]
         struct Function {
@@ -147,6 +161,7 @@ impl Subject<'_> {
         let profile = Profile::decode(&*bytes).unwrap();
         let names: BTreeMap<u64, &String> =
             profile.functions.iter().map(|it| (it.id, &profile.strings[it.name as usize])).collect();
+        let names: BTreeMap<_, _> = profile.locations.iter().map(|it| (it.id, names[&it.line.function])).collect();
         assert!(profile.samples.iter().flat_map(|sample| &sample.values).all(|&value| value >= 0));
         of_stacks(
             profile

@@ -14,7 +14,7 @@ fn json(made: &Made, flags: &[&str]) -> Value {
 }
 
 /// The values of some keys in each entry of a list.
-fn columns(list: &Value, keys: &[&str]) -> Value {
+pub fn columns(list: &Value, keys: &[&str]) -> Value {
     list.as_array().unwrap().iter().map(|entry| keys.iter().map(|&key| entry[key].clone()).collect::<Value>()).collect()
 }
 
@@ -95,6 +95,23 @@ fn a_lock_is_named_by_its_symbol_or_its_given_name_and_has_its_worst_paths() {
 }
 
 #[test]
+fn the_path_of_the_longest_hold_is_listed_however_little_it_held_in_all() {
+    let mut made = Made::default();
+    made.header.spans = true;
+    let lock = made.variable("LOCK");
+    made.cpu(|cpu| {
+        for (name, times, ticks) in [("a", 9, 50), ("b", 8, 50), ("c", 7, 50), ("d", 6, 50), ("rare", 1, 70)] {
+            (0..times)
+                .for_each(|_| cpu.call(name, 0, |cpu| cpu.span(SpanKind::LockHold, lock, |cpu| cpu.leaf("f", ticks))));
+        }
+    });
+    let holders = columns(&json(&made, &[])["locks"][0]["hold_paths"], &["path", "max"]);
+    assert_eq!(holders, json!([[["a"], 50], [["b"], 50], [["c"], 50], [["rare"], 70]]));
+    assert_lines(&made, "locks", &["held 1 time, for 70 instructions, with the longest of 70 instructions, in rare"]);
+    assert!(report(&made, &["--format", "html"]).contains("with the longest of 70 instructions"));
+}
+
+#[test]
 fn a_stack_is_the_deepest_of_any_cpu_and_a_lower_bound_unless_observed() {
     let mut made = unix(3000);
     let expected = json!([
@@ -160,6 +177,7 @@ fn a_cpu_a_thread_a_focus_or_top_narrows_the_answers() {
     assert_eq!(names(&["-F", "queue::push"], "locks"), json!([["QUEUE"], ["TABLE+0x8"]]));
     assert_eq!(columns(&json(&made, &["-F", "copy"])["threads"], &["name", "self"]), json!([["worker", 130]]));
     assert_eq!(columns(&json(&made, &["-E", "disk::read"])["waits"], &["off_cpu"]), json!([[80]]));
+    assert_eq!(columns(&json(&made, &["-c", "0"])["threads"], &["name", "count"])[2], json!(["logger", 1]));
     assert_eq!(names(&["--thread", "shell"], "threads"), json!([["shell"]]));
     assert_eq!(columns(&json(&made, &["--thread", "worker"])["interrupts_off"], &["max"]), json!([[90]]));
     let text = report(&made, &["--format", "locks", "--top", "1"]);

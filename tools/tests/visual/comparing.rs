@@ -79,7 +79,7 @@ fn a_comparison_shows_the_totals_that_both_runs_have() {
     let report = compare(&old, &new, &["--format", "interrupts-off"]).1;
     assert_eq!(squeezed(&report).last().unwrap(), "3000 4500 +1500 +50.00 syscall entry > disk::read");
     let json: Value = serde_json::from_str(&compare(&old, &new, &["--format", "json"]).1).unwrap();
-    assert_eq!(json["interrupts_off"]["new"], json!({"count": 3, "total": 4650, "max": 4500}));
+    assert_eq!(json["interrupts_off"]["new"], json!({"count": 3, "total": 4650, "max": 4500, "not_ended": null}));
     let shell = &json["threads"]["entries"][0];
     assert_eq!(
         [&shell["name"], &shell["old"]["self"], &shell["new"]["self"]],

@@ -9,6 +9,7 @@ mod kernels;
 #[path = "../observe/lab.rs"]
 mod lab;
 mod made;
+mod observed;
 #[path = "../support/mod.rs"]
 mod support;
 mod text;

@@ -85,7 +85,7 @@
  * @property {string | null} missing What it would take, if the profile cannot tell.
  * @property {string[]} remarks
  * @property {string} heading That of the entries' names.
- * @property {{title: string, isTime: boolean}[]} columns
+ * @property {{title: string, isTime: boolean, isHidden?: boolean}[]} columns
  * @property {number} order The column that the entries are sorted by.
  * @property {Entry[]} entries
  */
@@ -94,7 +94,7 @@
  * @typedef {object} Entry
  * @property {string | null} name With none, its row or else its first path names it.
  * @property {(number | null)[]} cells
- * @property {{title: string, rows: number[]}[]} paths
+ * @property {{title: string, rows: number[], ticks: number[]}[]} paths One with ticks is a list of functions and their self times.
  * @property {number} [row] The function that it is about.
  * @property {number | null} [scope] The scope that has only this thread or image.
  * @property {number | null} [track] A thread's first track.

@@ -66,7 +66,7 @@ function ofFunction() {
   if (index < 0) return [...head, remark(isWork ? `It has no time${here() || " in this report"}.` : `No thread waited in it${here()}.`)];
   const self = functions.self[index], inclusive = functions.inclusive[index], calls = functions.calls[index], aside = functions.inclusiveAside[index];
   const other = (isWork ? view.offCpu : view.work)?.functions, otherTime = other?.inclusive[other.row.indexOf(selected)];
-  const latency = isWork && view.latency.find(({ row }) => row === selected);
+  const latencies = view.latency.filter(({ row }) => isWork && row === selected);
   /** @type {[string, string][]} */
   const pairs = [[functions.rough[index] ? "Self, too short to trust" : words.self, duration(self)], [words.inclusive, duration(inclusive)], [words.calls, count(calls)]];
   if (isWork && calls > 1) pairs.push([marked("Self/call", report.sampled), duration(self / calls)]);
@@ -76,7 +76,7 @@ function ofFunction() {
     figures(pairs),
     remark(functions.unsure[index] ? "Its times are in doubt: see the warnings." : ""),
     remark(aside ? `${aside < inclusive ? duration(aside) : "All"} of that is no work, so the flame graph leaves it out.` : ""),
-    latency ? latencySection(latency) : "",
+    ...latencies.map(latencySection),
     relatives("Callers", self, inclusive),
     relatives("Callees", self, inclusive),
   ];
@@ -87,9 +87,9 @@ function ofEntry(entry) {
   const answer = state.view.answers.find(({ entries }) => entries.includes(entry)), { scope } = entry;
   if (!answer || entry.row !== undefined) return ofFunction();
   /** @type {[string, string][]} */
-  const pairs = answer.columns.flatMap(({ title, isTime }, column) => {
+  const pairs = answer.columns.flatMap(({ title, isTime, isHidden }, column) => {
     const value = entry.cells[column];
-    return value === null ? [] : [[title, isTime ? duration(value) : count(value)]];
+    return value === null || isHidden ? [] : [[title, isTime ? duration(value) : count(value)]];
   });
   /** @type {(text: string, onclick: () => void) => HTMLElement} */
   const button = (text, onclick) => Object.assign(element("button", { class: "button" }, text), { onclick });
@@ -103,7 +103,10 @@ function ofEntry(entry) {
       byId("scope").focus();
     }));
   }
-  const paths = entry.paths.map(({ title, rows }) => element("section", {}, element("h3", {}, title), pathElement(rows)));
+  const paths = entry.paths.map(({ title, rows, ticks }) => {
+    const timed = ticks.map((self, at) => link(rows[at], element("span", {}, duration(self))));
+    return element("section", {}, element("h3", {}, title), timed.length > 0 ? element("ul", { class: "links" }, ...timed) : pathElement(rows));
+  });
   return [heading(entry.name ?? answer.title), figures(pairs), element("p", { class: "worst" }, ...buttons), ...paths];
 }
 

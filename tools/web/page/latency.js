@@ -40,10 +40,10 @@ function histogram({ bins, min, p99, max }) {
 export function latencySection(latency) {
   const { worst, min, median, p99, max, cut } = latency, isTraced = "box" in worst;
   const { at, path } = isTraced ? { at: tracks[worst.track].boxes.start[worst.box], path: tracks[worst.track].pathOf(worst.box) } : worst;
-  const calls = isTraced ? `${plural(latency.count, "whole call")} in the trace` : `${plural(latency.count, "call")}; percentiles to 2%`;
+  const calls = isTraced ? `${plural(latency.count, "whole call")} in the trace` : `${plural(latency.count, "call")} in the whole run, by the clock; percentiles to 1%`;
   const button = element("button", { id: "show-worst", class: "button" }, "Show the slowest call");
   if (isTraced) button.onclick = () => showCall(worst);
-  return element("section", { id: "latency" },
+  return element("section", { id: isTraced ? "latency" : "kept-latency" },
     element("h3", {}, "Latency", element("small", {}, calls + (cut ? `; ${count(cut)} cut short and left out` : ""))),
     figures([["Min", duration(min)], ["Median", duration(median)], ["p99", duration(p99)], ["Max", duration(max)]]),
     histogram(latency),

@@ -94,8 +94,7 @@ function ofAnswer({ heading, columns, order, entries, remarks, missing }) {
     const hasEnd = end.length > 0 && end.every((row, at) => path.at(at - end.length) === row);
     return [name ?? trail(path, path.length - (hasEnd ? end.length - 1 : 0))];
   }
-  // A column that the profile cannot tell is left out.
-  const known = [...columns.keys()].filter((column) => entries.some(({ cells }) => cells[column] !== null));
+  const known = [...columns.keys()].filter((column) => entries.length > 0 && !columns[column].isHidden);
   return {
     heading,
     length: entries.length,

@@ -35,7 +35,7 @@ pub enum Format {
     Chrome,
     /// A trace as indented calls, with their durations
     Replay,
-    /// From a trace, each function's min, median, p99 and max, and its slowest call
+    /// From a trace or `observe --latency`, each function's min, median, p99 and max, and its slowest call
     Latency,
     /// Time on and off the CPU, by thread name
     Threads,

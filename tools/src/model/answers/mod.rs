@@ -1,12 +1,14 @@
 //! What a profile says beyond functions: whose time it was, why threads waited, how long interrupts were off, which
 //! locks were fought over, and how deep the stacks went. All are totals for the whole run, and need no trace.
 
+mod durations;
 mod gauges;
 mod locks;
 mod paths;
 mod threads;
 mod waits;
 
+pub use durations::{Moment, Timed};
 pub use gauges::Gauge;
 pub use locks::Lock;
 pub use paths::{PathId, Paths};
@@ -34,6 +36,10 @@ pub struct Answers {
     pub stacks: Option<Vec<StackUse>>,
     /// Whether any wake-up was announced. If not, the wait for a CPU cannot be told from the rest of a wait.
     pub has_wakes: bool,
+    /// Whether the profile tells what had not ended when recording did.
+    pub knows_ends: bool,
+    /// What `observe --latency` kept, the longest first. Of a selection, only its CPU narrows a row's calls.
+    pub timed: Vec<Timed>,
 }
 
 /// Spans of one kind, summed.
@@ -56,6 +62,10 @@ struct Placed {
     lock: u64,
     tally: Tally,
     ended_in: Option<RowId>,
+    /// It had not ended when recording did.
+    is_open: bool,
+    /// For a CPU's longest time with interrupts off, the self time of each row in it.
+    ran: Vec<(RowId, u64)>,
 }
 
 impl Answers {
@@ -75,7 +85,9 @@ impl Answers {
         for (cpu, part) in view.recorded() {
             let mut places = Places::new(model, cpu, part, &view.selection);
             threads.add_cpu(&mut places, &mut answers.paths);
-            for span in &cpu.spans {
+            durations::add_cpu(&mut answers.timed, model, &mut places, &mut answers.paths);
+            let longest = waits::longest_masked(cpu, part);
+            for (at, span) in cpu.spans.iter().chain(&cpu.open_spans).enumerate() {
                 answers.has_wakes |= span.kind == SpanKind::Runnable;
                 if span.count > 0 && places.counts(span.node) {
                     spans.push(Placed {
@@ -86,10 +98,14 @@ impl Answers {
                         lock: span.lock,
                         tally: Tally { count: span.count, total: span.total, max: span.max.min(span.total) },
                         ended_in: model.row_at(span.ended_at.wrapping_sub(model.slide)).filter(|_| span.ended_at != 0),
+                        is_open: at >= cpu.spans.len(),
+                        ran: if longest == Some(at) { waits::ran_masked(cpu, part) } else { Vec::new() },
                     });
                 }
             }
         }
+        answers.knows_ends = view.wall().is_some();
+        answers.timed.retain(|timed| view.costs[timed.row].is_used());
         if header.threads {
             answers.waits = Some(waits::by_path(&spans, lines));
             answers.stacks = threads.stacks(lines);

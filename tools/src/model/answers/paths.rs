@@ -63,7 +63,7 @@ impl Paths {
 /// What each node of one CPU's tree is part of. A node of `None` is a path that had no room.
 pub(super) struct Places<'a> {
     pub cpu: &'a Cpu,
-    part: &'a Part,
+    pub part: &'a Part,
     filter: Filter,
     pathless: RowId,
     /// For each node, its thread's key. Idle time has none.

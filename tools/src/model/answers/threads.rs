@@ -22,6 +22,8 @@ pub struct ThreadTotal {
     pub off_cpu: Tally,
     /// The ticks of those waits that followed a wake-up.
     pub runnable: u64,
+    /// The paths on which they were blocked when recording ended, each with its waits so far.
+    pub blocked: BTreeMap<PathId, Tally>,
 }
 
 /// The most stack that a thread of one name was seen to use.
@@ -98,6 +100,9 @@ impl Gatherer {
     pub fn totals(mut self, view: &View, lines: Lines, spans: &[Placed]) -> Vec<ThreadTotal> {
         for (key, span) in spans.iter().filter_map(|span| Some((span.thread?, span))) {
             match span.kind {
+                SpanKind::OffCpu if span.is_open => {
+                    self.totals.entry(key).or_default().blocked.entry(span.path).or_default().add(span.tally)
+                }
                 SpanKind::OffCpu => self.totals.entry(key).or_default().off_cpu.add(span.tally),
                 SpanKind::Runnable => self.totals.entry(key).or_default().runnable += span.tally.total,
                 _ => {}
@@ -111,15 +116,17 @@ impl Gatherer {
             total.own += part.own;
             total.off_cpu.add(part.off_cpu);
             total.runnable += part.runnable;
+            part.blocked.into_iter().for_each(|(path, tally)| total.blocked.entry(path).or_default().add(tally));
         }
         let settled = |(ThreadName { name, id }, (total, ids)): (ThreadName, (ThreadTotal, BTreeSet<u32>))| {
             let (own, runnable) = (total.own.clamp(0, view.work().max(0)), total.runnable.min(total.off_cpu.total));
             // A thread is counted on the CPU and under the name with which it first ran, and may have left both since.
-            let count = total.count.max(ids.len() as u64).max(1);
+            let has_moved_here = view.cpu.is_some() && name != view.model.thread_name(0);
+            let count = total.count.max(ids.len() as u64).max(has_moved_here.into());
             ThreadTotal { name, id, count, own, runnable, ..total }
         };
         let mut totals: Vec<_> = by_name.into_iter().map(settled).collect();
-        totals.retain(|total| total.own > 0 || total.off_cpu.count > 0);
+        totals.retain(|total| total.own > 0 || total.off_cpu.count > 0 || !total.blocked.is_empty());
         totals.sort_by_key(|total| Reverse((total.own, total.off_cpu.total)));
         totals
     }

@@ -2,8 +2,10 @@
 
 use super::threads::Lines;
 use super::{Answers, PathId, Placed, Tally};
+use crate::model::resolve::Part;
 use crate::model::{RowId, ThreadName, Tree};
-use guprof::dump::SpanKind;
+use guprof::dump::{Span, SpanKind};
+use guprof::profile::Cpu;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
@@ -21,6 +23,9 @@ pub struct Wait {
     pub off_cpu: Tally,
     /// The parts of those that followed a wake-up.
     pub runnable: Tally,
+    /// The waits that had not ended when recording did. They are in no other tally, as a thread that has exited
+    /// cannot be told from one that waits for ever.
+    pub open: Tally,
 }
 
 /// The times that one path turned interrupts off.
@@ -34,6 +39,12 @@ pub struct InterruptsOff {
     pub cpu: u32,
     /// The function in which the longest ended, unless that was by a handler's return or is not known.
     pub ended_in: Option<RowId>,
+    /// How many had not ended when recording did.
+    pub open: u64,
+    /// Whether the longest is one of those.
+    pub is_longest_open: bool,
+    /// If the longest is also its CPU's, the self time of each row in it, the most first.
+    pub ran: Vec<(RowId, u64)>,
 }
 
 pub(super) fn by_path(spans: &[Placed], lines: Lines) -> Vec<Wait> {
@@ -41,18 +52,20 @@ pub(super) fn by_path(spans: &[Placed], lines: Lines) -> Vec<Wait> {
     for span in spans {
         let line = || (span.path, span.thread.filter(|_| lines.per_thread).map(|key| lines.of(key)));
         match span.kind {
+            SpanKind::OffCpu if span.is_open => waits.entry(line()).or_default().open.add(span.tally),
             SpanKind::OffCpu => waits.entry(line()).or_default().off_cpu.add(span.tally),
             SpanKind::Runnable => waits.entry(line()).or_default().runnable.add(span.tally),
             _ => {}
         }
     }
     // A full table may have kept the part and lost the whole.
-    let settled = |((path, thread), Wait { off_cpu, runnable, .. })| {
+    let settled = |((path, thread), Wait { off_cpu, runnable, open, .. })| {
         let (total, max) = (runnable.total.min(off_cpu.total), runnable.max.min(off_cpu.max));
-        Wait { path, thread, off_cpu, runnable: Tally { total, max, ..runnable } }
+        Wait { path, thread, off_cpu, open, runnable: Tally { total, max, ..runnable } }
     };
-    let mut waits: Vec<_> = waits.into_iter().map(settled).filter(|wait| wait.off_cpu.count > 0).collect();
-    waits.sort_by_key(|wait| Reverse(wait.off_cpu.total));
+    let mut waits: Vec<_> =
+        waits.into_iter().map(settled).filter(|wait| wait.off_cpu.count + wait.open.count > 0).collect();
+    waits.sort_by_key(|wait| Reverse((wait.off_cpu.total, wait.open.max)));
     waits
 }
 
@@ -60,14 +73,32 @@ pub(super) fn with_interrupts_off(spans: &[Placed]) -> Vec<InterruptsOff> {
     let mut paths: BTreeMap<PathId, InterruptsOff> = BTreeMap::new();
     for span in spans.iter().filter(|span| span.kind == SpanKind::InterruptsOff) {
         let entry = paths.entry(span.path).or_default();
-        if span.tally.max >= entry.tally.max {
+        if (span.tally.max, !span.ran.is_empty()) >= (entry.tally.max, !entry.ran.is_empty()) {
+            (entry.is_longest_open, entry.ran) = (span.is_open, span.ran.clone());
             (entry.path, entry.cpu, entry.ended_in) = (span.path, span.cpu, span.ended_in);
         }
         entry.tally.add(span.tally);
+        entry.open += if span.is_open { span.tally.count } else { 0 };
     }
     let mut paths: Vec<_> = paths.into_values().collect();
-    paths.sort_by_key(|entry| Reverse(entry.tally.max));
+    paths.sort_by_key(|entry| Reverse((entry.tally.max, entry.ran.len())));
     paths
+}
+
+/// The place of a CPU's longest time with interrupts off among its spans, the open ones last. Of two as long, it is
+/// one that began in a function that the CPU lists for it.
+pub(super) fn longest_masked(cpu: &Cpu, part: &Part) -> Option<usize> {
+    let is_listed = |span: &Span| span.node.is_some_and(|node| part.masked.contains(&part.nodes[node as usize]));
+    let spans = cpu.spans.iter().chain(&cpu.open_spans).zip(0..).filter(|it| it.0.kind == SpanKind::InterruptsOff);
+    spans.max_by_key(|&(span, at)| (span.max, is_listed(span), Reverse(at))).map(|(_, at)| at)
+}
+
+/// The self time of each row in that, the most first.
+pub(super) fn ran_masked(cpu: &Cpu, part: &Part) -> Vec<(RowId, u64)> {
+    let mut ran: Vec<_> = part.masked.iter().zip(&cpu.masked).map(|(&row, spent)| (row, spent.ticks)).collect();
+    crate::files::merge_by_key(&mut ran, |ran| ran.0, |kept, ran| kept.1 += ran.1);
+    ran.sort_by_key(|ran| Reverse(ran.1));
+    ran
 }
 
 impl Answers {

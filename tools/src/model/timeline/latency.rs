@@ -1,7 +1,7 @@
 //! How long each function's calls took. Only calls that the trace holds from entry to return are measured.
 
 use super::{Role, Scope, Subject, ThreadHistory, Timeline};
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
 /// What the trace says of one row.
 #[derive(Debug)]
@@ -84,25 +84,10 @@ impl<'a> Percentiles<'a> {
 impl Timeline {
     /// Every row in the trace, those with the slowest calls first.
     pub fn latencies(&self) -> Vec<Latency<'_>> {
-        self.latencies_within(&[], &[])
-    }
-
-    /// The same for the calls in and below the rows `only`, if there are any, and outside the rows `without`.
-    pub fn latencies_within(&self, only: &[usize], without: &[usize]) -> Vec<Latency<'_>> {
-        let [only, without] =
-            [only, without].map(|rows| rows.iter().map(|&row| Subject::Row(row)).collect::<HashSet<_>>());
         let mut by_subject: BTreeMap<_, Vec<Call>> = self.loose.keys().map(|&subject| (subject, Vec::new())).collect();
         for thread in &self.threads {
-            // For each scope, whether it is in or below one of `only`, and the same for `without`.
-            let mut within: Vec<(bool, bool)> = Vec::with_capacity(thread.scopes.len());
             for (index, scope) in thread.scopes.iter().enumerate() {
-                // An interrupt is not below what it interrupted.
-                let caller = scope.parent.filter(|_| !scope.role.is_root());
-                let (chosen, excluded) = caller.map_or((only.is_empty(), false), |caller| within[caller]);
-                within.push((chosen || only.contains(&scope.subject), excluded || without.contains(&scope.subject)));
-                if within[index] == (true, false) {
-                    by_subject.entry(scope.subject).or_default().push(Call { thread, scope, index });
-                }
+                by_subject.entry(scope.subject).or_default().push(Call { thread, scope, index });
             }
         }
         let measure = |(subject, seen): (Subject, Vec<_>)| {

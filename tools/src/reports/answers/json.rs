@@ -1,8 +1,8 @@
-//! The five answers as keys of the JSON report.
+//! The answers as keys of the JSON report.
 
 use super::{Answer, Entry, Place, Question};
 use crate::model::View;
-use crate::model::answers::{Answers, Tally};
+use crate::model::answers::{Answers, Moment, Tally};
 use crate::reports::Options;
 use crate::reports::units::counted;
 use serde_json::{Map, Value, json};
@@ -11,7 +11,7 @@ use serde_json::{Map, Value, json};
 pub fn keys(view: &View, options: &Options) -> Map<String, Value> {
     let answers = Answers::gather(view, options.per_thread);
     let (mut keys, mut notes) = (Map::new(), Map::new());
-    for question in Question::ALL {
+    for question in Question::ALL.into_iter().chain([Question::Latency]) {
         let Answer { form, entries, remark } = question.answer(view, &answers);
         let mut remarks: Vec<String> =
             remark.into_iter().map(Into::into).chain(entries.as_ref().err().map(ToString::to_string)).collect();
@@ -49,10 +49,20 @@ fn entry(form: &super::Form, entry: &Entry, view: &View, answers: &Answers, has_
         let depth = names.len() + trail.place.omitted(answers);
         match trail.place {
             Place::Path(_) => object.extend([(trail.key.into(), names.into()), ("depth".into(), depth.into())]),
-            Place::Function(_) => _ = object.insert(trail.key.into(), names.first().copied().into()),
+            Place::Function(_) | Place::Nowhere => _ = object.insert(trail.key.into(), names.first().copied().into()),
             Place::Ranked(_, Tally { count, total, max }) => {
                 let ranked = json!({"path": names, "depth": depth, "count": count, "total": total, "max": max});
                 object[trail.key].as_array_mut().into_iter().for_each(|list| list.push(ranked.clone()));
+            }
+            Place::Call(_, Moment { at, cpu, ref thread }) => {
+                let (id, name) = (thread.as_ref().and_then(|it| it.id), thread.as_ref().map(|it| &it.name));
+                let call =
+                    json!({"path": names, "depth": depth, "at": at, "cpu": cpu, "thread": id, "thread_name": name});
+                object.insert(trail.key.into(), call);
+            }
+            Place::Ran(ref ran) => {
+                object[trail.key] =
+                    names.iter().zip(ran).map(|(name, ran)| json!({"name": name, "self": ran.1})).collect();
             }
         }
     }

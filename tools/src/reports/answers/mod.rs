@@ -1,4 +1,4 @@
-//! The five reports on threads, waits, interrupts, locks and stacks.
+//! The reports on threads, waits, interrupts, locks, stacks and the durations that the observer kept.
 //!
 //! Each is worded once, as an [`Answer`]: a table whose entries have figures and call paths. The text, the JSON, the
 //! HTML page and the comparison of two runs all read that.
@@ -8,7 +8,7 @@ pub mod json;
 mod questions;
 pub mod text;
 
-use crate::model::answers::{Answers, PathId, Paths, Tally};
+use crate::model::answers::{Answers, Moment, PathId, Paths, Tally};
 use crate::model::{RowId, ThreadName};
 use std::borrow::Cow;
 
@@ -25,6 +25,8 @@ pub enum Question {
     Locks,
     /// How deep is the stack?
     Stacks,
+    /// What was the worst case?
+    Latency,
 }
 
 /// What a column counts.
@@ -43,6 +45,8 @@ pub(super) struct Column {
     pub key: &'static str,
     pub title: &'static str,
     pub measure: Measure,
+    /// People are shown it only if an entry has more than zero there.
+    pub is_rare: bool,
 }
 
 /// The words of one question.
@@ -74,6 +78,12 @@ pub(super) enum Place {
     Function(Option<RowId>),
     /// One of a list of paths, with the count, total and greatest of its times.
     Ranked(PathId, Tally),
+    /// The path of one call.
+    Call(PathId, Moment),
+    /// Functions with their self times.
+    Ran(Vec<(RowId, u64)>),
+    /// There is none, and the title says why.
+    Nowhere,
 }
 
 #[derive(Default)]
@@ -96,7 +106,7 @@ pub(super) struct Answer {
 }
 
 impl Question {
-    /// Each of them, in the order in which reports list them.
+    /// Those that need not be asked before the run, in the order in which reports list them.
     pub const ALL: [Self; 5] = [Self::Threads, Self::Waits, Self::InterruptsOff, Self::Locks, Self::Stacks];
 
     /// Its key in JSON.
@@ -117,6 +127,13 @@ fn uncapitalised(title: &str) -> String {
     title[..1].to_lowercase() + &title[1..]
 }
 
+impl Column {
+    /// Whether people are shown a column with these cells.
+    pub fn is_shown(&self, cells: impl Iterator<Item = Option<u64>> + Clone) -> bool {
+        cells.clone().all(|cell| cell.is_some()) && (!self.is_rare || cells.flatten().any(|cell| cell > 0))
+    }
+}
+
 impl Entry {
     /// What stands before its path or in place of one: its thread, or else its name.
     pub fn heading(&self) -> Option<String> {
@@ -134,16 +151,20 @@ impl Place {
     /// Its rows, outermost first.
     pub fn rows(&self, answers: &Answers) -> Vec<RowId> {
         match *self {
-            Self::Path(path) | Self::Ranked(path, _) => answers.paths.rows(path),
+            Self::Path(path) | Self::Ranked(path, _) | Self::Call(path, _) => answers.paths.rows(path),
             Self::Function(row) => row.into_iter().collect(),
+            Self::Ran(ref ran) => ran.iter().map(|ran| ran.0).collect(),
+            Self::Nowhere => Vec::new(),
         }
     }
 
     /// How many outer calls [`Self::rows`] leaves out.
     pub fn omitted(&self, answers: &Answers) -> usize {
         match *self {
-            Self::Path(path) | Self::Ranked(path, _) => answers.paths.depth(path).saturating_sub(Paths::MAX_ROWS),
-            Self::Function(_) => 0,
+            Self::Path(path) | Self::Ranked(path, _) | Self::Call(path, _) => {
+                answers.paths.depth(path).saturating_sub(Paths::MAX_ROWS)
+            }
+            _ => 0,
         }
     }
 }

@@ -1,20 +1,34 @@
 //! One question's answer as text.
 
-use super::{Answer, Entry, Question, Trail, uncapitalised};
-use crate::model::View;
+use super::{Answer, Entry, Place, Question, Trail, uncapitalised};
 use crate::model::answers::Answers;
+use crate::model::{RowId, View};
 use crate::reports::Options;
 use crate::reports::labels::{short_name, steps};
 use crate::reports::table::{fit, pad, paragraph};
 use crate::reports::text::head;
 use crate::reports::units::counted;
+use crate::symbols::printable;
 use anyhow::Result;
 use std::io::{self, Write};
 
+/// So many are listed of the functions that ran in one time with interrupts off.
+const MOST_RAN: usize = 8;
+
 /// Writes the answer, or what it would take to have one.
 pub fn write(out: &mut dyn Write, question: Question, view: &View, options: &Options) -> Result<()> {
-    let answers = Answers::gather(view, options.per_thread);
-    let Answer { form, entries, remark } = question.answer(view, &answers);
+    write_from(out, question, view, &Answers::gather(view, options.per_thread), options)
+}
+
+/// The same, from answers that the caller has sorted or sifted.
+pub(in crate::reports) fn write_from(
+    out: &mut dyn Write,
+    question: Question,
+    view: &View,
+    answers: &Answers,
+    options: &Options,
+) -> Result<()> {
+    let Answer { form, entries, remark } = question.answer(view, answers);
     head::write(out, view, options)?;
     writeln!(out)?;
     let entries = match entries {
@@ -24,9 +38,8 @@ pub fn write(out: &mut dyn Write, question: Question, view: &View, options: &Opt
         }
     };
     let (shown, left_out) = options.cut(&entries);
-    // A column that the profile cannot tell is left out.
-    let columns: Vec<_> =
-        (0..form.columns.len()).filter(|&at| shown.iter().all(|entry| entry.cells[at].is_some())).collect();
+    let is_shown = |&at: &usize| form.columns[at].is_shown(shown.iter().map(|entry| entry.cells[at]));
+    let columns: Vec<_> = (0..form.columns.len()).filter(is_shown).collect();
     let is_time = |at: usize| form.columns[at].measure.is_time();
     let times =
         shown.iter().flat_map(|entry| columns.iter().filter(|&&at| is_time(at)).filter_map(|&at| entry.cells[at]));
@@ -55,13 +68,26 @@ pub fn write(out: &mut dyn Write, question: Question, view: &View, options: &Opt
         text[1..].to_owned() + "  "
     };
     writeln!(out, "\n{}{}", lead(&lines[0]), uncapitalised(form.name.1))?;
-    let page = Page { view, answers: &answers, width: options.width };
+    let page = Page { view, answers, width: options.width };
     for (entry, line) in shown.iter().zip(&lines[1..]) {
         let mut trails = entry.trails.iter();
         let path = entry.name.is_none().then(|| trails.next()).flatten().into_iter().flat_map(|it| page.steps(it));
         page.line(out, lead(line), entry.heading().into_iter().chain(path))?;
-        for (trail, steps) in trails.map(|trail| (trail, page.steps(trail))).filter(|(_, steps)| !steps.is_empty()) {
-            page.line(out, format!("      {} ", uncapitalised(&trail.title)), steps)?;
+        for trail in trails {
+            let lead = format!("      {} ", uncapitalised(&printable(&trail.title)));
+            match &trail.place {
+                Place::Function(None) => {}
+                Place::Nowhere => writeln!(out, "{}", lead.trim_end())?,
+                Place::Ran(ran) => {
+                    let part = |&(row, ticks): &(RowId, u64)| {
+                        format!("{} {}", short_name(&view.model.rows[row]), unit.show(ticks as i64))
+                    };
+                    let rest = (ran.len() > MOST_RAN).then(|| format!("and {} more", ran.len() - MOST_RAN));
+                    let parts: Vec<_> = ran.iter().take(MOST_RAN).map(part).chain(rest).collect();
+                    paragraph(out, &lead, &parts.join(", "), options.width)?;
+                }
+                _ => page.line(out, lead, page.steps(trail))?,
+            }
         }
     }
     if !left_out.is_empty() {

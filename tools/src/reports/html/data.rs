@@ -1,6 +1,6 @@
 //! The profile in the form that `web/page/data.js` describes. Long lists go column by column, which is compact.
 
-use super::answers::Tables;
+use super::answers::{Table, Tables};
 use super::graph::Graph;
 use super::latency::Latency;
 use super::rows::Rows;
@@ -57,7 +57,7 @@ struct Numbers {
     summary: Summary,
     work: Graph,
     off_cpu: Option<Graph>,
-    answers: Vec<serde_json::Value>,
+    answers: Vec<Table>,
     latency: Vec<Latency>,
     boxes: Option<Vec<Vec<usize>>>,
     lines: BTreeMap<i64, Counts>,
@@ -111,8 +111,11 @@ impl Shared<'_> {
         let most = LEAST_PATHS.max((MAX_PATHS as f64 * scope.share) as usize);
         let mut number = |row| rows.number(view.model, row);
         let waits = Some(flame::waits(&answers)).filter(|tree| tree.nodes.iter().any(|node| node.own > 0));
-        let Share { boxes, latency } =
+        let Share { boxes, mut latency } =
             self.trace.as_mut().map(|trace| std::mem::take(&mut trace.shares[index])).unwrap_or_default();
+        // No thread or image can be told apart in those.
+        let timed = answers.timed.iter().filter(|_| matches!(scope.kind, Kind::All | Kind::Cpu));
+        latency.extend(timed.map(|timed| Latency::of_run(timed, &answers, &mut number)));
         Numbers {
             summary: Summary::new(view, run, scope.kind),
             work: Graph::of_work(view, most, &mut number),

@@ -58,7 +58,8 @@ impl Summary {
         let remark: Vec<_> = unit.into_iter().chain(cpus.map(|cpus| format!("over {cpus} CPUs"))).collect();
         let elapsed = if matches!(clock.tick, Tick::Other(_)) { "Total" } else { "Elapsed" };
 
-        let facts = [("Wall", head::wall(run)), ("Uncertainty", head::uncertainty(view))];
+        let facts =
+            [("Wall", head::wall(run)), ("Devices", head::devices(view)), ("Uncertainty", head::uncertainty(view))];
         let facts = facts.into_iter().filter_map(|(label, fact)| Some(format!("{label}: {}.", fact?)));
         let shown = |sentence: String| readable(&printable(&sentence));
         Self {
