@@ -14,7 +14,9 @@ use std::sync::atomic::{AtomicI32, Ordering};
 /// Something of QEMU's that the plugin only hands back.
 pub type Handle = *mut c_void;
 pub type BlockCallback = extern "C" fn(cpu: c_uint, data: u64);
+pub type AccessCallback = extern "C" fn(cpu: c_uint, kind: u32, address: u64, data: u64);
 
+pub const STORES: c_int = 2;
 pub const NO_REGISTERS: c_int = 0;
 pub const READS_REGISTERS: c_int = 1;
 const INTERRUPT: c_int = 1;
@@ -83,6 +85,13 @@ unsafe extern "C" {
     pub fn qemu_plugin_register_atexit_cb(id: u64, callback: extern "C" fn(), data: usize);
     pub fn qemu_plugin_register_vcpu_tb_exec_cb(block: Handle, callback: BlockCallback, flags: c_int, data: u64);
     pub fn qemu_plugin_register_vcpu_insn_exec_cb(at: Handle, callback: BlockCallback, flags: c_int, data: u64);
+    pub fn qemu_plugin_register_vcpu_mem_cb(
+        at: Handle,
+        callback: AccessCallback,
+        flags: c_int,
+        kinds: c_int,
+        data: u64,
+    );
     pub fn qemu_plugin_tb_vaddr(block: Handle) -> u64;
     pub fn qemu_plugin_tb_n_insns(block: Handle) -> usize;
     pub fn qemu_plugin_tb_get_insn(block: Handle, index: usize) -> Handle;

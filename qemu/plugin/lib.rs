@@ -8,6 +8,7 @@
 
 mod api;
 mod clock;
+mod handlers;
 #[allow(dead_code, reason = "the observer uses the rest")]
 #[path = "../src/isa/mod.rs"]
 mod isa;

@@ -11,7 +11,7 @@
 use crate::api::{Array, Handle, symbol};
 use crate::isa::{Isa, Number};
 use crate::stream::MAX_CPUS;
-use std::ffi::{c_int, c_uint};
+use std::ffi::{CStr, c_char, c_int, c_uint};
 
 /// QEMU's `current_cpu`. Make and use it only on the thread that runs the guest.
 #[derive(Clone, Copy)]
@@ -132,6 +132,42 @@ impl Memory {
     }
 }
 
+/// How QEMU describes the state that it saves, from 7.0 to 8.2. Each list ends with a null.
+#[repr(C)]
+struct Saved {
+    _rest: [u64; 9],
+    fields: *const SavedField,
+    parts: *const *const Saved,
+}
+
+#[repr(C)]
+struct SavedField {
+    name: *const c_char,
+    _hint: usize,
+    offset: usize,
+    _rest: [u64; 10],
+}
+
+/// Finds where a [`Number::Field`] lies in a CPU. Call it only before QEMU 9.0.
+pub fn find_field(number: Number) -> Number {
+    /// # Safety
+    /// It must be one of QEMU's descriptions.
+    unsafe fn search(saved: &Saved, name: &str) -> Option<usize> {
+        // SAFETY: the caller promises it, and no list is read past its end.
+        unsafe {
+            let fields = (0..).map_while(|index| saved.fields.as_ref().map(|_| &*saved.fields.add(index)));
+            let mut fields = fields.take_while(|field| !field.name.is_null());
+            let mut parts =
+                (0..).map_while(|index| saved.parts.as_ref().and_then(|_| (*saved.parts.add(index)).as_ref()));
+            let own = fields.find(|field| CStr::from_ptr(field.name).to_bytes() == name.as_bytes());
+            own.map(|field| field.offset).or_else(|| parts.find_map(|part| search(part, name)))
+        }
+    }
+    let Number::Field(name) = number else { return number };
+    // SAFETY: that is its type.
+    unsafe { symbol::<&Saved>(c"vmstate_arm_cpu").and_then(|saved| search(saved, name)) }.map_or(number, Number::Offset)
+}
+
 /// Reads registers as QEMU's gdb server does.
 pub struct Debugger {
     current: Current,
@@ -186,6 +222,7 @@ impl Debugger {
                     ((state.csr)(cpu.byte_add(state.offset), number.into(), &mut value, 0, 0) == -1).then_some(value)
                 }
                 (Number::Privilege, Some(state)) => Some((state.privilege)(cpu.byte_add(state.offset), true) as u64),
+                (Number::Offset(offset), _) => Some(cpu.byte_add(offset).cast::<u32>().read().into()),
                 _ => None,
             }
         }

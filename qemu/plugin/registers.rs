@@ -1,8 +1,10 @@
 //! Reads the registers and the memory of the CPU that is about to run a block.
 
 use crate::api::{Array, Handle, symbol};
-use crate::isa::{Isa, Machine, Number};
-use crate::private::{Debugger, Memory};
+use crate::handlers::Handlers;
+use crate::isa::{Entry, Isa, Machine, Number};
+use crate::private::{Debugger, Memory, find_field};
+use crate::stream::MAX_CPUS;
 use std::collections::HashSet;
 use std::ffi::{CStr, c_char, c_int, c_uint};
 
@@ -28,6 +30,9 @@ pub struct Registers {
     pub may_read_memory: bool,
     /// Every address that the traps' vectors were set to.
     pub vectors: HashSet<u64>,
+    /// The CPU that runs, and what each is in.
+    pub cpu: usize,
+    pub handlers: [Handlers; MAX_CPUS],
 }
 
 impl Registers {
@@ -39,8 +44,10 @@ impl Registers {
                 symbol(c"qemu_plugin_read_memory_vaddr"),
             )
         };
-        let (names, numbers): (Vec<_>, _) = isa.registers().into_iter().unzip();
-        let source = named(&names).or_else(|| Some(Source::Numbered(numbers, Debugger::find(isa, value)?)))?;
+        let (names, numbers): (Vec<_>, Vec<_>) = isa.registers().into_iter().unzip();
+        let source = named(&names).or_else(|| {
+            Some(Source::Numbered(numbers.into_iter().map(find_field).collect(), Debugger::find(isa, value)?))
+        })?;
         Some(Self {
             source,
             read_memory,
@@ -48,7 +55,19 @@ impl Registers {
             value,
             may_read_memory: true,
             vectors: HashSet::new(),
+            cpu: 0,
+            handlers: std::array::from_fn(|_| Handlers::default()),
         })
+    }
+
+    /// Notes a handler that begins here. If the last block has ended one, it returns the value for `LEFT`.
+    pub fn follow_handlers(&mut self, isa: Isa, entry: Option<Entry>, may_have_left: bool) -> Option<u64> {
+        let entry = entry.filter(|entry| !(entry.is_doubtful && may_have_left));
+        let within = entry.map_or_else(|| may_have_left.then(|| isa.handled(self))?, |entry| entry.within)?;
+        let handlers = &mut self.handlers[self.cpu];
+        let left = handlers.go_on_in(within).filter(|_| may_have_left);
+        entry.iter().for_each(|entry| handlers.begin(entry));
+        left
     }
 }
 
@@ -97,5 +116,9 @@ impl Machine for Registers {
 
     fn has_vectors_at(&self, address: u64) -> bool {
         self.vectors.contains(&address)
+    }
+
+    fn handlers(&self) -> &[u16] {
+        &self.handlers[self.cpu].causes
     }
 }

@@ -7,7 +7,7 @@ use crate::link::{OVERFLOW, THREADS};
 use crate::private::Cpus;
 use crate::registers::Registers;
 use crate::ring::Ring;
-use crate::stream::{self, BELOW, CLOCK, CPU, CUT, FROM, MASK, MAX_CPUS, SLEEP, SPACE, STACK, word};
+use crate::stream::{self, BELOW, CLOCK, CPU, CUT, FROM, LEFT, MASK, MAX_CPUS, SLEEP, SPACE, STACK, word};
 use crate::translate::{self, Blocks};
 use std::ffi::{c_int, c_uint};
 use std::mem::{MaybeUninit, take};
@@ -31,8 +31,10 @@ pub mod wants {
     pub const SYNCHRONOUS: u64 = 1 << 22;
     /// Unlike the rest, this is for the block itself: it may begin a handler.
     pub const ENTRY: u64 = 1 << 23;
+    /// The block may end a trap's handler.
+    pub const LEFT: u64 = 1 << 25;
     /// From here up is the register that holds the vectors' address, or 0.
-    pub const VECTORS_SHIFT: u32 = 25;
+    pub const VECTORS_SHIFT: u32 = 26;
     pub const ANY: u64 = 0xffff_0000;
 }
 
@@ -186,11 +188,16 @@ impl Tap {
             machine.vectors.insert(address);
         }
         let is_announced = wanted & wants::TRAP != 0;
-        if is_announced || !self.api.announces_traps && wanted & (wants::ENTRY | wants::GATE) != 0 {
-            wanted |= wants::ALL;
+        let is_likely = is_announced || !self.api.announces_traps && wanted & (wants::ENTRY | wants::GATE) != 0;
+        // No QEMU announces a trap that begins as another ends.
+        if is_likely || wanted & wants::LEFT != 0 {
+            machine.cpu = self.cpu as usize;
             let pc = self.blocks.outlines.get(block as usize).map_or(0, |outline| outline.pc);
             let after = if wanted & wants::GATE == 0 { Flow::Next } else { Flow::Gate(wanted & wants::FRAME != 0) };
             let shown = isa.entry(pc, after, machine);
+            let left = machine.follow_handlers(isa, shown, wanted & wants::LEFT != 0);
+            left.into_iter().for_each(|stored| ring.push(word(LEFT, stored)));
+            wanted |= if is_likely || left.is_some() || shown.is_some() { wants::ALL } else { 0 };
             if let Some(mut entry) = shown.or(is_announced.then(Default::default)) {
                 entry.is_doubtful &= !is_announced;
                 entry.is_synchronous |= wanted & wants::SYNCHRONOUS != 0;
@@ -250,6 +257,15 @@ pub extern "C" fn on_passing(_: c_uint, amount: u64) {
     // SAFETY: the block's own callback has come first.
     let counter = unsafe { get() }.counter();
     *counter = counter.wrapping_sub(amount);
+}
+
+/// A handler writes what may be the registers of the thread that it has interrupted.
+pub extern "C" fn on_saving(_: c_uint, _: u32, address: u64, _: u64) {
+    // SAFETY: the block's own callback has come first.
+    let tap = unsafe { get() };
+    if let Some(registers) = &mut tap.registers {
+        registers.handlers[tap.cpu as usize].note_store(address);
+    }
 }
 
 extern "C" fn on_trap(cpu: c_uint, kind: c_int) {

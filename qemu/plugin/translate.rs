@@ -46,7 +46,7 @@ pub extern "C" fn on_translation(first: Handle, second: Handle) {
     tap.settle();
     let block = if tap.api.version >= 7 { first } else { second };
     // SAFETY: QEMU is translating this block, which has that many instructions.
-    let (pc, instructions): (_, Vec<Handle>) = unsafe {
+    let (pc, mut instructions): (_, Vec<Handle>) = unsafe {
         let all = (0..api::qemu_plugin_tb_n_insns(block)).map(|index| api::qemu_plugin_tb_get_insn(block, index));
         (api::qemu_plugin_tb_vaddr(block), all.collect())
     };
@@ -54,16 +54,29 @@ pub extern "C" fn on_translation(first: Handle, second: Handle) {
     if tap.registers.is_none() {
         tap.registers = Registers::find(tap.isa);
     }
-    let Some(context) = tap.registers.as_mut().and_then(|registers| tap.isa.context(registers)) else {
+    let Some((mut context, registers)) = tap.registers.as_mut().and_then(|it| Some((tap.isa.context(it)?, it))) else {
         ring::abort(NO_REGISTERS)
     };
-    let mut declaration = Declaration { pc, context, ..Declaration::default() };
+    let prelude = tap.isa.prelude(pc, &mut context.mode, registers);
+    let mut declaration = Declaration { pc: pc - prelude.len() as u64, context, ..Declaration::default() };
     let mut room = [0; LONGEST];
     // SAFETY: as above.
     let page = unsafe {
-        instructions.iter().for_each(|&instruction| declaration.push(tap.api.bytes(instruction, &mut room)));
-        tap.blocks.pages.place(&mut declaration, api::qemu_plugin_insn_haddr(head))
+        if !prelude.is_empty() {
+            declaration.push(prelude);
+        }
+        for &instruction in &instructions {
+            // Near the end of a page, QEMU 7.2 looks ahead in Thumb code and lists those bytes too.
+            let bytes = tap.api.bytes(instruction, &mut room);
+            declaration
+                .push(tap.isa.length(bytes, context.mode).and_then(|length| bytes.get(..length)).unwrap_or(bytes));
+        }
+        let host = api::qemu_plugin_insn_haddr(head);
+        tap.blocks.pages.place(&mut declaration, if host.is_null() { host } else { host.sub(prelude.len()) })
     };
+    if !prelude.is_empty() {
+        instructions.insert(0, head);
+    }
     let plan = Plan::new(tap.isa, &declaration);
     let number = declare(tap, &declaration, page, &plan);
 
@@ -76,7 +89,8 @@ pub extern "C" fn on_translation(first: Handle, second: Handle) {
         (plan.flow == Flow::TrapReturn, wants::ALL),
         (matches!(plan.flow, Flow::Gate(_)), wants::ALL | wants::GATE),
         (plan.flow == Flow::Gate(true), wants::FRAME),
-        (!tap.api.announces_traps && may_begin_a_handler(tap, pc), wants::ENTRY),
+        (plan.may_end_trap, wants::LEFT),
+        (!tap.api.announces_traps && may_begin_a_handler(tap, pc, context.mode), wants::ENTRY),
     ] {
         wanted |= if is_wanted { what } else { 0 };
     }
@@ -94,6 +108,15 @@ pub extern "C" fn on_translation(first: Handle, second: Handle) {
     unsafe {
         // Any block may follow one that hides something.
         api::qemu_plugin_register_vcpu_tb_exec_cb(block, on_block, api::READS_REGISTERS, run);
+        for &index in &plan.savers {
+            api::qemu_plugin_register_vcpu_mem_cb(
+                instructions[index],
+                tap::on_saving,
+                api::NO_REGISTERS,
+                api::STORES,
+                0,
+            );
+        }
         for (&passed, &at) in plan.passed.iter().zip(&instructions).filter(|(passed, _)| **passed > 0) {
             match may_add_in_line {
                 true => tap.api.subtract(at, passed),
@@ -127,7 +150,10 @@ fn declare(tap: &mut Tap, block: &Declaration, page: u64, plan: &Plan) -> u32 {
 }
 
 /// Where QEMU announces no traps, the registers are looked at each time that such a block runs.
-fn may_begin_a_handler(tap: &mut Tap, pc: u64) -> bool {
+fn may_begin_a_handler(tap: &mut Tap, pc: u64, mode: u8) -> bool {
+    if let Some(is_vector) = tap.registers.as_mut().and_then(|registers| tap.isa.is_vector(pc, mode, registers)) {
+        return is_vector;
+    }
     // Which CPU translates is not known, so the last block of each counts.
     let lasts: Vec<_> = tap.last_blocks().filter_map(|number| tap.blocks.outlines.get(number as usize)).collect();
     let follows = |last: &&Outline| {

@@ -13,6 +13,8 @@ pub(crate) struct Shape {
     pub last: u64,
     pub end: u64,
     pub flow: Flow,
+    /// The CPU may pass over the last instruction, which would have freed so many bytes of the stack.
+    pub skips: Option<u8>,
     pub last_may_fault: bool,
     /// It stops before the end that it was translated with.
     pub is_cut: bool,
@@ -79,7 +81,7 @@ impl Block {
         let last = parts.last().map_or(end, |part| end.wrapping_sub(part.length.into()));
         // RISC-V's halt does not end a block, but cuts it short.
         let flow = if parts.last().is_some_and(|part| part.halts) { Flow::Halt } else { Flow::Next };
-        let shape = Shape { last, end, flow, last_may_fault: true, is_cut: true, ..self.shape };
+        let shape = Shape { last, end, flow, skips: None, last_may_fault: true, is_cut: true, ..self.shape };
         Self { shape, parts: parts.into(), rest: None, hops: false, ..*self }
     }
 }

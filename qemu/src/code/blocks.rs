@@ -5,7 +5,7 @@ use super::block::{Block, Part, Shape};
 use super::library::{Library, MAIN, is_foreign};
 use super::locate::{Locator, Origin, Sighting};
 use super::{FunctionId, Image, isa_of};
-use crate::isa::{Flow, Instruction};
+use crate::isa::{Flow, Instruction, Stack};
 use crate::stream::{self, Declaration, PAGE_BYTES, PAGE_SLOTS, PAGE_WORDS};
 use hashbrown::{DefaultHashBuilder, HashMap, HashSet, HashTable};
 use std::hash::BuildHasher;
@@ -318,6 +318,7 @@ fn block_of(instructions: &[(u64, u8, Instruction)], function: FunctionId, privi
         return Block::default();
     };
     let (end, flow, last_may_fault) = (last.wrapping_add(length.into()), ending.flow, ending.may_fault);
+    let skips = ending.is_conditional.then_some(if let Stack::Moved(bytes) = ending.stack { bytes as u8 } else { 0 });
     let part = |&(_, length, it): &(u64, u8, Instruction)| Part {
         length,
         stack: it.stack,
@@ -325,7 +326,7 @@ fn block_of(instructions: &[(u64, u8, Instruction)], function: FunctionId, privi
         halts: it.flow == Flow::Halt,
     };
     Block {
-        shape: Shape { function, pc, last, end, flow, last_may_fault, is_cut: false, privilege, link_bytes },
+        shape: Shape { function, pc, last, end, flow, skips, last_may_fault, is_cut: false, privilege, link_bytes },
         parts: instructions.iter().map(part).collect(),
         ..Block::default()
     }

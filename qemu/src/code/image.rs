@@ -59,7 +59,7 @@ pub(crate) struct Extent {
 
 /// Retpolines and their kin, static calls, the veneers of GNU ld and lld, and RISC-V's shared prologues.
 fn is_thunk(name: &str) -> bool {
-    const PREFIXES: [&str; 10] = [
+    const PREFIXES: [&str; 14] = [
         "__x86_indirect_",
         "__x86_retpoline_",
         "__llvm_retpoline_",
@@ -68,12 +68,16 @@ fn is_thunk(name: &str) -> bool {
         "__llvm_lvi_thunk_",
         "__SCT__",
         "__AArch64",
+        "__ARMv",
+        "__ARMV",
+        "__Thumbv",
+        "__ThumbV",
         "__riscv_save_",
         "__riscv_restore_",
     ];
     PREFIXES.iter().any(|prefix| name.starts_with(prefix))
         || name.ends_with("_return_thunk")
-        || name.starts_with("__") && name.ends_with("_veneer")
+        || name.starts_with("__") && ["_veneer", "_from_arm", "_from_thumb"].iter().any(|end| name.ends_with(end))
         || name.ends_with("@plt")
 }
 
@@ -82,7 +86,8 @@ pub fn isa_of(set: InstructionSet) -> Isa {
     match set {
         InstructionSet::X86_64 => Isa::X86_64,
         InstructionSet::I386 => Isa::I386,
-        InstructionSet::AArch64 | InstructionSet::Arm => Isa::Aarch64,
+        InstructionSet::AArch64 => Isa::Aarch64,
+        InstructionSet::Arm => Isa::Arm,
         InstructionSet::RiscV64 => Isa::Riscv64,
         InstructionSet::RiscV32 => Isa::Riscv32,
     }

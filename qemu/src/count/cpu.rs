@@ -50,6 +50,8 @@ pub(crate) struct Facts {
     pub space: Option<u64>,
     pub interrupts_are_on: Option<bool>,
     pub entry: Option<Entry>,
+    /// The last block has ended a trap, for which so many bytes were stored on the thread's stack.
+    pub left_trap: Option<i64>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -1,10 +1,11 @@
 //! How deep each stack gets: from where it began to the lowest stack pointer, leaves and stacked registers included.
 
-use super::Counter;
-use super::spots::NOWHERE;
+use super::spots::{NOWHERE, SpotId};
 use super::tree::NodeId;
+use super::{Counted, Counter};
 use crate::code::MAIN;
-use crate::isa::USER;
+use crate::follow::Exit;
+use crate::isa::{Flow, USER};
 use guprof::dump::HANDLERS;
 
 /// The most stacks that one thread is known to be on at once.
@@ -59,21 +60,40 @@ impl Counter {
     /// Records how deep the running thread has gone.
     pub fn settle_depth(&mut self) {
         let (lowest, spot) = (self.cpu.lowest.0, std::mem::replace(&mut self.cpu.lowest.1, NOWHERE));
+        if let Some(last) = self.cpu.stack.note.segments.0.len().checked_sub(1).filter(|_| spot != NOWHERE) {
+            self.reach(last, lowest, spot, self.cpu.stack.traps.len());
+        }
+    }
+
+    /// So many bytes were stored under the stack pointer that a trap broke into, within so many other traps.
+    pub fn note_stacked(&mut self, sp: i64, bytes: i64, exit: &Exit<Counted>, traps: usize) {
+        self.settle_depth();
+        let stack = &self.cpu.stack;
+        let segment = stack.note.segments.0.iter().rposition(|segment| segment.contains(sp));
+        if let Some(segment) = segment.filter(|_| exit.place.spot != NOWHERE && exit.shape.flow != Flow::TrapReturn) {
+            self.reach(segment, sp.wrapping_sub(bytes), exit.place.spot, traps);
+            self.watch_depth();
+        }
+    }
+
+    /// A spot, which ran within so many traps, has used a segment down to this address.
+    fn reach(&mut self, segment: usize, lowest: i64, spot: SpotId, traps: usize) {
         let (node, stack) = (self.context(spot), &mut self.cpu.stack);
-        let Some(segment) = stack.note.segments.0.last_mut().filter(|_| spot != NOWHERE) else { return };
+        let segment = &mut stack.note.segments.0[segment];
         segment.low = segment.low.min(lowest);
         // A program's own stack is not the kernel's concern.
         let shape = &self.blocks[self.spots[spot].block()].shape;
         if !self.is_recording || shape.privilege == USER && self.blocks.library.image_of(shape.function) != Some(MAIN) {
             return;
         }
-        segment.mark = (self.epoch, lowest);
+        segment.mark = (self.epoch, if segment.mark.0 == self.epoch { segment.mark.1.min(lowest) } else { lowest });
         let bytes = segment.base.saturating_sub(lowest).clamp(0, u32::MAX.into()) as u64;
         let key = if segment.is_handlers { HANDLERS } else { stack.note.thread.key() };
         if bytes > self.cpu.record.deepest.get(&key).map_or(0, |deepest| deepest.bytes) {
             let is_root = |node: &NodeId| self.tree[*node].kind.is_root();
-            let roots =
-                stack.traps.iter().filter(|trap| !trap.is_signal && trap.note.node.as_ref().is_some_and(is_root));
+            let roots = stack.traps[..traps]
+                .iter()
+                .filter(|trap| !trap.is_signal && trap.note.node.as_ref().is_some_and(is_root));
             let interrupted = roots.filter(|trap| trap.exit.is_on_path()).map(|trap| trap.exit.place.node).collect();
             self.cpu.record.deepest.insert(key, Deepest { bytes, node, interrupted });
         }
@@ -93,7 +113,7 @@ impl Counter {
     pub fn move_to_stack(&mut self, top: i64, may_grow: bool) {
         self.settle_depth();
         let stack = &mut self.cpu.stack;
-        let is_handlers = stack.traps.last().is_some_and(|trap| !trap.is_signal && trap.exit.shape.privilege != USER);
+        let is_handlers = stack.traps.last().is_some_and(|trap| trap.note.is_shared);
         let (depth, since, segments) = (stack.depth(), self.cpu.now, &mut stack.note.segments.0);
         let is_last = || segments.last().is_some_and(|last| may_grow && last.low.abs_diff(top) < FAR);
         let known = segments
@@ -108,6 +128,20 @@ impl Counter {
         }
         segments.push(Segment { base: segment.base.max(top), low: segment.low.min(top), ..segment });
         self.watch_depth();
+    }
+
+    /// A trap has set the stack pointer. A stack that the thread started on and has left may now be the handlers'.
+    pub(super) fn move_to_handlers_stack(&mut self, top: i64) {
+        self.settle_depth();
+        let stack = &mut self.cpu.stack;
+        if stack.traps.last().is_some_and(|trap| trap.note.is_shared)
+            && let [earlier @ .., last] = &mut stack.note.segments.0[..]
+            && let Some(left) =
+                earlier.iter_mut().rfind(|it| it.contains(top) && !it.is_handlers && !last.contains(top))
+        {
+            (left.is_handlers, left.mark) = (true, (0, 0));
+        }
+        self.move_to_stack(top, false);
     }
 
     /// The thread goes on in its innermost frame, which may be further out than it was.

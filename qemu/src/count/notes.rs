@@ -60,6 +60,8 @@ pub(crate) struct TrapNote {
     /// The node that stands for the trap, if one does.
     pub node: Option<NodeId>,
     pub since: u64,
+    /// Its handler has a stack that no thread owns, unless it is on that of what it broke into.
+    pub is_shared: bool,
 }
 
 /// Why a stack is on no CPU.

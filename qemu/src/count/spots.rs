@@ -31,6 +31,10 @@ pub(crate) enum Ending {
     Return,
     /// Likewise, having freed the frame through the frame pointer.
     Restore,
+    /// Each takes the second edge if its last instruction was passed over, and is else a `Leap`, a `Call` or a `Return`.
+    MayLeap,
+    MayCall,
+    MayReturn,
     /// Leaves it to the rules.
     Special,
 }
@@ -153,6 +157,7 @@ impl Spots {
     pub fn insert(&mut self, node: NodeId, id: BlockId, block: &Block, is_entry: bool) -> SpotId {
         let motion = block.motion();
         let small = i16::try_from(motion.delta).ok().zip(u16::try_from(motion.dip).ok());
+        let either = |sure, conditional| if block.shape.skips.is_some() { conditional } else { sure };
         let ending = match (block.shape.flow, motion.then) {
             _ if small.is_none() || block.rest.is_some() || block.parts.iter().any(|part| part.mask.is_some()) => {
                 Ending::Special
@@ -161,9 +166,9 @@ impl Spots {
             (Flow::Halt | Flow::TrapReturn | Flow::Gate(_), _) | (_, Some(_)) => Ending::Special,
             // One that leads back may begin a retpoline.
             (Flow::Call(Some(to)), _) if block.hops && to < block.shape.end => Ending::Special,
-            (Flow::Call(_), _) if !block.hops => Ending::Call,
-            (Flow::Return, _) => Ending::Return,
-            (Flow::Jump(None), _) => Ending::Leap,
+            (Flow::Call(_), _) if !block.hops => either(Ending::Call, Ending::MayCall),
+            (Flow::Return, _) => either(Ending::Return, Ending::MayReturn),
+            (Flow::Jump(None), _) => either(Ending::Leap, Ending::MayLeap),
             _ => Ending::Plain,
         };
         let (instructions, (delta, dip)) = (block.parts.len() as u16, small.unwrap_or_default());

@@ -28,6 +28,9 @@ impl Counter {
         if let (Flow::Gate(_), true, Some(sp)) = (exit.shape.flow, is_under_caller && !target.is_foreign(), below) {
             self.history.note_system_call(&self.cpu.stack, sp);
         }
+        if let Some(below) = below.filter(|_| entry.stacked > 0) {
+            self.note_stacked(below, entry.stacked.into(), &exit, self.cpu.stack.traps.len());
+        }
         self.pass_function(target.shape.function);
         let (caller, site) = (exit.place.node, self.site(&exit));
         let (node, watched) = if target.is_foreign() {
@@ -44,7 +47,7 @@ impl Counter {
 
         let (stack, space) = (&mut self.cpu.stack, self.cpu.space);
         let (depth, pending) = (stack.frames.len(), std::mem::replace(&mut stack.pending, Pending::FRESH));
-        let note = TrapNote { node, since: self.cpu.now };
+        let note = TrapNote { node, since: self.cpu.now, is_shared: exit.shape.privilege != USER || entry.stacked > 0 };
         stack.traps.push(Trap {
             depth,
             exit,
@@ -70,7 +73,7 @@ impl Counter {
             self.time(node, watched);
         }
         self.run_on_path(context);
-        self.move_to_stack(self.cpu.sp.wrapping_add(entry.pushed.into()), false);
+        self.move_to_handlers_stack(self.cpu.sp.wrapping_add(entry.pushed.into()));
         let handler = self.tree.child(context, NodeKind::Call, 0, target.shape.function);
         self.enter_frame(handler)
     }
@@ -86,7 +89,11 @@ impl Counter {
         self.return_to_stack_from(trap.sp);
         self.pass_function(target.shape.function);
         let stack = &mut self.cpu.stack;
-        stack.traps.push(Trap { is_signal: true, note: TrapNote { node: None, since: self.cpu.now }, ..trap });
+        stack.traps.push(Trap {
+            is_signal: true,
+            note: TrapNote { node: None, since: self.cpu.now, is_shared: false },
+            ..trap
+        });
         stack.frames.push(Frame { sp: self.cpu.sp, call: NO_BLOCK, note: FrameNote::EMPTY });
         stack.pending = Pending { is_fresh: false, ..Pending::FRESH };
         if target.shape.function == trap.exit.shape.function && target.is_foreign() {

@@ -101,6 +101,7 @@ impl Conventions for Aarch64 {
             stack_source: Some(rn as u8),
             loads_frame: (is_pair_load || is(0xfec0_0000, 0xf840_0000)) && rd == FP
                 || is_pair_load && field(bits, 10, 5) == FP,
+            ..Instruction::default()
         }
     }
 

@@ -5,6 +5,7 @@
 //! decoded in full.
 
 mod aarch64;
+mod arm;
 mod riscv;
 mod x86;
 
@@ -19,6 +20,8 @@ pub enum Isa {
     I386,
     /// The 64-bit Arm.
     Aarch64,
+    /// The 32-bit Arm, from Cortex-M to Cortex-A.
+    Arm,
     /// RV32.
     Riscv32,
     /// RV64.
@@ -82,6 +85,12 @@ pub enum Mask {
 pub struct Instruction {
     /// Where it leads.
     pub flow: Flow,
+    /// The CPU may pass over it, though `flow` and `stack` do not say so.
+    pub is_conditional: bool,
+    /// It is a trap's return if it leads to a special value.
+    pub may_end_trap: bool,
+    /// It may store a thread's registers on that thread's stack, from a handler that is on another.
+    pub may_save: bool,
     /// False only if it is sure to finish, and to lead where `flow` says.
     pub may_fault: bool,
     /// What it does to the stack pointer.
@@ -121,12 +130,18 @@ pub struct Entry {
     pub is_synchronous: bool,
     /// The registers look so at other times too.
     pub is_doubtful: bool,
-    /// How many bytes the CPU has stored on the handler's stack.
+    /// It leaves interrupts as they were, and may have come while some were off.
+    pub keeps_mask: bool,
+    /// How many bytes the CPU has stored on the handler's stack, and on that of what it interrupted, be that the same.
     pub pushed: u8,
+    /// See `pushed`.
+    pub stacked: u8,
     /// The stack pointer of what was interrupted, if it can be told.
     pub below: Option<u64>,
     /// Where that was to go on, if it can be told.
     pub from: Option<u64>,
+    /// What [`Isa::handled`] said there, if it can be told.
+    pub within: Option<u16>,
 }
 
 /// How a register is found in a QEMU whose plugins cannot ask by name.
@@ -138,6 +153,10 @@ pub enum Number {
     Csr(u16),
     /// As RISC-V's privilege.
     Privilege,
+    /// As the field of this name in the state that QEMU saves of an Arm CPU.
+    Field(&'static str),
+    /// The same, once it has been found so far into the CPU.
+    Offset(usize),
     /// It is not.
     None,
 }
@@ -150,6 +169,8 @@ pub trait Machine {
     fn memory(&mut self, address: u64, into: &mut [u8]) -> bool;
     /// Whether an instruction has set the vectors to this address.
     fn has_vectors_at(&self, address: u64) -> bool;
+    /// The causes of the traps whose handlers have begun and not ended, where [`Isa::handled`] tells them.
+    fn handlers(&self) -> &[u16];
 }
 
 /// What each set's file provides. The first of its registers is the stack pointer.
@@ -163,6 +184,23 @@ trait Conventions: Sync {
     fn interrupts_are_on(&self, machine: &mut dyn Machine) -> Option<bool>;
     fn space(&self, machine: &mut dyn Machine) -> Option<u64>;
     fn entry(&self, pc: u64, after: Flow, machine: &mut dyn Machine) -> Option<Entry>;
+
+    /// The mode of the instruction after this one.
+    fn mode_after(&self, _bytes: &[u8], mode: u8) -> u8 {
+        mode
+    }
+
+    fn prelude(&self, _pc: u64, _mode: &mut u8, _: &mut dyn Machine) -> &'static [u8] {
+        &[]
+    }
+
+    fn is_vector(&self, _pc: u64, _mode: u8, _: &mut dyn Machine) -> Option<bool> {
+        None
+    }
+
+    fn handled(&self, _: &mut dyn Machine) -> Option<u16> {
+        None
+    }
 
     fn cause(&self, _: u16) -> Option<Cause> {
         None
@@ -193,6 +231,7 @@ impl Isa {
             "x86_64" => Self::X86_64,
             "i386" => Self::I386,
             "aarch64" => Self::Aarch64,
+            "arm" => Self::Arm,
             "riscv32" => Self::Riscv32,
             "riscv64" => Self::Riscv64,
             _ => return None,
@@ -204,17 +243,22 @@ impl Isa {
             Self::X86_64 => &x86::X86 { is_64: true },
             Self::I386 => &x86::X86 { is_64: false },
             Self::Aarch64 => &aarch64::Aarch64,
+            Self::Arm => &arm::Arm,
             Self::Riscv32 => &riscv::Riscv { is_64: false },
             Self::Riscv64 => &riscv::Riscv { is_64: true },
         }
     }
 
     /// Decodes a block, given each instruction's address and bytes.
-    pub fn decode<'a>(self, block: impl Iterator<Item = (u64, &'a [u8])>, mode: u8) -> Vec<Instruction> {
+    pub fn decode<'a>(self, block: impl Iterator<Item = (u64, &'a [u8])>, mut mode: u8) -> Vec<Instruction> {
         let (set, mut before) = (self.conventions(), &[][..]);
-        let decode = |(pc, bytes)| set.decode(pc, bytes, std::mem::replace(&mut before, bytes), mode);
+        let decode = |(pc, bytes)| {
+            let instruction = set.decode(pc, bytes, before, mode);
+            (before, mode) = (bytes, set.mode_after(bytes, mode));
+            instruction
+        };
         let mut all: Vec<_> = block.map(decode).collect();
-        let returns = all.last().is_some_and(|last| last.flow == Flow::Return);
+        let returns = all.last().is_some_and(|last| last.flow == Flow::Return && !last.is_conditional);
         let (mut copy, mut has_loaded_frame) = (None, false);
         for instruction in &mut all {
             instruction.stack = match instruction.stack {
@@ -248,6 +292,23 @@ impl Isa {
     /// What holds for the block that is about to run.
     pub fn context(self, machine: &mut dyn Machine) -> Option<Context> {
         self.conventions().context(machine)
+    }
+
+    /// An instruction that QEMU has run outside any block, just before this one's first and in the same page. What else
+    /// it has done on the way here goes into `mode`.
+    pub fn prelude(self, pc: u64, mode: &mut u8, machine: &mut dyn Machine) -> &'static [u8] {
+        self.conventions().prelude(pc, mode, machine)
+    }
+
+    /// Whether traps may enter at this block, where a table tells that.
+    pub fn is_vector(self, pc: u64, mode: u8, machine: &mut dyn Machine) -> Option<bool> {
+        self.conventions().is_vector(pc, mode, machine)
+    }
+
+    /// The cause of the trap whose handler runs, or 0. It is asked after an instruction that
+    /// [may end one](Instruction::may_end_trap).
+    pub fn handled(self, machine: &mut dyn Machine) -> Option<u16> {
+        self.conventions().handled(machine)
     }
 
     /// The stack pointer.

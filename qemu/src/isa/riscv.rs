@@ -91,11 +91,10 @@ impl Conventions for Riscv {
             may_fault: !(computes || opcode == BRANCH || opcode == JAL),
             stack,
             mask: if opcode == SYSTEM { mask(bits >> 20, function, rs1) } else { None },
-            sets_vectors: None,
-            through: None,
             copies_stack: (has_source && rs1 == SP && rd != SP).then_some(rd as u8),
             stack_source: has_source.then_some(rs1 as u8),
             loads_frame: opcode == LOAD && rd == FP,
+            ..Instruction::default()
         }
     }
 

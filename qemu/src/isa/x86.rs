@@ -72,8 +72,6 @@ impl Conventions for X86 {
             may_fault: prefixes.contains(&LOCK) || !is_sure_to_finish(code, repeats),
             stack: operands.stack(code, word),
             mask,
-            sets_vectors: None,
-            through: None,
             copies_stack: moved.filter(|&(from, _)| from == SP).map(|(_, to)| to),
             stack_source: moved.map(|(from, _)| from),
             loads_frame: match *code {
@@ -81,6 +79,7 @@ impl Conventions for X86 {
                 [0x8b | 0x87, modrm, ..] => operands.reg(modrm) == BP && moved != Some((SP, BP)),
                 _ => moved.is_some_and(|(from, to)| from != SP && to == BP),
             },
+            ..Instruction::default()
         }
     }
 
@@ -139,12 +138,12 @@ impl Conventions for X86 {
             let pushed = (codes + if has_stack { 5 } else { 3 }) * bytes;
             let below = if has_stack { word(codes + 3) } else { Some(sp + pushed) };
             Some(Entry {
-                cause: 0,
                 is_synchronous: codes > 0,
                 is_doubtful: !after_gate,
                 pushed: pushed as u8,
                 below,
                 from: word(codes),
+                ..Entry::default()
             })
         };
         frame(0).or_else(|| frame(1)).or(after_gate.then(Entry::default))

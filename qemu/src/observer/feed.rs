@@ -62,6 +62,7 @@ impl Observer {
             stream::SPACE => cpu.facts.space = Some(value),
             stream::MASK => cpu.facts.interrupts_are_on = Some(value != 0),
             stream::TRAP => cpu.facts.entry = Some(stream::entry(word)),
+            stream::LEFT => cpu.facts.left_trap = Some(value as i64),
             stream::BELOW => {
                 cpu.facts.entry.iter_mut().for_each(|entry| entry.below = Some(stream::address(word) as u64))
             }
@@ -106,14 +107,18 @@ impl Observer {
                     spots[at as usize].taken += 1;
                     second
                 }
-                Ending::Call if !is_wary && frames.len() < MAX_FRAMES => {
+                Ending::MayLeap | Ending::MayCall | Ending::MayReturn if leads(second) => {
+                    sp = sp.wrapping_sub(blocks[from.block()].shape.skips.unwrap_or(0).into());
+                    second
+                }
+                Ending::Call | Ending::MayCall if !is_wary && frames.len() < MAX_FRAMES => {
                     let Some(to) = through_register() else { break };
                     let node = if spots[to as usize].is_entry() { spots[to as usize].node } else { NO_NODE };
                     let note = FrameNote { marked_caller: at, first: node, latest: node };
                     frames.push(Frame { sp: sp.wrapping_add(link_bytes), call: from.block(), note });
                     to
                 }
-                ending @ (Ending::Return | Ending::Restore) => {
+                ending @ (Ending::Return | Ending::MayReturn | Ending::Restore) => {
                     let Some(top) = frames.last() else { break };
                     let Some(to) = spots.get(top.note.marked_caller as usize).map(|caller| caller.edges[1]) else {
                         break;
@@ -126,7 +131,7 @@ impl Observer {
                     frames.pop();
                     to
                 }
-                Ending::Leap if !is_wary => {
+                Ending::Leap | Ending::MayLeap if !is_wary => {
                     let Some(to) = through_register() else { break };
                     to
                 }

@@ -3,8 +3,8 @@
 
 use super::{Error, Observer};
 use crate::code::{BlockId, MAIN, MAX_BLOCKS, Motion, NO_BLOCK, OUTSIDE, Target};
-use crate::count::{Counted, Ending, NOWHERE, NodeId, Outcome, Place, Running, SpotId};
-use crate::follow::{Exit, Move, Step, Transition};
+use crate::count::{Counted, Cpu, Ending, NOWHERE, NodeId, Outcome, Place, Running, SpotId};
+use crate::follow::{Exit, Move, Step, Transition, Trap};
 use crate::isa::{Entry, Flow, Stack, USER};
 
 /// The most calls that one thread can have open.
@@ -46,6 +46,7 @@ impl Observer {
             (stack.frames[0].note.marked_caller, stack.note.timed) = (NOWHERE, Vec::new());
             self.0.cpu.record.totals.losses.too_deep += u64::from(self.0.is_recording);
         }
+        self.settle_ending(&target);
         let (evidence, exit, caller) = (self.take_facts(), self.0.cpu.stack.exit, self.0.cpu.stack.top().note.caller());
         let (entered, only) = self.follow(&target, &evidence);
 
@@ -78,6 +79,30 @@ impl Observer {
         Ok(())
     }
 
+    /// Says what the last instruction did, where its bytes leave that open.
+    fn settle_ending(&mut self, target: &Target) {
+        let (blocks, Cpu { stack, facts, sp, .. }) = (&self.0.blocks, &mut self.0.cpu);
+        let exit = &mut stack.exit;
+        let next = exit.shape.end.wrapping_add(exit.bias);
+        if facts.left_trap.is_some() {
+            (exit.shape.flow, exit.shape.skips) = (Flow::TrapReturn, None);
+        } else if let Some(freed) = exit.shape.skips
+            && (exit.means(exit.shape.end, target, blocks) || facts.entry.is_some_and(|entry| entry.from == Some(next)))
+        {
+            (exit.shape.flow, *sp) = (Flow::Next, sp.wrapping_sub(freed.into()));
+        }
+        // A handler may come to its own first instruction again, with the registers as they were.
+        let open = stack.traps.iter().rev().nth(facts.left_trap.is_some().into()).filter(|trap| !trap.is_signal);
+        facts.entry.take_if(|entry| {
+            let is_its = |trap: &Trap<_>| (trap.from, trap.sp) == (entry.from, entry.below.map(|below| below as i64));
+            entry.stacked > 0 && open.is_some_and(is_its)
+        });
+        if let (Some(stored @ 1..), Some(&Trap { sp: Some(sp), exit, .. })) = (facts.left_trap, stack.traps.last()) {
+            let outer = stack.traps.len() - 1;
+            self.0.note_stacked(sp, stored, &exit, outer);
+        }
+    }
+
     /// Brings the CPU up to what the plugin has told.
     fn take_facts(&mut self) -> Evidence {
         let counter = &mut self.0;
@@ -105,8 +130,8 @@ impl Observer {
             counter.move_to_stack(after.wrapping_add(pushed), hidden != Some(Stack::Switched));
         }
         // An interrupt shows that they were on, and has turned them off again.
-        let is_interrupt = trap.is_some_and(|entry| !entry.is_synchronous);
-        let left = if trap.is_some() { is_interrupt.then_some(true) } else { facts.interrupts_are_on };
+        let masking = trap.filter(|entry| !entry.keeps_mask);
+        let left = masking.map_or(facts.interrupts_are_on, |entry| (!entry.is_synchronous).then_some(true));
         if let Some(are_on) = left.filter(|&are_on| is_unread || is_returning && are_on && exit.is_on_path()) {
             let pc = if is_unread { counter.blocks.library.word(exit.shape.function, exit.shape.last) } else { 0 };
             counter.set_interrupts(are_on, pc);
@@ -143,7 +168,14 @@ impl Observer {
                 let is_taken = !exit.means(exit.shape.end, target, blocks);
                 counter.branches.entry(exit.block).or_default()[if is_taken { 1 } else { 2 }] += 1;
             }
-            match counter.apply(transition, target, evidence.entry, evidence.below) {
+            // Where one trap follows another, the stack pointer is the next handler's.
+            let sp = counter.cpu.sp;
+            let is_chain =
+                matches!(transition.what, Move::Resume { .. }) && evidence.entry.is_some_and(|it| it.stacked > 0);
+            counter.cpu.sp = evidence.below.filter(|_| is_chain).unwrap_or(sp);
+            let outcome = counter.apply(transition, target, evidence.entry, evidence.below);
+            counter.cpu.sp = sp;
+            match outcome {
                 Outcome::Again(was_trapped) => is_resumed = was_trapped,
                 Outcome::Runs(mut entered) => {
                     let is_elsewhere = counter.tree[counter.cpu.node()].function != target.shape.function;
@@ -174,8 +206,13 @@ impl Observer {
         };
         let (from, edge) = match (what, counter.spots[from].ending) {
             (Move::Jump | Move::Hop, Ending::Plain) => (from, usize::from(is_taken())),
-            (Move::Jump, Ending::Leap) if !counter.cpu.stack.is_wary() => (from, 0),
-            (Move::Call, Ending::Call) => (from, 0),
+            // A return would take that edge too, and no trace would show it.
+            (Move::Jump, Ending::MayCall) if counter.is_tracing() => return,
+            (Move::Jump, Ending::MayLeap | Ending::MayCall | Ending::MayReturn) if exit.shape.flow == Flow::Next => {
+                (from, 1)
+            }
+            (Move::Jump, Ending::Leap | Ending::MayLeap) if !counter.cpu.stack.is_wary() => (from, 0),
+            (Move::Call, Ending::Call | Ending::MayCall) => (from, 0),
             (Move::Return, _) if counter.spots[caller].ending != Ending::Plain => (caller, 1),
             _ => return,
         };

@@ -20,6 +20,10 @@ pub struct Plan {
     pub flow: Flow,
     /// See [`crate::isa::Instruction::through`].
     pub through: Option<u8>,
+    /// Only a register tells whether it ends a trap's handler, which calls for `LEFT`.
+    pub may_end_trap: bool,
+    /// The places of the instructions that [may save](crate::isa::Instruction::may_save) a thread's registers.
+    pub savers: Vec<usize>,
     /// It has a halt, which calls for `SLEEP` and `CLOCK`.
     pub halts: bool,
     /// Only a register tells whether it leaves interrupts on, which calls for `MASK`.
@@ -51,6 +55,8 @@ impl Plan {
                 checkpoint = Some(index + 1);
             }
             (plan.flow, plan.through) = (instruction.flow, instruction.through);
+            plan.may_end_trap = instruction.may_end_trap;
+            plan.savers.extend(instruction.may_save.then_some(index));
             plan.halts |= instruction.flow == Flow::Halt;
             plan.hides_mask |= instruction.mask == Some(Mask::Unknown);
             plan.hides_stack |= matches!(instruction.stack, Stack::Adjusted | Stack::Switched);

@@ -33,6 +33,9 @@ pub const PAGE: u64 = 11;
 pub const WAIT: u64 = 12;
 /// Where the code that a trap interrupted was to go on.
 pub const FROM: u64 = 13;
+/// The last block has ended a trap's handler, though by an ordinary return or jump. So many bytes were stored under
+/// the stack pointer of the thread that it had interrupted, by the CPU and by the handler.
+pub const LEFT: u64 = 14;
 
 /// Blocks have numbers below this. A number may be declared again, once QEMU has dropped its block.
 pub const MAX_BLOCKS: u32 = 1 << 22;
@@ -74,15 +77,16 @@ pub const fn block(word: u64) -> u32 {
 
 /// The [`TRAP`] word for an entry, whose `below` and `from` have words of their own.
 pub const fn entry_word(entry: &Entry) -> u64 {
-    let flags = entry.is_synchronous as u64 | (entry.is_doubtful as u64) << 1;
-    word(TRAP, (entry.cause as u64) << 16 | (entry.pushed as u64) << 8 | flags)
+    let flags = entry.is_synchronous as u64 | (entry.is_doubtful as u64) << 1 | (entry.keeps_mask as u64) << 2;
+    word(TRAP, (entry.stacked as u64) << 32 | (entry.cause as u64) << 16 | (entry.pushed as u64) << 8 | flags)
 }
 
 /// The entry in a [`TRAP`] word.
 pub const fn entry(word: u64) -> Entry {
     let bits = value(word);
-    let (cause, pushed) = ((bits >> 16) as u16, (bits >> 8) as u8);
-    Entry { cause, pushed, is_synchronous: bits & 1 != 0, is_doubtful: bits & 2 != 0, below: None, from: None }
+    let (stacked, cause, pushed) = ((bits >> 32) as u8, (bits >> 16) as u16, (bits >> 8) as u8);
+    let (is_synchronous, is_doubtful, keeps_mask) = (bits & 1 != 0, bits & 2 != 0, bits & 4 != 0);
+    Entry { cause, is_synchronous, is_doubtful, keeps_mask, pushed, stacked, below: None, from: None, within: None }
 }
 
 /// A block's instructions. Its words are a head with its number and two counts, its address, its context and its
