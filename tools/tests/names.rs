@@ -122,3 +122,23 @@ fn an_async_fn_names_its_body_and_an_async_block_does_not() {
         assert_eq!(program.language(), Language::Rust);
     }
 }
+
+#[test]
+fn a_name_is_found_as_its_source_spells_it() {
+    let cpp = "namespace net { [[gnu::abi_tag(\"v2\")]] int label(int n) { return n; } } int main() { return net::label(0); }";
+    let others =
+        ["kernel.sched.tick", "kernel.sched.untick", "kernel.List(u8).push__anon_12", "_D6kernel3mem5allocFmZPv"];
+    let assembly = others.map(|name| format!(".globl \"{name}\"\n\"{name}\": ret\n")).concat();
+    let program = compiled(&[("main.cpp", cpp), ("others.s", &assembly)], "g++ -Wa,--noexecstack main.cpp others.s");
+    for typed in ["label", "net::label", "net::label(int)"] {
+        assert_eq!(named(&program, typed), ["net::label[abi:v2](int)"]);
+    }
+    for (typed, name) in [
+        ("tick", "kernel.sched.tick"),
+        ("sched.tick", "kernel.sched.tick"),
+        ("List.push", "kernel.List(u8).push__anon_12"),
+        ("alloc", "kernel.mem.alloc(ulong)"),
+    ] {
+        assert_eq!(named(&program, typed), [name]);
+    }
+}

@@ -24,6 +24,8 @@ pub enum Status {
 pub struct Change {
     /// The name.
     pub name: String,
+    /// Its image, unless that is the main file.
+    pub image: Option<String>,
     /// The file, if other functions have the name in both builds.
     pub file: Option<String>,
     /// How far its self time differs between the repeats of either run.
@@ -73,8 +75,12 @@ impl<'a> Diff<'a> {
 
         let told_apart = &names_with_files(old.model) & &names_with_files(new.model);
         let mut changes: BTreeMap<Key, Change> = BTreeMap::new();
-        let blank =
-            |(name, _, file): Key| Change { name: name.into(), file: file.map(Into::into), ..Change::default() };
+        let blank = |(name, _, image, file): Key| Change {
+            name: name.into(),
+            image: image.map(Into::into),
+            file: file.map(Into::into),
+            ..Change::default()
+        };
         for (key, (mut cost, spread)) in by_name(old, &told_apart) {
             (cost.own, cost.inclusive) = (diff.rescale(cost.own), diff.rescale(cost.inclusive));
             changes.insert(key, Change { old: Some(cost), spread: diff.rescale(spread), ..blank(key) });
@@ -131,6 +137,11 @@ impl Growth {
 }
 
 impl Change {
+    /// Its name, with its image and its file if it has them.
+    pub fn label(&self) -> String {
+        super::files::placed(&self.name, self.image.as_deref(), self.file.as_deref())
+    }
+
     /// The new self time less the old.
     pub fn growth(&self) -> i64 {
         self.new.map_or(0, |cost| cost.own) - self.old.map_or(0, |cost| cost.own)
@@ -161,8 +172,8 @@ impl Status {
     }
 }
 
-/// A name, a kind and a file. A function called `idle` is not the idle row.
-type Key<'a> = (&'a str, &'static str, Option<&'a str>);
+/// A name, a kind, an image and a file. A function called `idle` is not the idle row.
+type Key<'a> = (&'a str, &'static str, Option<&'a str>, Option<&'a str>);
 
 fn names_with_files(model: &Model) -> HashSet<&str> {
     model.rows.iter().filter(|row| row.file.is_some()).map(|row| row.name.as_str()).collect()
@@ -172,7 +183,8 @@ fn names_with_files(model: &Model) -> HashSet<&str> {
 fn by_name<'a>(view: &View<'a>, told_apart: &HashSet<&str>) -> BTreeMap<Key<'a>, (Cost, i64)> {
     let key = |row: RowId| {
         let row = &view.model.rows[row];
-        (row.name.as_str(), row.kind.name(), row.file.as_deref().filter(|_| told_apart.contains(row.name.as_str())))
+        let file = row.file.as_deref().filter(|_| told_apart.contains(row.name.as_str()));
+        (row.name.as_str(), row.kind.name(), view.model.other_image(row), file)
     };
     let mut costs: BTreeMap<_, (Cost, i64)> = BTreeMap::new();
     let mut shared = HashSet::new();

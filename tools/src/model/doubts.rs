@@ -42,6 +42,8 @@ pub enum Figure {
 pub enum Cause {
     /// The companion with this path was written with another profile, and is ignored.
     StaleCompanion(String),
+    /// These files, which alone tell what was inlined in some code, are gone or of another build.
+    MissingDebugFiles(Vec<String>),
     /// There is only a gmon.out, from a clock that would have a companion.
     NoCompanion,
     /// The symbols cannot be checked against this build.
@@ -179,6 +181,7 @@ impl View<'_> {
             DroppedSpans(_) | UnreadMasks(_) | UnreadStacks => &[Spans],
             Resynchronised(_) if self.has_unbounded_resyncs() => &[Own, Inclusive],
             StaleCompanion(_) | Estimated | PoolFull(_) | Resynchronised(_) | TooDeep(_) => &[Inclusive],
+            MissingDebugFiles(_) => &[Names],
             NoCompanion | NoTime | Inconsistent { .. } | Sampled | Emulated | SharedCounter | VariantTsc => {
                 &[Own, Inclusive]
             }

@@ -3,15 +3,15 @@
 //! The observer counts each block on each path, and the debug information tells which inlined functions each
 //! instruction lies in. So their times are as exact as any. Only their calls cannot be known, and stay zero.
 
-use super::{Model, Naming, Recording, renumber};
+use super::{Cause, Model, Naming, Recording, renumber, resolve};
 use crate::files::Data;
 use crate::symbols::{Executable, Lines};
 use anyhow::{Result, bail, ensure};
-use guprof::dump::{BlockRuns, Node, NodeKind, Origin, Source};
+use guprof::dump::{Address, BlockRuns, Node, NodeKind, Origin, Source};
 use guprof::profile::{Block, Cpu};
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
-/// Inlined functions are made symbols at addresses from here up, one byte each, where no kernel has code.
+/// Inlined functions are made symbols from here up in their image, one byte each, where none has code.
 const FIRST_ADDRESS: u64 = u64::MAX - MOST_FUNCTIONS as u64 - 1;
 const MOST_FUNCTIONS: usize = 1 << 19;
 
@@ -25,7 +25,12 @@ impl Model {
             Data::Dump(profile) if profile.header.origin == Origin::Observer => profile,
             _ => bail!("only the observer sees inlined functions run; record {} with `guprof observe`", recording.name),
         };
+        executable.join(profile, recording.name.as_ref(), &naming.with)?;
         let lines = executable.lines()?;
+        let missing: BTreeSet<_> = profile.blocks.iter().filter_map(|block| lines.missing_file(block.pc)).collect();
+        if !missing.is_empty() {
+            recording.doubts.push(Cause::MissingDebugFiles(missing.into_iter().map(Into::into).collect()));
+        }
         let mut chains = Chains::new(&lines);
         let mut blocks = Vec::new();
         let pieces: Vec<_> = profile.blocks.iter().map(|block| chains.split(block, &mut blocks)).collect();
@@ -36,14 +41,15 @@ impl Model {
         ensure!(chains.functions.len() <= MOST_FUNCTIONS, "over {MOST_FUNCTIONS} inlined functions ran");
         let is_free = executable.symbols.last().is_none_or(|last| last.reach <= FIRST_ADDRESS);
         ensure!(is_free, "--inlined needs the last 512 KiB of the address space to be free of code");
-        executable.symbols.append(chains.functions.into_iter().map(|((name, file), index)| {
+        executable.symbols.append(chains.functions.into_iter().map(|((_, name, file), address)| {
             // A crate has many a `mod.rs`, so the last folder stays.
             let file = file.map(|file| &file[file.rmatch_indices('/').nth(1).map_or(0, |(at, _)| at + 1)..]);
-            (FIRST_ADDRESS + index as u64, name, file)
+            (address, name.into(), file)
         }));
-        let mut model = Self::new(executable, recording, naming)?;
+        let mut model = resolve::model(executable, recording, naming)?;
         model.has_inlined = true;
-        for row in model.rows.iter_mut().filter(|row| row.address.is_some_and(|address| address >= FIRST_ADDRESS)) {
+        let is_made_up = |word: u64| Address::of(word).is_some_and(|address| address.offset >= FIRST_ADDRESS);
+        for row in model.rows.iter_mut().filter(|row| row.address.is_some_and(is_made_up)) {
             (row.address, row.size, row.is_inlined) = (None, 0, true);
         }
         Ok(model)
@@ -59,11 +65,11 @@ struct Piece {
 
 struct Chains<'a> {
     lines: &'a Lines,
-    /// Each function's number, by its name and, unless that is mangled and so says enough, its file.
-    functions: HashMap<(String, Option<&'a str>), usize>,
+    /// Each function's address, by its image, its name and, unless that is mangled and so says enough, its file.
+    functions: HashMap<(u32, &'a str, Option<&'a str>), u64>,
     /// Each chain's last function, and the chain before it.
-    links: Vec<(Chain, usize)>,
-    by_link: HashMap<(Chain, usize), Chain>,
+    links: Vec<(Chain, u64)>,
+    by_link: HashMap<(Chain, u64), Chain>,
     by_address: HashMap<u64, Chain>,
 }
 
@@ -77,11 +83,12 @@ impl<'a> Chains<'a> {
         *self.by_address.entry(address).or_insert_with(|| {
             // The outermost frame is the compiled function.
             self.lines.frames(address).into_iter().rev().skip(1).fold(0, |outer, frame| {
-                let name = frame.0.unwrap_or_else(|| "<unnamed>".into());
+                let name = frame.name.unwrap_or("<unnamed>");
                 let is_mangled = name.starts_with("_R") || name.starts_with("_Z");
-                let file = frame.1.map(|position| position.file).filter(|_| !is_mangled);
-                let next = self.functions.len();
-                let link = (outer, *self.functions.entry((name, file)).or_insert(next));
+                let file = frame.file.filter(|_| !is_mangled);
+                let image = Address::of(address).map_or(0, |address| address.image);
+                let next = Address { image, offset: FIRST_ADDRESS.wrapping_add(self.functions.len() as u64) }.word();
+                let link = (outer, *self.functions.entry((image, name, file)).or_insert(next));
                 *self.by_link.entry(link).or_insert_with(|| {
                     self.links.push(link);
                     self.links.len() - 1
@@ -133,7 +140,7 @@ impl Grown {
             }
         }
         for link in missing.into_iter().rev() {
-            let (parent, pc) = (Some(node), FIRST_ADDRESS.wrapping_add(chains.links[link].1 as u64));
+            let (parent, pc) = (Some(node), chains.links[link].1);
             node = self.nodes.len() as u32;
             self.nodes.push(Node { kind: NodeKind::Call, parent, folded_into: None, pc, site: 0, calls: 0, ticks: 0 });
             self.inlined.insert((compiled, link), node);

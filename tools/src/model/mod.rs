@@ -90,7 +90,10 @@ pub struct Model {
 
 impl Model {
     /// Joins the two. A profile of another build is refused.
-    pub fn new(executable: Executable, recording: Recording, naming: &Naming) -> Result<Self> {
+    pub fn new(mut executable: Executable, recording: Recording, naming: &Naming) -> Result<Self> {
+        if let Data::Dump(profile) = &recording.data {
+            executable.join(profile, recording.name.as_ref(), &naming.with)?;
+        }
         resolve::model(executable, recording, naming)
     }
 

@@ -6,8 +6,8 @@ use anyhow::{Result, ensure};
 use std::collections::BTreeSet;
 
 impl Model {
-    /// The rows that [`select`] finds for this name or, failing that, those of `FILE`, `FILE:NAME` or `FILE:LINE`.
-    /// No match is an error.
+    /// The rows that [`select`] finds for this name or, failing that, those of `FILE`, `FILE:NAME` or `FILE:LINE`,
+    /// where the file may be an image too. No match is an error.
     pub fn rows_named(&self, name: &str) -> Result<Vec<RowId>> {
         let mut found = select(0..self.rows.len(), |row| self.rows[row].names(), name);
         let traps = || (0..self.rows.len()).filter(|&row| matches!(self.rows[row].kind, RowKind::Interrupt(_)));
@@ -16,6 +16,9 @@ impl Model {
         found.extend(traps().filter(|&row| self.rows[row].name.starts_with(&entry)));
         if found.is_empty() {
             found.extend(traps().filter(|&row| self.rows[row].name.ends_with(&cause)));
+        }
+        if found.is_empty() {
+            found = self.rows_in_image(name);
         }
         if found.is_empty() {
             found = self.rows_in_file(name);

@@ -1,10 +1,11 @@
 //! The rows of a report, and which row an address belongs to.
 
-use super::files::groups;
+use super::files::{groups, placed};
 use crate::symbols::{Executable, Symbol, SymbolKind, Symbols, module_path};
 use guprof::dump::NodeKind;
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
+use std::path::PathBuf;
 
 /// An index into [`super::Model::rows`] and [`super::View::costs`].
 pub type RowId = usize;
@@ -43,6 +44,10 @@ pub struct Row {
     pub size: u64,
     /// The source file, where that tells a function from another of its name.
     pub file: Option<String>,
+    /// The number of a function's image; the main file's is zero.
+    pub image: Option<u32>,
+    /// What that image is called, where that tells a function from another of its name.
+    pub image_label: Option<String>,
     /// It is one of the profiler's own functions. Its time is overhead, so no view has numbers for it.
     pub is_profilers: bool,
     /// It is a function where it was inlined, which has time but neither calls nor an address.
@@ -61,6 +66,8 @@ pub enum Grouping {
     Crate,
     /// A row for each source file
     File,
+    /// A row for the kernel, and for each program, library or module that `guprof observe --with` saw run
+    Image,
 }
 
 /// How symbols become rows.
@@ -74,6 +81,8 @@ pub struct Naming {
     pub mangled: bool,
     /// Functions may be gathered.
     pub grouping: Grouping,
+    /// Files and folders among which images are sought that have moved.
+    pub with: Vec<PathBuf>,
 }
 
 impl Row {
@@ -92,12 +101,16 @@ impl Row {
         std::iter::once(&self.name).chain(&self.aliases).map(String::as_str)
     }
 
+    /// Its name, with its image and its file where those tell it from another.
+    pub fn placed_name(&self) -> String {
+        placed(&self.name, self.image_label.as_deref(), self.file.as_deref())
+    }
+
     /// Its name with its file and its aliases, for a format that has room for only one string.
     pub fn label(&self) -> String {
-        let file = self.file.as_ref().map_or(String::new(), |file| format!(" ({file})"));
         let aliases =
             if self.aliases.is_empty() { String::new() } else { format!(" (also {})", self.aliases.join(", ")) };
-        [self.name.as_str(), &file, &aliases, if self.is_inlined { " (inlined)" } else { "" }].concat()
+        [self.placed_name().as_str(), &aliases, if self.is_inlined { " (inlined)" } else { "" }].concat()
     }
 
     fn new(kind: RowKind, name: String) -> Self {
@@ -108,6 +121,8 @@ impl Row {
             address: None,
             size: 0,
             file: None,
+            image: None,
+            image_label: None,
             is_profilers: false,
             is_inlined: false,
         }

@@ -32,7 +32,7 @@ impl View<'_> {
         if self.model.is_observed() {
             for (row, address, count) in self.executed() {
                 let frames = lines.frames(address);
-                let mut positions: Vec<_> = frames.iter().map(|frame| frame.1).collect();
+                let mut positions: Vec<_> = frames.iter().map(|frame| frame.position).collect();
                 // Where inlined functions are rows, what lies around one is another row's.
                 positions.truncate(if self.model.has_inlined { 1 } else { usize::MAX });
                 for (depth, &position) in positions.iter().enumerate() {

@@ -10,7 +10,7 @@ use crate::symbols::printable;
 use anyhow::Result;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 /// How many lines are shown before and after one that has a number.
 const CONTEXT: u32 = 3;
@@ -38,10 +38,11 @@ pub fn write(
     // The kernel's own recorder times whole functions.
     let is_by_function = model.is_measured() && !model.is_observed();
 
-    let mut files: BTreeMap<&str, File> = BTreeMap::new();
+    let (mut files, mut images) = (BTreeMap::<&str, File>::new(), BTreeMap::new());
     for SourceLine { row, position, own, inlined, callees, is_first } in view.source_lines(&lines) {
         let (calls, whole) = if is_first { (view.costs[row].calls as i64, view.costs[row].own) } else { (0, 0) };
         if rows.contains(&row) {
+            images.entry(position.file).or_insert(model.image_of(row).path());
             let cells = files.entry(position.file).or_default().entry(position.line).or_default();
             let more = [calls, if is_by_function { whole } else { own }, inlined, callees];
             cells.iter_mut().zip(more).for_each(|(cell, more)| *cell = cell.saturating_add(more));
@@ -58,7 +59,7 @@ pub fn write(
     let mut files: Vec<_> = files.into_iter().collect();
     files.sort_by_key(|(_, file)| std::cmp::Reverse(own(file)));
     for (name, file) in &files {
-        let text = SourceText::find(name, folders, Path::new(&model.executable.name));
+        let text = SourceText::find(name, folders, images[name]);
         let state = match &text {
             None => "; not found, so give its folder with -I",
             Some(text) if text.is_newer => "; newer than the kernel, so lines may have moved",

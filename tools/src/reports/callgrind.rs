@@ -42,7 +42,7 @@ pub fn write(out: &mut dyn Write, view: &View) -> Result<()> {
     let (links, roots) = arcs(view, &rows);
     for &row in &rows {
         writeln!(writer.out)?;
-        let first = writer.name(row, "fl", "fn")?;
+        let first = writer.name(row, ["ob", "fl", "fn"])?;
         writer.file = first.file;
         let placed = writer.by_row.get(&row).copied().unwrap_or_default();
         writeln!(
@@ -123,13 +123,16 @@ struct Writer<'a> {
 }
 
 impl<'a> Writer<'a> {
-    /// Writes a row's file and name under these keys, in full only the first time. Returns where it starts.
-    fn name(&mut self, row: RowId, file_key: &str, name_key: &str) -> io::Result<Position<'a>> {
+    /// Writes a row's image, file and name under these keys, and returns where it starts.
+    fn name(&mut self, row: RowId, [image_key, file_key, name_key]: [&str; 3]) -> io::Result<Position<'a>> {
         let model = self.view.model;
         let position = model.rows[model.function_of(row)].address.and_then(|address| self.lines.outermost_at(address));
         // An inlined function has no address.
         let position = position.or_else(|| self.by_row.get(&row)?.iter().find_map(|line| line.position));
         let position = position.unwrap_or(Position { file: "???", line: 0 });
+        if model.executable.images().nth(1).is_some() {
+            writeln!(self.out, "{image_key}={}", printable(&model.image_of(row).name))?;
+        }
         self.name_file(file_key, position.file)?;
         if std::mem::replace(&mut self.is_named[row], true) {
             writeln!(self.out, "{name_key}=({})", row + 1)?;
@@ -156,7 +159,7 @@ impl<'a> Writer<'a> {
     }
 
     fn call(&mut self, from_line: u32, arc: &Arc) -> io::Result<()> {
-        let to_line = self.name(arc.callee, "cfi", "cfn")?.line;
+        let to_line = self.name(arc.callee, ["cob", "cfi", "cfn"])?.line;
         // After `calls=0`, readers would take the time for the caller's own.
         writeln!(self.out, "calls={} {to_line}\n{from_line} {}", arc.calls.max(1), arc.inclusive)
     }

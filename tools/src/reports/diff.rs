@@ -68,7 +68,7 @@ pub fn text(out: &mut dyn Write, diff: &Diff, options: &Options) -> Result<()> {
         let cells = [share(change.growth()), own, old, new, total, old_calls, new_calls, change.status().name().into()];
         let any = |holds: fn(&Cost) -> bool| [change.old, change.new].iter().flatten().any(holds);
         let is_noise = change.spread > 0 && change.growth().abs() <= change.spread;
-        let name = change.file.as_ref().map_or(change.name.clone(), |file| format!("{} ({file})", change.name));
+        let name = change.label();
         table.push(cells, doubt(any(|cost| cost.is_too_small), is_noise || any(|cost| cost.is_unsure)), name);
     }
     if !left_out.is_empty() {
@@ -98,7 +98,7 @@ pub fn json(out: &mut dyn Write, diff: &Diff, options: &Options) -> Result<()> {
     };
     let row = |change: &&Change| {
         let (status, old, new) = (change.status().name(), cost(change.old), cost(change.new));
-        json!({"name": change.name, "file": change.file, "status": status, "change": change.growth(), "spread": change.spread, "old": old, "new": new})
+        json!({"name": change.name, "image": change.image, "file": change.file, "status": status, "change": change.growth(), "spread": change.spread, "old": old, "new": new})
     };
     let changes = ordered(diff, &Options { unused: true, ..options.clone() });
     let (shown, left_out) = options.cut(&changes);

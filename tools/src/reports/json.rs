@@ -60,6 +60,7 @@ struct Numbers<'a> {
 struct Function<'a> {
     id: RowId,
     name: &'a str,
+    image: Option<&'a str>,
     file: Option<&'a str>,
     aliases: &'a [String],
     kind: &'static str,
@@ -185,10 +186,11 @@ fn numbers<'m>(view: &View<'m>, options: &Options, lines: Option<&Lines>) -> Num
         Function {
             id,
             name: &row.name,
+            image: view.model.image_name(id),
             file: row.file.as_deref(),
             aliases: &row.aliases,
             kind: row.kind.name(),
-            address: row.address,
+            address: view.model.offset_of(id),
             size: row.size,
             calls: cost.calls,
             recursive_calls: cost.recursive_calls,
@@ -204,8 +206,8 @@ fn numbers<'m>(view: &View<'m>, options: &Options, lines: Option<&Lines>) -> Num
     };
     let arcs = view.arcs.iter().filter(|arc| is_shown[arc.callee] && arc.caller.is_none_or(|row| is_shown[row]));
     let arcs = arcs.map(|arc| Arc {
-        caller: arc.caller.and_then(|row| rows[row].address),
-        callee: rows[arc.callee].address,
+        caller: arc.caller.and_then(|row| view.model.offset_of(row)),
+        callee: view.model.offset_of(arc.callee),
         caller_id: arc.caller,
         callee_id: arc.callee,
         calls: arc.calls,

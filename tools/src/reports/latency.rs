@@ -91,7 +91,7 @@ fn write_traced(
         return Ok(writeln!(out, "\nThe trace holds no {which}call from its start to its end.")?);
     }
 
-    let name = |line: &Line| view.model.rows[line.latency.row].name.as_str();
+    let name = |line: &Line| view.model.rows[line.latency.row].placed_name();
     let mut table = Table::new(["count", "min", "median", "p99", "max", other, "cut"].map(|head| ("", head)), "name");
     for line in shown {
         let &Percentiles { min, median, p99, max, .. } = line.times;
@@ -114,7 +114,7 @@ fn write_traced(
         let &Percentiles { max, worst, .. } = line.times;
         let [max, clock, time] =
             [max, worst.scope.start.clock, worst.scope.start.time].map(|ticks| unit.show(ticks as i64));
-        writeln!(out, "\n{}", fitted(name(line), 0, options))?;
+        writeln!(out, "\n{}", fitted(&name(line), 0, options))?;
         writeln!(out, "    took {max} {} at {clock} (timeline {time}), in {}", unit.name, traced.place(worst))?;
         writeln!(out, "    {}", traced.trail(worst).join(" > "))?;
     }

@@ -133,11 +133,16 @@ pub fn write(out: &mut dyn Write, view: &View) -> Result<Vec<String>> {
             id
         });
         let lines = vec![Line { function, line: position.map_or(0, |position| position.line.into()) }];
-        profile.locations.push(Location { id: id(frame), mapping: 1, address: address.unwrap_or(0), lines });
+        let mapping = 1 + u64::from(row.and_then(|row| model.rows[row].image).unwrap_or(0));
+        let address = row.and_then(|row| model.offset_of(row)).unwrap_or(0);
+        profile.locations.push(Location { id: id(frame), mapping, address, lines });
     }
-    let build_id = model.profile().map_or(0, |dump| profile.string(&dump.header.build.to_string()));
-    let file = profile.string(&model.executable.name);
-    profile.mappings.push(Mapping { id: 1, file, build_id, has_functions: true });
+    for (number, image) in model.executable.images().enumerate() {
+        let build = model.profile().map(|dump| if number == 0 { dump.header.build } else { dump.images[number].build });
+        let (file, build_id) =
+            (profile.string(&image.name), build.map_or(0, |build| profile.string(&build.to_string())));
+        profile.mappings.push(Mapping { id: number as u64 + 1, file, build_id, has_functions: true });
+    }
 
     let unsplit = (unsplit > 0).then(|| {
         format!("To keep the file small, {} on light paths are at their functions' first lines.", clock.show(unsplit))

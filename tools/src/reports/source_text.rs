@@ -15,16 +15,10 @@ pub struct SourceText {
 }
 
 impl SourceText {
-    /// Reads the file at `recorded`, or else one under `folders` whose path ends as much like it as any does.
+    /// Reads the file that [`locate`] finds.
     pub fn find(recorded: &str, folders: &[PathBuf], kernel: &Path) -> Option<Self> {
-        let tails = recorded.match_indices('/').map(|(at, _)| &recorded[at + 1..]);
-        let tails = [recorded].into_iter().chain(tails).filter(|tail| !tail.starts_with('/'));
-        let elsewhere = tails.flat_map(|tail| folders.iter().map(move |folder| folder.join(tail)));
-        let (path, file) = [recorded.into()].into_iter().chain(elsewhere).find_map(|path: PathBuf| {
-            let file =
-                fs::metadata(&path).ok().filter(|file| file.is_file() && (1..=MAX_BYTES).contains(&file.len()))?;
-            Some((path, file))
-        })?;
+        let path = locate(recorded, folders)?;
+        let file = fs::metadata(&path).ok().filter(|file| file.len() <= MAX_BYTES)?;
         let bytes = fs::read(path).ok()?;
         let text = String::from_utf8_lossy(&bytes);
         let built = fs::metadata(kernel).and_then(|kernel| kernel.modified());
@@ -33,6 +27,30 @@ impl SourceText {
             is_newer: file.modified().is_ok_and(|changed| built.is_ok_and(|built| changed > built)),
         })
     }
+}
+
+/// The file at `recorded`, or else one under `folders` whose path ends as much like it as any does.
+pub fn locate(recorded: &str, folders: &[PathBuf]) -> Option<PathBuf> {
+    let tails = recorded.match_indices('/').map(|(at, _)| &recorded[at + 1..]);
+    let tails = [recorded].into_iter().chain(tails).filter(|tail| !tail.starts_with('/'));
+    let elsewhere = tails.flat_map(|tail| folders.iter().map(move |folder| (folder.clone(), tail)));
+    let mut paths =
+        [(PathBuf::new(), recorded)].into_iter().chain(elsewhere).filter_map(|(top, rest)| spelled(top, rest));
+    paths.find(|path| fs::metadata(path).is_ok_and(|file| file.is_file() && file.len() > 0))
+}
+
+/// What `rest` names below `top`. Bytes that are not UTF-8 were lost from it, so such a name is sought in its folder.
+fn spelled(top: PathBuf, rest: &str) -> Option<PathBuf> {
+    Path::new(rest).iter().try_fold(top, |folder, name| {
+        let name = name.to_string_lossy();
+        if !name.contains(char::REPLACEMENT_CHARACTER) {
+            return Some(folder.join(&*name));
+        }
+        let entries = fs::read_dir(Path::new(".").join(folder)).ok()?.flatten();
+        let mut found = entries.filter(|entry| entry.file_name().to_string_lossy() == name);
+        // Of two that read alike, either may be the wrong one.
+        Some(found.next()?.path()).filter(|_| found.next().is_none())
+    })
 }
 
 fn without_tabs(line: &str) -> String {

@@ -39,7 +39,7 @@ impl<'a> Traced<'a> {
     pub fn name(&self, subject: Subject) -> Cow<'a, str> {
         let model = self.view.model;
         match subject {
-            Subject::Row(row) => model.rows[row].name.as_str().into(),
+            Subject::Row(row) => model.rows[row].placed_name().into(),
             Subject::Unplaced => "<unplaced call>".into(),
             Subject::OffCpu | Subject::Span(SpanKind::OffCpu, _) => "<off the CPU>".into(),
             Subject::Span(SpanKind::Runnable, _) => RUNNABLE_NAME.into(),

@@ -106,6 +106,12 @@ fn sentence(view: &View, doubt: &Doubt, most_names: usize) -> String {
     let cpus = || api("Config::cpus", "guprof_config.cpus");
     let stubs = || api("interrupt_handlers! or interrupt_enter!", "guprof_interrupt_enter");
     match &doubt.cause {
+        Cause::MissingDebugFiles(paths) => format!(
+            "What was inlined is unknown in {}, such as that of {}, which is gone or of another build; put the .dwo \
+             files, or their .dwp, beside the executable.",
+            counted(paths.len(), "compiled file"),
+            paths[0]
+        ),
         Cause::StaleCompanion(path) => {
             format!("The companion {path} is stale, and is ignored; copy both files together.")
         }

@@ -78,12 +78,6 @@ fn behind_dos_stub(bytes: &[u8]) -> Option<&[u8]> {
     bytes.get((pages * 512).checked_sub((512 - last_page_bytes % 512) % 512)?..)
 }
 
-/// The name of the debug file that a stripped ELF file refers to.
-pub(super) fn debug_link(bytes: &[u8]) -> Option<String> {
-    let (name, _) = parse(bytes).ok()?.file.gnu_debuglink().ok()??;
-    Some(String::from_utf8_lossy(name).into())
-}
-
 pub(super) fn read(bytes: &[u8]) -> Result<Contents> {
     let binary = parse(bytes)?;
     let file = &binary.file;

@@ -2,29 +2,20 @@
 
 use super::binary::{self, Binary};
 use super::table::Mapping;
-use super::{Executable, SymbolKind, instructions, patches};
+use super::{Executable, Extent, SymbolKind, instructions, patches};
 use anyhow::{Context, Result, bail, ensure};
 use guprof::dump::{BuildId, InstructionSet};
 use guprof_qemu::observer::{Code, Function, Image};
 use object::read::elf::{ElfFile, FileHeader, ProgramHeader};
-use object::{Endianness, File, Object, ObjectSection, ReadCache};
-use std::os::unix::fs::FileExt;
+use object::{Endianness, File, Object};
 use std::path::Path;
 
 impl Executable {
     /// Reads any image for [`Self::observed`], be it stripped or not linked; see [`Self::check_main`].
     ///
-    /// It leaves the debug information on the disk, which is nine tenths of Linux's file.
+    /// It leaves the debug information on the disk, so the result has no lines.
     pub fn open_code(path: &Path) -> Result<Self> {
-        let lean = without_debug_sections(path).and_then(|image| Self::parse(&path.display().to_string(), image).ok());
-        let mut executable = lean.map_or_else(|| Self::read(path), Ok)?;
-        if executable.is_stripped
-            && let Ok(whole) = Self::open(path)
-        {
-            executable = whole;
-        }
-        executable.name_async_bodies();
-        executable.settle_labels();
+        let mut executable = Self::load(path, None, Extent::Code)?;
         executable.name_the_unnamed();
         Ok(executable)
     }
@@ -55,7 +46,7 @@ impl Executable {
             .map(|(_, address, bytes)| Code { address, load_address: loaded_at(&binary, address), bytes: bytes.into() })
             .collect();
         code.sort_by_key(|code| code.address);
-        let build = self.build_id().map(BuildId::gnu).or_else(|| self.code_id()).filter(|_| !code.is_empty());
+        let build = self.own_build().filter(|_| !code.is_empty());
         let build = build.with_context(|| {
             format!("{name} holds symbols and no code, as a debug file does; give the file that it belongs to")
         })?;
@@ -104,22 +95,4 @@ fn loaded_at(binary: &Binary, address: u64) -> u64 {
         _ => None,
     }
     .unwrap_or(address)
-}
-
-/// A file's bytes, with zeros for its debug sections. Pages that are never written take no memory.
-fn without_debug_sections(path: &Path) -> Option<Vec<u8>> {
-    let length = path.metadata().ok().filter(|it| it.is_file() && it.len() <= crate::files::MAX_FILE_BYTES)?.len();
-    let file = std::fs::File::open(path).ok()?;
-    let cache = ReadCache::new(&file);
-    let parsed = File::parse(&cache).ok()?;
-    let is_debug = |name: &str| name.starts_with(".debug_") || name.starts_with(".rela.debug_");
-    let debug = parsed.sections().filter(|section| section.name().is_ok_and(is_debug));
-    let mut holes: Vec<(u64, u64)> = debug.filter_map(|section| section.file_range()).chain([(length, 0)]).collect();
-    holes.sort_unstable();
-    let (mut image, mut next) = (vec![0; length as usize], 0);
-    for (start, size) in holes {
-        file.read_exact_at(image.get_mut(next as usize..start as usize)?, next).ok()?;
-        next = start.checked_add(size)?;
-    }
-    Some(image)
 }

@@ -8,20 +8,17 @@ use std::process::{Command, Stdio};
 /// A mangled name can expand without bound. Real ones grow by far less than this factor, taken together.
 const MOST_GROWTH: usize = 200;
 
-/// The source form of a Rust or C++ name. Hashes and LLVM's `.llvm.N` go; suffixes such as `.cold` stay.
+/// The source form of a Rust, C++ or D name. Hashes and LLVM's `.llvm.N` go; suffixes such as `.cold` stay.
 pub fn demangle(linkage_name: &str) -> String {
     demangle_all([linkage_name]).remove(0)
 }
 
-/// [`demangle`] for many names at once, which starts `c++filt` only once.
-pub(super) fn demangle_all<'a>(linkage_names: impl IntoIterator<Item = &'a str>) -> Vec<String> {
+/// [`demangle`] for many names at once, which starts `c++filt` only once for each language.
+pub fn demangle_all<'a>(linkage_names: impl IntoIterator<Item = &'a str>) -> Vec<String> {
     let mut names: Vec<String> = linkage_names.into_iter().map(|name| rust(without_llvm_suffix(name))).collect();
-    let is_word = |name: &str| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.$".contains(&byte));
-    let mut cpp: Vec<&mut String> = names.iter_mut().filter(|name| name.starts_with("_Z") && is_word(name)).collect();
-    let filtered = cxxfilt(cpp.iter().flat_map(|name| [name, "\n"]).collect()).unwrap_or_default();
-    if filtered.lines().count() == cpp.len() {
-        cpp.iter_mut().zip(filtered.lines()).for_each(|(name, line)| **name = line.into());
-    }
+    filter(&mut names, "auto", |name| name.starts_with("_Z"));
+    let is_d = |rest: &str| rest == "main" || rest.starts_with(|c: char| c.is_ascii_digit());
+    filter(&mut names, "dlang", |name| name.strip_prefix("_D").is_some_and(is_d));
     // The crate misreads about one name in twenty, so it only stands in where binutils are missing.
     for name in names.iter_mut().filter(|name| name.starts_with("_Z")) {
         let symbol = cpp_demangle::Symbol::new(name.as_bytes()).ok();
@@ -30,6 +27,16 @@ pub(super) fn demangle_all<'a>(linkage_names: impl IntoIterator<Item = &'a str>)
         }
     }
     names
+}
+
+/// Puts the names of one language through `c++filt`, if that is there.
+fn filter(names: &mut [String], style: &str, is_mangled: impl Fn(&str) -> bool) {
+    let is_word = |name: &str| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.$".contains(&byte));
+    let mut mangled: Vec<&mut String> = names.iter_mut().filter(|name| is_mangled(name) && is_word(name)).collect();
+    let filtered = cxxfilt(style, mangled.iter().flat_map(|name| [name, "\n"]).collect()).unwrap_or_default();
+    if filtered.lines().count() == mangled.len() {
+        mangled.iter_mut().zip(filtered.lines()).for_each(|(name, line)| **name = line.into());
+    }
 }
 
 fn without_llvm_suffix(name: &str) -> Cow<'_, str> {
@@ -47,14 +54,19 @@ fn rust(name: Cow<'_, str>) -> String {
     if is_rust { text } else { name.into() }
 }
 
-fn cxxfilt(lines: String) -> Option<String> {
+fn cxxfilt(style: &str, lines: String) -> Option<String> {
     let most = MOST_GROWTH * lines.len();
     if lines.is_empty() {
         return None;
     }
     let mut command = Command::new("c++filt");
-    let mut child =
-        command.arg("-n").stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().ok()?;
+    let mut child = command
+        .args(["-n", "-s", style])
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null())
+        .spawn()
+        .ok()?;
     let (mut input, output) = (child.stdin.take()?, child.stdout.take()?);
     std::thread::spawn(move || input.write_all(lines.as_bytes()));
     let mut text = String::new();

@@ -36,8 +36,13 @@ impl Executable {
         }
     }
 
+    /// The id that an observed profile has for this file.
+    pub(super) fn own_build(&self) -> Option<BuildId> {
+        self.build_id().map(BuildId::gnu).or_else(|| self.code_id())
+    }
+
     /// The sum of every executable section and its address, for which the length is zero. `None` without code.
-    pub(super) fn code_id(&self) -> Option<BuildId> {
+    fn code_id(&self) -> Option<BuildId> {
         let mut sum = None;
         for (_, address, bytes) in binary::parse(&self.image).ok()?.code().filter(|code| !code.2.is_empty()) {
             let sum = sum.get_or_insert_with(crc32fast::Hasher::new);

@@ -10,11 +10,12 @@ use std::ops::Range;
 
 /// Where an instruction may send control.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Flow {
+pub enum Flow {
     /// To the next one.
     Next,
     /// The same, and it does nothing, as in the padding before a function.
     Padding,
+    /// To the function at this address.
     Call(u64),
     /// To this address, or to the next one.
     Branch(u64),
@@ -24,11 +25,21 @@ pub(super) enum Flow {
 
 /// One instruction.
 #[derive(Clone, Copy)]
-pub(super) struct Instruction<'a> {
+pub struct Instruction<'a> {
+    /// Its address.
     pub pc: u64,
+    /// What it is made of.
     pub bytes: &'a [u8],
+    /// Where it may send control.
     pub flow: Flow,
+    /// Whether the observer counts the ways that it goes.
+    pub is_conditional: bool,
+    /// Whether it counts as having run once for each repetition, as x86's `rep movs` does.
+    pub repeats: bool,
 }
+
+/// The code of all images.
+pub struct Texts<'a>(Vec<Option<Text<'a>>>);
 
 /// A file's code.
 pub(super) struct Text<'a> {
@@ -79,6 +90,11 @@ fn is_long_mode(binary: &Binary) -> bool {
 }
 
 impl Executable {
+    /// The code of all its images, or `None` if the main file has none, as a debug file.
+    pub fn texts(&self) -> Option<Texts<'_>> {
+        Some(Texts(self.images().map(Self::text).collect())).filter(|texts| texts.0[0].is_some())
+    }
+
     /// `None` if it has no code, or the observer does not know its instruction set.
     pub(super) fn text(&self) -> Option<Text<'_>> {
         let binary = binary::parse(&self.image).ok()?;
@@ -89,13 +105,50 @@ impl Executable {
     }
 }
 
+impl<'a> Texts<'a> {
+    fn text(&self, word: u64) -> Option<(&Text<'a>, u64)> {
+        let address = super::images::address(word, self.0.len())?;
+        Some((self.0[address.image as usize].as_ref()?, address.offset))
+    }
+
+    /// Whether the file that holds this address says which of its code's bytes are data.
+    pub fn marks_data(&self, word: u64) -> bool {
+        self.text(word).is_some_and(|(text, _)| !text.mappings.is_empty())
+    }
+
+    /// The instructions that start in a range of one image, which must begin with one.
+    pub fn instructions(&self, range: Range<u64>) -> Vec<Instruction<'a>> {
+        let Some((text, start)) = self.text(range.start) else { return Vec::new() };
+        let mut found = text.instructions(start..start.saturating_add(range.end.saturating_sub(range.start)));
+        for Instruction { pc, flow, .. } in &mut found {
+            *pc ^= start ^ range.start;
+            if let Flow::Call(to) | Flow::Branch(to) | Flow::Jump(Some(to)) = flow {
+                *to ^= start ^ range.start;
+            }
+        }
+        found
+    }
+}
+
 impl<'a> Text<'a> {
+    fn section(&self, address: u64) -> Option<(u64, &'a [u8])> {
+        self.sections[..self.sections.partition_point(|section| section.0 <= address)].last().copied()
+    }
+
+    /// Whether a range begins as text does: with five printable characters, of which some are small letters.
+    pub fn is_string(&self, range: Range<u64>) -> bool {
+        let (start, section) = self.section(range.start).unwrap_or_default();
+        let first = section.get((range.start - start) as usize..).and_then(<[u8]>::first_chunk::<5>);
+        let is_text = |bytes: &[u8; 5]| {
+            bytes.iter().all(|byte| matches!(byte, b' '..=b'~'))
+                && bytes.iter().filter(|it| it.is_ascii_lowercase()).count() > 2
+        };
+        range.end - range.start >= 5 && first.is_some_and(is_text)
+    }
+
     /// The instructions that start in a range, which must begin with one. Data that is marked as such is passed over.
     pub fn instructions(&self, range: Range<u64>) -> Vec<Instruction<'a>> {
-        let Some(&(start, section)) = self.sections[..self.sections.partition_point(|it| it.0 <= range.start)].last()
-        else {
-            return Vec::new();
-        };
+        let (start, section) = self.section(range.start).unwrap_or_default();
         let (mut found, mut pc) = (Vec::new(), range.start);
         while let Some(rest) = section.get((pc - start) as usize..).filter(|rest| pc < range.end && !rest.is_empty()) {
             let next = self.mappings.partition_point(|mapping| mapping.0 <= pc);
@@ -118,8 +171,13 @@ impl<'a> Text<'a> {
                 |index: usize| rest.get(2 * index..).and_then(<[u8]>::first_chunk).map(|it| u16::from_le_bytes(*it));
             let word =
                 |index: usize| u32::from(half(index).unwrap_or(0)) | u32::from(half(index + 1).unwrap_or(0)) << 16;
+            let mut repeats = false;
             let (len, flow) = match self.set {
-                InstructionSet::X86_64 | InstructionSet::I386 => x86(&decoder.decode()),
+                InstructionSet::X86_64 | InstructionSet::I386 => {
+                    let it = decoder.decode();
+                    repeats = (it.has_rep_prefix() || it.has_repne_prefix()) && it.op_count() == 2;
+                    x86(&it)
+                }
                 InstructionSet::AArch64 => (4, aarch64(pc, word(0))),
                 InstructionSet::Arm if is_thumb => thumb(pc, word(0)),
                 InstructionSet::Arm => (4, arm(pc, word(0))),
@@ -127,7 +185,8 @@ impl<'a> Text<'a> {
             };
             let Some(bytes) = rest.split_off(..len.max(1)) else { return };
             let is_zero = bytes.iter().all(|&byte| byte == 0);
-            found.push(Instruction { pc, bytes, flow: if is_zero { Flow::Padding } else { flow } });
+            let (flow, is_conditional) = (if is_zero { Flow::Padding } else { flow }, matches!(flow, Flow::Branch(_)));
+            found.push(Instruction { pc, bytes, flow, is_conditional, repeats });
             pc = pc.saturating_add(bytes.len() as u64);
         }
     }

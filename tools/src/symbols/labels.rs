@@ -25,11 +25,15 @@ impl Executable {
         let is_near = |index: usize| (index.saturating_sub(NEAR)..index + NEAR).any(is_doubtful);
         for index in (0..symbols.len()).filter(|&index| is_assembly(index) && is_near(index)) {
             let symbol = &symbols[index];
-            let instructions = text.instructions(symbol.address..symbol.reach);
-            let mut goes_on = !instructions.is_empty();
+            let mut instructions = text.instructions(symbol.address..symbol.reach);
+            instructions.retain(|instruction| instruction.flow != Flow::Padding);
+            let mut goes_on = !text.is_string(symbol.address..symbol.reach);
             for instruction in instructions {
+                // What follows a jump may be data.
+                if !goes_on && !jumps.contains_key(&instruction.pc) {
+                    continue;
+                }
                 match instruction.flow {
-                    Flow::Padding => continue,
                     // A call of the next instruction only finds out where it is.
                     Flow::Call(to) if to != instruction.pc.wrapping_add(instruction.bytes.len() as u64) => {
                         called.insert(to);

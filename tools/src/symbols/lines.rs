@@ -1,11 +1,9 @@
-//! Source positions from DWARF.
+//! Source positions, from the DWARF or the PDB of each image.
 
-use super::binary;
-use anyhow::Result;
-use gimli::{EndianRcSlice, LittleEndian};
-use object::{Object, ObjectSection};
+use guprof::dump::Address;
+use std::collections::BTreeMap;
 use std::ops::Range;
-use std::rc::Rc;
+use std::sync::Arc;
 
 /// A line of source code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -16,81 +14,106 @@ pub struct Position<'a> {
     pub line: u32,
 }
 
-/// Finds the source position of link-time addresses.
-pub struct Lines(Option<addr2line::Context<EndianRcSlice<LittleEndian>>>);
+/// A function that an instruction lies in, be it compiled or inlined.
+#[derive(Clone, Copy, Debug)]
+pub struct Frame<'a> {
+    /// Its name as linked.
+    pub name: Option<&'a str>,
+    /// The line of its own that led to the instruction.
+    pub position: Option<Position<'a>>,
+    /// That line's file, which may be known where the line is not.
+    pub file: Option<&'a str>,
+    /// Tells this copy of it from all others in its image. Assembly has `None`.
+    pub copy: Option<u64>,
+}
 
-impl Lines {
-    pub(super) fn new(image: &[u8]) -> Result<Self> {
-        let Some(file) =
-            binary::parse(image).ok().map(|it| it.file).filter(|file| file.section_by_name(".debug_line").is_some())
-        else {
-            return Ok(Self(None));
-        };
-        let dwarf = gimli::Dwarf::load(|id| -> object::Result<_> {
-            let data = file.section_by_name(id.name()).map(|section| section.uncompressed_data()).transpose()?;
-            Ok(EndianRcSlice::new(Rc::from(&*data.unwrap_or_default()), LittleEndian))
-        })?;
-        Ok(Self(Some(addr2line::Context::from_dwarf(dwarf)?)))
+/// One file's debug information. Addresses are the file's own.
+pub(super) trait Table: Send + Sync {
+    /// The stretches of code that overlap a range, in order, each with the line that it was compiled from.
+    fn rows(&self, range: Range<u64>) -> Vec<(Range<u64>, Position<'_>)>;
+
+    /// See [`Lines::frames`].
+    fn frames(&self, address: u64) -> Vec<Frame<'_>>;
+
+    /// What the compiled function that holds an address calls itself.
+    fn function_name(&self, _address: u64) -> Option<String> {
+        None
     }
 
-    /// Whether the file has no line table at all.
+    /// The source file that was compiled to make an instruction.
+    fn unit_name(&self, _address: u64) -> Option<String> {
+        None
+    }
+
+    /// See [`Lines::missing_file`].
+    fn missing_file(&self, _address: u64) -> Option<&str> {
+        None
+    }
+}
+
+/// Finds the source position of link-time addresses, which with several images are [`Address`] words.
+pub struct Lines(pub(super) Vec<Option<Arc<dyn Table>>>);
+
+impl Lines {
+    /// Whether no image has a line table.
     pub fn is_empty(&self) -> bool {
-        self.0.is_none()
+        self.0.iter().all(Option::is_none)
+    }
+
+    fn table(&self, word: u64) -> Option<(&dyn Table, u64)> {
+        let Address { image, offset } = super::images::address(word, self.0.len())?;
+        Some((self.0[image as usize].as_deref()?, offset))
+    }
+
+    /// The stretches of code within a range of one image, in order, each with the line that it was compiled from.
+    pub fn rows(&self, range: Range<u64>) -> Vec<(Range<u64>, Position<'_>)> {
+        let Some((table, start)) = self.table(range.start) else { return Vec::new() };
+        let end = start.saturating_add(range.end.saturating_sub(range.start));
+        let word = |offset: u64| range.start + (offset.clamp(start, end) - start);
+        table
+            .rows(start..end)
+            .into_iter()
+            .map(|(code, position)| (word(code.start)..word(code.end), position))
+            .collect()
     }
 
     /// The line that this instruction was compiled from, which may be that of an inlined function.
     pub fn at(&self, address: u64) -> Option<Position<'_>> {
-        position(self.0.as_ref()?.find_location(address).ok()??)
+        Some(self.rows(address..address.checked_add(1)?).first()?.1)
     }
 
     /// The line, in the compiled function's own source, that led to this instruction.
     pub fn outermost_at(&self, address: u64) -> Option<Position<'_>> {
-        let mut frames = self.0.as_ref()?.find_frames(address).skip_all_loads().ok()?;
-        std::iter::from_fn(|| frames.next().ok()?).last()?.location.and_then(position)
+        self.frames(address).last()?.position
     }
 
-    /// The functions that this instruction lies in, each with its name as linked and its line. The first is the
-    /// innermost of those that were inlined, and the last is the compiled one.
-    pub fn frames(&self, address: u64) -> Vec<(Option<String>, Option<Position<'_>>)> {
-        let Some(mut frames) = self.0.as_ref().and_then(|lines| lines.find_frames(address).skip_all_loads().ok())
-        else {
-            return Vec::new();
-        };
-        let name = |function: addr2line::FunctionName<_>| Some(function.raw_name().ok()?.into_owned());
-        let frames = std::iter::from_fn(|| frames.next().ok()?);
-        frames.map(|frame| (frame.function.and_then(name), frame.location.and_then(position))).collect()
+    /// The functions that this instruction lies in: first the innermost of those that were inlined, and last the
+    /// compiled one.
+    pub fn frames(&self, address: u64) -> Vec<Frame<'_>> {
+        self.table(address).map_or(Vec::new(), |(table, offset)| table.frames(offset))
     }
 
-    /// What the compiled function that holds this address calls itself.
+    /// The `.dwo` file that alone tells what was inlined here, if it is gone or of another build.
+    pub fn missing_file(&self, address: u64) -> Option<&str> {
+        self.table(address).and_then(|(table, offset)| table.missing_file(offset))
+    }
+
     pub(super) fn function_name(&self, address: u64) -> Option<String> {
-        let unit = self.0.as_ref()?.find_dwarf_and_unit(address).skip_all_loads()?;
-        let mut frames = self.0.as_ref()?.find_frames(address).skip_all_loads().ok()?;
-        let function = unit.entry(std::iter::from_fn(|| frames.next().ok()?).last()?.dw_die_offset?).ok()?;
-        let name = unit.attr_string(function.attr_value(gimli::DW_AT_name).ok()??).ok()?;
-        Some(String::from_utf8_lossy(&name).into())
+        self.table(address).and_then(|(table, offset)| table.function_name(offset))
     }
 
-    /// The source file that was compiled to make this instruction.
     pub(super) fn unit_name(&self, address: u64) -> Option<String> {
-        let unit = self.0.as_ref()?.find_dwarf_and_unit(address).skip_all_loads()?;
-        let name = String::from_utf8_lossy(unit.name.as_ref()?);
+        let name = self.table(address).and_then(|(table, offset)| table.unit_name(offset))?;
         // With link-time optimisation, gcc's units are no files.
-        if name == "<artificial>" { Some(self.outermost_at(address)?.file.into()) } else { Some(name.into()) }
+        if name == "<artificial>" { Some(self.outermost_at(address)?.file.into()) } else { Some(name) }
     }
 
     /// The line with the most bytes of code in a range.
     pub fn mostly(&self, range: Range<u64>) -> Option<Position<'_>> {
-        let mut bytes = std::collections::BTreeMap::new();
-        for (start, len, location) in self.0.as_ref()?.find_location_range(range.start, range.end).ok()? {
-            if let Some(position) = position(location) {
-                let overlap = start.saturating_add(len).min(range.end).saturating_sub(start.max(range.start));
-                *bytes.entry(position).or_insert(0) += overlap;
-            }
+        let mut bytes = BTreeMap::new();
+        for (code, position) in self.rows(range) {
+            *bytes.entry(position).or_insert(0) += code.end - code.start;
         }
         bytes.into_iter().max_by_key(|&(_, bytes)| bytes).map(|(position, _)| position)
     }
-}
-
-fn position(location: addr2line::Location<'_>) -> Option<Position<'_>> {
-    Some(Position { file: location.file?, line: location.line? })
 }

@@ -2,7 +2,9 @@
 
 mod binary;
 mod code;
+mod debug;
 mod demangle;
+mod dwarf;
 mod futures;
 mod identity;
 pub mod images;
@@ -12,23 +14,30 @@ mod lines;
 mod listing;
 mod names;
 mod patches;
+mod pdb;
+mod reading;
 mod sleds;
 mod statics;
 mod table;
 mod unnamed;
 
-pub use demangle::demangle;
+pub use demangle::{demangle, demangle_all};
 pub use identity::Placement;
-pub use lines::{Lines, Position};
+pub use instructions::{Flow, Instruction, Texts};
+pub use lines::{Frame, Lines, Position};
 pub use names::{is_called, module_path, plain_path, printable, select, shorten, source_name};
 pub use statics::Statics;
 pub use table::{Symbol, SymbolKind, Symbols};
 
 use crate::files::Hints;
 use anyhow::{Context, Result, bail, ensure};
-use std::path::Path;
+use reading::Extent;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
 /// A kernel or program, from an ELF or PE/COFF file, a separate debug file or an `nm` listing.
+///
+/// Once it is [joined](Self::join) to a profile's other images, its symbols and lines are theirs too.
 pub struct Executable {
     /// What messages call it: its path as given.
     pub name: String,
@@ -50,8 +59,14 @@ pub struct Executable {
     mappings: Vec<(u64, table::Mapping)>,
     /// The whole file; empty for a listing.
     image: Vec<u8>,
-    /// The separate debug file, if there is one.
-    debug_image: Option<Vec<u8>>,
+    path: PathBuf,
+    debug: debug::Debug,
+    debug_file_fault: Option<String>,
+    /// Its debug information, which is read when first needed.
+    table: OnceLock<Result<Option<Arc<dyn lines::Table>>, String>>,
+    /// The other images of its profile, from number 1 on.
+    others: Vec<Self>,
+    label_folders: usize,
 }
 
 /// The language in which a kernel would use guprof.
@@ -64,20 +79,28 @@ pub enum Language {
 }
 
 impl Executable {
-    /// Reads a file. A stripped one takes its symbols from the debug file that it names, if that lies beside it.
+    /// Reads a file. A stripped one takes its symbols and lines from the debug file that it names.
     pub fn open(path: &Path) -> Result<Self> {
         Self::open_with(path, None)
     }
 
     /// Like [`Self::open`], with the symbols of a debug file or listing in place of the file's own.
     pub fn open_with(path: &Path, symbols: Option<&Path>) -> Result<Self> {
-        let mut executable = Self::read(path)?;
-        let linked = || binary::debug_link(&executable.image).map(|name| path.with_file_name(name));
-        let beside = || linked().filter(|file| executable.is_stripped && file.is_file());
-        if let Some(file) = symbols.map(Path::to_owned).or_else(beside) {
-            executable.take_symbols(Self::read(&file)?)?;
-        }
+        let executable = Self::load(path, symbols, Extent::Whole)?;
         executable.check_symbols(&symbols.unwrap_or(path).display().to_string())?;
+        Ok(executable)
+    }
+
+    fn load(path: &Path, symbols: Option<&Path>, extent: Extent) -> Result<Self> {
+        let mut executable = Self::read(path, extent)?;
+        match symbols {
+            Some(file) if file.extension().is_some_and(|extension| extension == "pdb") => executable.take_pdb(file)?,
+            Some(file) => executable.take_symbols(Self::read(file, extent)?)?,
+            None => executable.seek_debug_file(extent),
+        }
+        if extent == Extent::Code {
+            executable.table = Ok(None).into();
+        }
         executable.name_async_bodies();
         executable.settle_labels();
         Ok(executable)
@@ -86,7 +109,8 @@ impl Executable {
     fn check_symbols(&self, name: &str) -> Result<()> {
         ensure!(
             !self.is_stripped && !self.symbols.is_empty(),
-            "{name} has no function symbols, so it was stripped; give the unstripped file or its debug file"
+            "{name} has no function symbols, so it was stripped; give the unstripped file or its debug file{}",
+            self.debug_file_fault()
         );
         Ok(())
     }
@@ -114,19 +138,18 @@ impl Executable {
             is_stripped: contents.is_stripped,
             mappings: contents.mappings,
             image,
-            debug_image: None,
+            path: name.into(),
+            debug: debug::Debug::Own,
+            debug_file_fault: None,
+            table: OnceLock::new(),
+            others: Vec::new(),
+            label_folders: 0,
         })
     }
 
     /// The linker's build id.
     pub fn build_id(&self) -> Option<&[u8]> {
         self.build_id.as_deref()
-    }
-
-    /// The source positions in its DWARF, which may be none.
-    pub fn lines(&self) -> Result<Lines> {
-        Lines::new(self.debug_image.as_ref().unwrap_or(&self.image))
-            .with_context(|| format!("cannot read the debug information of {}", self.name))
     }
 
     /// What it tells about the layout of its gmon.out.
@@ -154,24 +177,7 @@ impl Executable {
         self.symbols.iter().map(file).collect()
     }
 
-    fn read(path: &Path) -> Result<Self> {
-        Self::parse(&path.display().to_string(), crate::files::file(path)?)
-    }
-
-    fn take_symbols(&mut self, other: Self) -> Result<()> {
-        if let (Some(ours), Some(theirs)) = (&self.build_id, &other.build_id) {
-            let [ours, theirs] = [ours, theirs].map(|id| guprof::dump::BuildId::gnu(id));
-            ensure!(
-                ours == theirs,
-                "{} is build {ours}, but {} holds the symbols of build {theirs}; give the debug file of the same build",
-                self.name,
-                other.name
-            );
-        }
-        (self.symbols, self.statics) = (other.symbols, other.statics);
-        (self.is_stripped, self.mappings) = (other.is_stripped, other.mappings);
-        self.anchor = other.anchor.or(self.anchor);
-        self.debug_image = Some(other.image).filter(|image| !image.is_empty());
-        Ok(())
+    fn read(path: &Path, extent: Extent) -> Result<Self> {
+        Ok(Self { path: path.into(), ..Self::parse(&path.display().to_string(), reading::bytes(path, extent)?)? })
     }
 }

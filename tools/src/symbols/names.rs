@@ -64,7 +64,29 @@ fn is_of_a_compiler(suffix: &str) -> bool {
 /// Whether `typed` is this name, or its last path segments, with or without generic arguments and parameters.
 pub fn is_called(name: &str, typed: &str) -> bool {
     let ends = |name: &str| name.strip_suffix(typed).is_some_and(|rest| rest.is_empty() || rest.ends_with("::"));
-    ends(name) || ends(&plain_path(name))
+    ends(name) || ends(&without_abi_tags(name)) || ends(&plain_path(name)) || is_called_with_dots(name, typed)
+}
+
+/// The same for Zig, D and Go, whose paths have dots, and whose generic arguments are in parentheses.
+fn is_called_with_dots(name: &str, typed: &str) -> bool {
+    let (name, mut depth) = (source_name(name), 0);
+    if !name.contains('.') || name.contains("::") {
+        return false;
+    }
+    let mut is_outside = |c: &char| {
+        depth += i32::from(*c == '(') - i32::from(*c == ')');
+        depth == 0 && !matches!(c, ')' | '!')
+    };
+    let path: String = name.chars().filter(&mut is_outside).collect();
+    // D's attributes follow the parameters, and Zig numbers the copies of a generic function.
+    let path = path.split(' ').next().and_then(|path| path.split("__anon_").next()).unwrap_or_default();
+    [name, path].iter().any(|own| own.strip_suffix(typed).is_some_and(|rest| rest.is_empty() || rest.ends_with('.')))
+}
+
+/// `label[abi:cxx11]()` as `label()`.
+fn without_abi_tags(name: &str) -> Cow<'_, str> {
+    let Some((first, rest)) = name.split_once("[abi:") else { return name.into() };
+    [first].into_iter().chain(rest.split("[abi:").map(|piece| piece.split_once(']').map_or(piece, |it| it.1))).collect()
 }
 
 /// The crate and modules, or the namespaces, of a function. A method belongs to the module of its type.
@@ -155,7 +177,8 @@ fn elide_arguments(name: &str, keep: usize, stand_in: &str) -> String {
 
 /// `<a::T<u8> as b::Trait>::f::<u8>` as `a::T::f`, and `void n::f<int>(int)` as `n::f`.
 pub fn plain_path(name: &str) -> String {
-    let bare = elide_arguments(&name.replace("::<impl ", "::{impl}<"), 0, "").replace("(anonymous namespace)::", "");
+    let bare = elide_arguments(&without_abi_tags(name).replace("::<impl ", "::{impl}<"), 0, "")
+        .replace("(anonymous namespace)::", "");
     let path = match bare.strip_prefix('<').and_then(|rest| rest.rsplit_once(">::")) {
         Some((qualified, method)) => {
             // A type with no path, such as `u8` or `T`, is filed under its trait.

@@ -2,6 +2,7 @@
 
 use super::demangle::demangle_all;
 use super::names::select;
+use guprof::dump::Address;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -200,6 +201,19 @@ impl Symbols {
             ..Entry::function(name, address..address + 1)
         };
         self.merge([Self::new(functions.map(entry).collect())]);
+    }
+
+    /// Gives it the addresses that it has as an image of a profile, or leaves it empty if those cannot be.
+    pub(super) fn into_image(mut self, image: u32) -> Self {
+        let fits = |it: &Symbol| Address::fits(it.address) && it.address >> 48 == it.reach >> 48;
+        if !self.symbols.iter().all(fits) {
+            return Self::default();
+        }
+        for (symbol, start) in self.symbols.iter_mut().zip(&mut self.starts) {
+            let word = |offset| Address { image, offset }.word();
+            (*start, symbol.address, symbol.reach) = (word(*start), word(*start), word(symbol.reach));
+        }
+        self
     }
 
     /// Adds tables whose addresses this one does not have.

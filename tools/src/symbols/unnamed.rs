@@ -27,6 +27,29 @@ impl Executable {
         });
         self.symbols.merge([Symbols::new(entries)]);
     }
+
+    /// Names the stretches between symbols in which these addresses lie, after their sections.
+    pub(super) fn name_gaps(&mut self, addresses: &[u64]) {
+        let (Ok(binary), symbols) = (binary::parse(&self.image), &self.symbols) else { return };
+        let mut sections: Vec<_> = binary.code().filter(|code| code.0.size() > 0).collect();
+        sections.sort_by_key(|code| code.1);
+        let mut gaps = BTreeMap::new();
+        for &address in addresses.iter().filter(|&&address| symbols.index_at(address).is_none()) {
+            let Some((section, base, _)) = sections[..sections.partition_point(|code| code.1 <= address)].last() else {
+                continue;
+            };
+            let (next, limit) = (symbols.first_after(address), base.saturating_add(section.size()));
+            let start = symbols[..next].last().map_or(0, |before| before.reach).max(*base);
+            let end = symbols.get(next).map_or(limit, |after| after.address.min(limit));
+            if address < end {
+                gaps.entry(start).or_insert_with(|| {
+                    let offset = if start == *base { String::new() } else { format!("+{:#x}", start - base) };
+                    Entry::function(format!("<{}{offset}>", section.name().unwrap_or_default()), start..end)
+                });
+            }
+        }
+        self.symbols.merge([Symbols::new(gaps.into_values().collect())]);
+    }
 }
 
 /// Each PLT entry as `NAME@plt`.

@@ -49,7 +49,7 @@ fn it_shows_what_grew_shrank_came_and_went() {
     let old = json!({"calls": 1, "self": 100, "inclusive": 100});
     assert_eq!(
         json["functions"][1],
-        json!({"name": "goes", "file": null, "spread": 0, "status": "went", "change": -100, "old": old, "new": null})
+        json!({"name": "goes", "image": null, "file": null, "spread": 0, "status": "went", "change": -100, "old": old, "new": null})
     );
 }
 

@@ -17,7 +17,9 @@ fn a_debug_file_serves_alone_by_flag_or_by_link() {
     kernel.outside("objcopy", &["--add-gnu-debuglink=kernel.debug", "stripped", "linked"]);
     let expected = kernel.json("--lines");
     for line in ["kernel.debug", "-S kernel.debug stripped", "linked"] {
-        assert_eq!(rows_with(&kernel, &format!("--lines {line}")), expected, "{line}");
+        let image = format!("\"image\": \"{}\"", line.rsplit(' ').next().unwrap());
+        let report = succeed(&mut kernel.command(&format!("--format json --lines {line}")));
+        assert_eq!(Report::parse(&report.replace(&image, "\"image\": \"kernel\"")), expected, "{line}");
     }
     kernel.write("other.debug", Kernel::build(&["main"], 2, "").read("kernel"));
     assert_says(&kernel.refusal("-S other.debug stripped"), &["0101010101010101", "0202020202020202"]);

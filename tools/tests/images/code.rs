@@ -38,6 +38,7 @@ plain.test: test %ecx, %ecx
     jz done
     ret
 done: ret
+text: .asciz \"no code\"
     .p2align 4
 pointed_at: nop
     ret

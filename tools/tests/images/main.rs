@@ -4,4 +4,5 @@
 mod support;
 
 mod code;
+mod several;
 mod shop;

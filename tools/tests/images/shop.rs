@@ -8,6 +8,9 @@ use std::process::Command;
 /// A PC that ends when port 0xf4 is written.
 pub const PC: &str = "-display none -nic none -no-reboot -device isa-debug-exit,iobase=0xf4 -kernel kernel";
 
+/// Compiles for that PC.
+pub const C32: &str = "gcc -m32 -g -ffreestanding -fno-pic -fno-stack-protector -fno-asynchronous-unwind-tables";
+
 pub struct Shop(pub Scratch);
 
 impl Shop {
@@ -51,6 +54,11 @@ impl Shop {
     #[track_caller]
     pub fn report(&self, words: &str) -> Report {
         Report::parse(&self.gprof4(&format!("--format json {words}")))
+    }
+
+    #[track_caller]
+    pub fn json(&self, words: &str) -> serde_json::Value {
+        serde_json::from_str(&self.gprof4(&format!("--format json {words}"))).unwrap()
     }
 
     /// What the observer is told of a file.

@@ -14,6 +14,7 @@ const USAGE: &str = "gprof4 [FLAGS] [KERNEL [PROFILE...]]
 
 /// As in gprof.
 pub(super) const DEFAULT_KERNEL: &str = "a.out";
+pub(super) const DEFAULT_PROFILE: &str = "gmon.out";
 
 const EXAMPLES: &str = "Examples:
   gprof4 -u kernel                           The flat profile and call graph of ./gmon.out
@@ -28,7 +29,8 @@ const EXAMPLES: &str = "Examples:
   gprof4 --diff --fail-over 2% old/kernel old.out new/kernel new.out
 
 A NAME is a function's demangled name, or the last parts of its path: `fib` or `workloads::fib`.
-It may also be `FILE.c`, `FILE.c:function` or `FILE.c:LINE`.
+It may also be `FILE.c`, `FILE.c:function` or `FILE.c:LINE`, or `IMAGE` or `IMAGE:function`.
+KERNEL may be left out if `guprof observe` or `guprof record` made the profile, which then names it.
 
 Exit status: 0; 1 if a file or name cannot be used; 2 for a wrong command line; 3 if a --fail-over flag finds a regression.";
 
@@ -191,6 +193,9 @@ pub struct Arguments {
     /// Take the symbols from this debug file or nm listing
     #[arg(short = 'S', long, alias = "external-symbol-table", value_name = "FILE", help_heading = "Reading")]
     pub symbols: Option<PathBuf>,
+    /// Look for the profile's programs, libraries and modules here if they have moved; it may be given again
+    #[arg(long, value_name = "PATH", help_heading = "Reading")]
+    pub with: Vec<PathBuf>,
     /// Ignore PROFILE.guprof, and estimate as classic gprof does
     #[arg(long, help_heading = "Reading")]
     pub no_companion: bool,

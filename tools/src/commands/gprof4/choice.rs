@@ -77,6 +77,7 @@ impl Arguments {
             fold_locals: self.no_static,
             mangled: self.no_demangle,
             grouping: self.group,
+            with: self.with.clone(),
         }
     }
 

@@ -6,6 +6,7 @@ mod format;
 mod gate;
 mod getopt;
 mod habits;
+mod kernels;
 mod output;
 
 pub use arguments::Arguments;
@@ -36,13 +37,17 @@ pub fn command() -> clap::Command {
 /// Runs the command.
 pub fn main() -> ExitCode {
     let mut command = command();
-    let arguments = match Arguments::try_parse_from(getopt::normalise(&command, std::env::args_os())) {
+    let mut arguments = match Arguments::try_parse_from(getopt::normalise(&command, std::env::args_os())) {
         Ok(arguments) => arguments,
         Err(error) => {
             say(&habits::advice(&error).unwrap_or_else(|| error.exit()));
             return ExitCode::from(USAGE);
         }
     };
+    if let Err(error) = arguments.supply_kernels() {
+        say(&format!("{error:#}"));
+        return ExitCode::FAILURE;
+    }
     if arguments.kernel == Path::new(arguments::DEFAULT_KERNEL) && !arguments.kernel.exists() {
         say("there is no a.out here; name the kernel, as in `gprof4 KERNEL`, or see --help");
         return ExitCode::from(USAGE);
@@ -62,7 +67,7 @@ fn say(text: &str) {
 }
 
 fn run(arguments: &Arguments) -> Result<ExitCode> {
-    let default = [PathBuf::from("gmon.out")];
+    let default = [PathBuf::from(arguments::DEFAULT_PROFILE)];
     let profiles = if arguments.profiles.is_empty() { &default } else { &arguments.profiles[..] };
     match &arguments.output {
         Some(path) => output::check_apart(path, profiles.iter().chain([&arguments.kernel]).chain(&arguments.symbols))?,
@@ -80,18 +85,24 @@ fn run(arguments: &Arguments) -> Result<ExitCode> {
 
 fn load(arguments: &Arguments, kernel: &Path, profiles: &[PathBuf]) -> Result<Model> {
     let executable = Executable::open_with(kernel, arguments.symbols.as_deref())?;
+    let recording = model::open(&executable, profiles, arguments.reading())?;
+    let join = if arguments.inlined { Model::with_inlined } else { Model::new };
+    let model = join(executable, recording, &arguments.naming())?;
+    let executable = &model.executable;
+    if let Some(path) = &arguments.output {
+        output::check_apart(path, &executable.images().map(|image| image.path().into()).collect::<Vec<_>>())?;
+    }
     let needs =
         [(arguments.lines, "--lines"), (arguments.inlined, "--inlined"), (arguments.format == Format::Source, "-A")];
     if let Some((_, flag)) = needs.into_iter().find(|need| need.0) {
         ensure!(
             !executable.lines()?.is_empty(),
-            "{} has no line table for {flag}; build it with debug information, or give its debug file with -S",
-            executable.name
+            "{} has no line table for {flag}; build it with debug information, or give its debug file with -S{}",
+            executable.name,
+            executable.debug_file_fault()
         );
     }
-    let recording = model::open(&executable, profiles, arguments.reading())?;
-    let join = if arguments.inlined { Model::with_inlined } else { Model::new };
-    join(executable, recording, &arguments.naming())
+    Ok(model)
 }
 
 fn report(arguments: &Arguments, profiles: &[PathBuf]) -> Result<()> {

@@ -76,7 +76,8 @@ impl Record {
         let Self { low, boot_timeout, timeout, .. } = self;
         let job = Job { machine, work, recording: &self.recording, low, output: &self.output, boot_timeout, timeout };
         let (executable, kernel) = (job.check()?, &self.guest.kernel);
-        let profile = self.repeat.record(|| job.run(&executable))?;
+        let mut profile = self.repeat.record(|| job.run(&executable))?;
+        profile.images = executable.as_image().into_iter().collect();
         kgmon::save(job.output, &profile.encode(), Some(kernel))?;
 
         if let Some((missing, _)) = profile.doubts.iter().find(|(doubt, _)| doubt.kind == DoubtKind::MissingCpus) {

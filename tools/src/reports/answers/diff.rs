@@ -166,7 +166,7 @@ impl Compared {
 
 fn names(entry: &Entry, view: &View, answers: &Answers) -> Vec<String> {
     let path = if entry.name.is_none() { entry.trails[0].place.rows(answers) } else { Vec::new() };
-    entry.heading().into_iter().chain(path.into_iter().map(|row| view.model.rows[row].name.clone())).collect()
+    entry.heading().into_iter().chain(path.into_iter().map(|row| view.model.rows[row].placed_name())).collect()
 }
 
 impl Measure {

@@ -77,6 +77,7 @@ impl<'a> Source<'a> {
                 remark = format!("The page has the source of the {kept} with the most self time; gprof4 -A has all.");
                 break;
             }
+            files.kernel = model.image_of(lines[0].row).path();
             let (row, mut listing) = (rows.number(model, lines[0].row), Listing::default());
             for (file, line) in shown(lines, &mut files) {
                 places.insert((lines[0].row, file, line), (row, listing.line.len()));

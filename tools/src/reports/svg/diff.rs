@@ -45,7 +45,7 @@ pub fn write_diff(out: &mut dyn Write, diff: &Diff) -> Result<()> {
             clock.show(change)
         );
         Caption {
-            name: row.name.clone(),
+            name: row.placed_name(),
             label: short_name(row),
             figures,
             colour: colour(change, greatest),
@@ -80,7 +80,12 @@ fn match_paths(views: [&View; 2]) -> ([Vec<usize>; 2], usize) {
         let mut paths: Vec<usize> = Vec::new();
         for node in &view.tree().nodes {
             let (row, next) = (&view.model.rows[node.row], numbers.len());
-            let key = (node.parent.map(|parent| paths[parent]), row.name.as_str(), row.kind.name());
+            let key = (
+                node.parent.map(|parent| paths[parent]),
+                row.name.as_str(),
+                row.kind.name(),
+                view.model.other_image(row),
+            );
             paths.push(*numbers.entry(key).or_insert(next));
         }
         paths

@@ -38,7 +38,8 @@ fn by_site(out: &mut dyn Write, view: &View, lines: &Lines, listing: &Listing, o
     for (site, place) in sites.iter().zip(places) {
         // The two names share what the numbers and the place leave of a line.
         let room = options.width.map(|width| width.saturating_sub(place.len() + 36) / 2);
-        let [caller, callee] = [site.caller, site.callee].map(|row| fit(&view.model.rows[row].name, room));
+        let [caller, callee] =
+            [site.caller, site.callee].map(|row| fit(&view.model.rows[row].placed_name(), room).into_owned());
         let cells = [decimal(view.percent(site.work)), unit.show(site.inclusive), count(site.calls)];
         table.push(cells, place, format!("{caller} -> {callee}"));
     }
@@ -59,7 +60,7 @@ fn by_line(out: &mut dyn Write, view: &View, lines: &Lines, listing: &Listing, o
                 unit.show(line.own),
             ],
             place,
-            &view.model.rows[line.row].name,
+            view.model.rows[line.row].placed_name(),
         );
     }
     writeln!(out, "\nTime by line:\n")?;
