@@ -52,6 +52,7 @@ pub struct Tap {
     lasts: [Option<u64>; MAX_CPUS],
     /// What each CPU has yet to send.
     owed: [u64; MAX_CPUS],
+    detours: [Option<u64>; MAX_CPUS],
     /// The next block may never have run before.
     is_fresh: bool,
     cpu: c_uint,
@@ -109,6 +110,7 @@ pub fn install(id: u64, api: Api, isa: Isa, ring: Ring, clock: Clock, shares_num
         last: u64::MAX,
         lasts: [None; _],
         owed: [wants::ALL; _],
+        detours: [None; _],
         is_fresh: false,
         cpu: NO_CPU,
         shares_numbers,
@@ -187,6 +189,7 @@ impl Tap {
         {
             machine.vectors.insert(address);
         }
+        self.detours[self.cpu as usize].take().into_iter().for_each(|sp| ring.push(word(STACK, sp)));
         let is_announced = wanted & wants::TRAP != 0;
         let is_likely = is_announced || !self.api.announces_traps && wanted & (wants::ENTRY | wants::GATE) != 0;
         // No QEMU announces a trap that begins as another ends.
@@ -266,6 +269,13 @@ pub extern "C" fn on_saving(_: c_uint, _: u32, address: u64, _: u64) {
     if let Some(registers) = &mut tap.registers {
         registers.handlers[tap.cpu as usize].note_store(address);
     }
+}
+
+/// Before 9.0 the register may be as it was at the last access of memory, which is near enough to tell the stack.
+pub extern "C" fn on_detour(_: c_uint, _: u64) {
+    // SAFETY: the block's own callback has come first.
+    let tap = unsafe { get() };
+    tap.detours[tap.cpu as usize] = tap.registers.as_mut().and_then(|registers| tap.isa.stack_pointer(registers));
 }
 
 extern "C" fn on_trap(cpu: c_uint, kind: c_int) {

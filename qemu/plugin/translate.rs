@@ -117,6 +117,9 @@ pub extern "C" fn on_translation(first: Handle, second: Handle) {
                 0,
             );
         }
+        if let Some(index) = plan.detour {
+            api::qemu_plugin_register_vcpu_insn_exec_cb(instructions[index], tap::on_detour, api::READS_REGISTERS, 0);
+        }
         for (&passed, &at) in plan.passed.iter().zip(&instructions).filter(|(passed, _)| **passed > 0) {
             match may_add_in_line {
                 true => tap.api.subtract(at, passed),

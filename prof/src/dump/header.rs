@@ -90,6 +90,13 @@ pub enum InstructionSet {
     Arm,
 }
 
+impl InstructionSet {
+    /// The size of an address.
+    pub fn word_bytes(self) -> u8 {
+        if matches!(self, Self::X86_64 | Self::AArch64 | Self::RiscV64) { 8 } else { 4 }
+    }
+}
+
 /// What made the recording.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Origin {

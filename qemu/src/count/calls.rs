@@ -57,17 +57,26 @@ impl Counter {
                 self.jump(target)
             }
             Move::ReturnOnCopy => self.return_on_copy(),
-            Move::Resume { ticket, depth } => self.resume(ticket, depth),
+            Move::Resume { ticket, depth } | Move::Chain { ticket, depth } => {
+                if ticket.is_none() && exit.shape.flow == Flow::TrapReturn {
+                    self.history.note_way_back(&self.cpu.stack);
+                }
+                self.resume(ticket, depth)
+            }
+            Move::HandOver(ticket) => self.hand_over(ticket),
             Move::Trap { is_synchronous, is_under_caller } => {
                 self.open_trap(target, entry.unwrap_or_default(), below, is_synchronous, is_under_caller)
             }
             Move::PassTrapOn => self.pass_trap_on(target),
-            Move::Signal => self.signal(target),
+            Move::Signal(ticket) => {
+                ticket.into_iter().for_each(|ticket| self.switch_to(ticket));
+                self.signal(target)
+            }
             Move::Succeed => self.succeed(target),
             Move::Descend => self.descend(target),
             Move::Fork => self.fork(target),
             Move::Replace => self.replace_user_code(target),
-            Move::Start | Move::Lose => self.start(target, transition.what == Move::Lose),
+            Move::Start | Move::Exec | Move::Lose => self.start(target, transition.what),
             Move::Reset => self.reset_machine(),
         };
         if !transition.is_certain {

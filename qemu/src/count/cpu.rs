@@ -47,6 +47,7 @@ pub(crate) struct Cpu {
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Facts {
     pub sp: Option<i64>,
+    pub detour: Option<i64>,
     pub space: Option<u64>,
     pub interrupts_are_on: Option<bool>,
     pub entry: Option<Entry>,

@@ -7,8 +7,11 @@ use super::threads::Thread;
 use super::tree::{NO_NODE, NodeId};
 use super::{Counter, Outcome};
 use crate::code::{NO_BLOCK, Target};
-use crate::follow::{History, Ticket};
+use crate::follow::{Exit, History, Move, Ticket};
 use guprof::dump::{EventKind, Namesake, NodeKind, SpanKind};
+
+/// For a thread that has run no code of any file.
+const NO_NAME: Namesake = Namesake::Function(0);
 
 impl Counter {
     /// Goes on in a frame of the running stack or of a parked one.
@@ -176,13 +179,35 @@ impl Counter {
         }
     }
 
+    /// Has a parked thread or a new one finish the running one's return from a trap.
+    pub(super) fn hand_over(&mut self, ticket: Option<Ticket>) -> Outcome {
+        let (exit, sp) = (self.cpu.stack.exit, self.cpu.sp);
+        match ticket {
+            Some(ticket) => {
+                self.switch_to(ticket);
+                self.return_to_stack();
+            }
+            None => {
+                let mut thread = self.threads.unnamed();
+                self.name(&mut thread, NO_NAME);
+                self.install(notes::fresh(thread, sp), true);
+                self.cpu.stack.exit.place.node = self.threads.of(&thread).root;
+                self.move_to_stack(sp, false);
+            }
+        }
+        let stack = &mut self.cpu.stack;
+        (stack.exit, stack.pending.departure) = (Exit { place: stack.exit.place, ..exit }, None);
+        Outcome::Again(false)
+    }
+
     /// Another thread runs, from its start or else from where its callers are not known.
-    pub(super) fn start(&mut self, target: &Target, is_lost: bool) -> Outcome {
-        let (stack, sp) = (&self.cpu.stack, self.cpu.sp);
+    pub(super) fn start(&mut self, target: &Target, how: Move) -> Outcome {
+        let (stack, sp, is_lost) = (&self.cpu.stack, self.cpu.sp, how == Move::Lose);
         let (old, from_user) =
             (stack.note.thread, stack.traps.first().is_some_and(|trap| trap.exit.shape.privilege == crate::isa::USER));
         // What ran before the kernel is no thread, and one whose stack is taken is over.
-        let is_unused = old.key() == 0 && stack.depth() == 0 && stack.top().note.first == NO_NODE;
+        let is_unused =
+            (old.key() == 0 || stack.exit.is_on_path()) && stack.depth() == 0 && stack.top().note.first == NO_NODE;
         let is_on_same_stack = stack
             .frames
             .iter()
@@ -190,8 +215,7 @@ impl Counter {
             .take(1)
             .chain([&stack.frames[0]])
             .any(|frame| frame.sp.abs_diff(sp) <= crate::follow::NEAR / 2);
-        let is_over =
-            is_on_same_stack && stack.traps.is_empty() || from_user && target.starts_image || !self.cpu.has_started;
+        let is_over = is_on_same_stack && stack.traps.is_empty() || how == Move::Exec || !self.cpu.has_started;
         let mut thread = if is_unused { old } else { self.threads.unnamed() };
         if !target.is_foreign() {
             let image = self.blocks.library.image_of(target.shape.function).filter(|_| target.starts_image);
@@ -201,6 +225,8 @@ impl Counter {
         } else if from_user && old.key() != 0 {
             // A process of a kernel with one stack, or the dynamic linker of the next program.
             thread = self.offspring(old, None);
+        } else if self.cpu.has_started && target.shape.privilege == crate::isa::USER {
+            self.name(&mut thread, NO_NAME);
         }
         if !is_lost && target.shape.privilege != crate::isa::USER {
             self.history.parked.bury(sp);

@@ -1,6 +1,6 @@
 //! Finds the frame that a step goes on in, on any stack: the one whose code and stack pointer the step has.
 
-use super::{Notes, Stack, Step, Ticket, Trap};
+use super::{Move, Notes, Stack, Step, Ticket, Trap};
 use crate::code::{NO_BLOCK, is_foreign};
 use crate::isa::{Flow, USER};
 use std::cmp::Reverse;
@@ -33,6 +33,8 @@ pub(super) struct Landing {
     pub depth: usize,
     /// Another thread fits as well.
     pub is_tied: bool,
+    /// Both the code and the stack pointer are the very ones that the frame goes on with.
+    pub is_exact: bool,
 }
 
 impl<N: Notes> Step<'_, N> {
@@ -46,7 +48,7 @@ impl<N: Notes> Step<'_, N> {
     pub(super) fn landing(&self) -> Option<Landing> {
         let own = self.best_frame(self.stack, true);
         if let Some((PERFECT, depth)) = own {
-            return Some(Landing { ticket: None, depth, is_tied: false });
+            return Some(Landing { ticket: None, depth, is_tied: false, is_exact: true });
         }
         let space = if self.target.shape.privilege == USER { self.space } else { 0 };
         // Where no stack pointer was told, any of the latest may have been interrupted here.
@@ -60,22 +62,21 @@ impl<N: Notes> Step<'_, N> {
         fits.dedup_by_key(|&mut (_, ticket)| ticket);
         match (own, &fits[..]) {
             (Some((own, depth)), others) if others.first().is_none_or(|&((other, _), _)| own <= other) => {
-                Some(Landing { ticket: None, depth, is_tied: false })
+                Some(Landing { ticket: None, depth, is_tied: false, is_exact: false })
             }
             (_, &[((fit, depth), ticket), ref rest @ ..]) => {
                 // On one stack the older is dead. Two programs may each have a stack at that address, though.
                 let is_tied = self.target.shape.privilege == USER
                     && self.space == 0
                     && rest.first().is_some_and(|other| other.0.0 == fit);
-                Some(Landing { ticket: Some(ticket), depth, is_tied })
+                Some(Landing { ticket: Some(ticket), depth, is_tied, is_exact: fit == PERFECT })
             }
             _ => None,
         }
     }
 
-    /// The trap that a trap's return has ended, where the next trap came at once and only the stack pointer tells.
-    pub(super) fn ended_trap(&self, below: Option<i64>) -> Option<Landing> {
-        let innermost = |stack: &Stack<N>| stack.traps.last().filter(|trap| !trap.is_signal).copied();
+    /// What a trap's return has done, where the next trap came at once and only the stack pointer tells.
+    pub(super) fn interrupted_return(&self, below: Option<i64>) -> Option<Move> {
         let is_there = |trap: &Trap<N>| {
             // A handler may have passed over the instruction.
             let from = trap.from.zip(self.entry.and_then(|entry| entry.from));
@@ -85,16 +86,48 @@ impl<N: Notes> Step<'_, N> {
                 })
                 && self.is_in_space_of(trap)
         };
-        let own = innermost(self.stack).filter(is_there).map(|trap| (None, trap));
-        let (ticket, trap) = own.or_else(|| {
-            let others = self.history.parked.around(below?, self.space).filter(|(_, stack)| has_left_handler(stack));
-            let mut traps = others.filter_map(|(ticket, stack)| Some((Some(ticket), innermost(stack)?)));
-            traps.find(|(_, trap)| trap.sp.is_some() && is_there(trap))
-        })?;
-        Some(Landing { ticket, depth: trap.depth - 1, is_tied: false })
+        // Any but the innermost may be a signal's, whose routine has asked to go back.
+        let ended = |stack: &Stack<N>| {
+            let mut traps = stack.traps.iter().rev().enumerate().filter(|(nth, trap)| (*nth > 0) == trap.is_signal);
+            traps.find(|(_, trap)| is_there(trap)).map(|(_, trap)| (trap.depth - 1, trap.sp.is_some()))
+        };
+        if let Some((depth, _)) = ended(self.stack) {
+            return Some(Move::Chain { ticket: None, depth });
+        }
+        let below = below?;
+        let others = || self.history.parked.around(below, self.space);
+        let is_elsewhere = self.leaves_by_another_stack(below);
+        let mut parked = others().filter(|(_, stack)| is_elsewhere || has_left_handler(stack));
+        if let Some((ticket, (depth, _))) =
+            parked.find_map(|(ticket, stack)| Some((ticket, ended(stack).filter(|it| it.1)?)))
+        {
+            return Some(Move::Chain { ticket: Some(ticket), depth });
+        }
+        // It goes on after a call, or in a signal's routine.
+        let is_near = |sp: i64| sp.abs_diff(below) <= NEAR;
+        let is_its = |stack: &Stack<N>| {
+            stack.traps.last().is_some_and(|trap| trap.sp.is_some_and(is_near) && self.is_in_space_of(trap))
+                || stack.top().call != NO_BLOCK && is_near(stack.top().sp)
+        };
+        (is_elsewhere && !is_its(self.stack))
+            .then(|| Move::HandOver(others().find(|(_, stack)| is_its(stack)).map(|it| it.0)))
     }
 
-    fn is_in_space_of(&self, trap: &Trap<N>) -> bool {
+    /// Whether a trap's return, which leaves this stack pointer, took its registers from another thread's stack.
+    pub(super) fn leaves_by_another_stack(&self, sp: i64) -> bool {
+        let to = self.stack.departure().filter(|departure| departure.is_recent).and_then(|departure| departure.to);
+        self.stack.depth() > 0 && to.is_some_and(|to| to != sp && !self.history.is_staging(to))
+    }
+
+    /// Where address spaces are not known, a parked thread that is blocked in the kernel is not taken for its child.
+    fn is_blocked(&self, stack: &Stack<N>, trap: &Trap<N>) -> bool {
+        trap.exit.shape.privilege == USER
+            && self.space == 0
+            && !has_left_handler(stack)
+            && !self.leaves_by_another_stack(self.sp)
+    }
+
+    pub(super) fn is_in_space_of(&self, trap: &Trap<N>) -> bool {
         trap.exit.shape.privilege != USER || trap.space == self.space
     }
 
@@ -131,9 +164,9 @@ impl<N: Notes> Step<'_, N> {
     fn fit_trap(&self, stack: &Stack<N>, trap: &Trap<N>, is_running: bool) -> Option<Fit> {
         let (exit, target) = (&trap.exit, self.target);
         let was_returning = exit.shape.flow == Flow::TrapReturn;
-        // A thread that is blocked in the kernel is not taken for its child.
-        let is_blocked = !is_running && exit.shape.privilege == USER && self.space == 0 && !has_left_handler(stack);
-        if is_blocked || !self.is_in_space_of(trap) || exit.shape.privilege != target.shape.privilege && !was_returning
+        if !is_running && self.is_blocked(stack, trap)
+            || !self.is_in_space_of(trap)
+            || exit.shape.privilege != target.shape.privilege && !was_returning
         {
             return None;
         }

@@ -6,9 +6,11 @@ use crate::code::{Blocks, FIRMWARE, MAIN, Target, is_foreign};
 use crate::isa::{Entry, Flow, USER};
 use hashbrown::{HashMap, HashSet};
 
-/// How far under the interrupted stack pointer a signal's routine may start: in a program, and in the kernel's own
-/// file, whose threads' stacks may be small and lie side by side.
-const SIGNAL_REACH: [i64; 2] = [1 << 16, 640];
+/// How far under the interrupted stack pointer a signal's routine may start: in a program, in user code that has no
+/// frames, and in words in the kernel's own file, whose threads' stacks may be small and lie side by side.
+const PROGRAM_REACH: i64 = 1 << 16;
+const FLAT_REACH: u64 = 1 << 14;
+const KERNEL_REACH: i64 = 72;
 const MAX_REMEMBERED: usize = 1 << 14;
 
 /// What a step does to the stacks.
@@ -37,14 +39,21 @@ pub(crate) enum Move {
         ticket: Option<Ticket>,
         depth: usize,
     },
+    /// Likewise, but the next trap has come before any instruction there.
+    Chain {
+        ticket: Option<Ticket>,
+        depth: usize,
+    },
+    /// A trap's return has yet to arrive, but it is this thread's from here on, or a new one's.
+    HandOver(Option<Ticket>),
     Trap {
         is_synchronous: bool,
         is_under_caller: bool,
     },
     /// The innermost trap begins again, with this handler.
     PassTrapOn,
-    /// The innermost trap's handler ends, and a routine runs in its place.
-    Signal,
+    /// The innermost trap's handler ends, on this stack or another, and a routine runs in its place.
+    Signal(Option<Ticket>),
     /// The thread's outermost function gives way to another.
     Succeed,
     /// The thread goes on in user mode, or in whatever else it has started.
@@ -55,6 +64,8 @@ pub(crate) enum Move {
     Replace,
     /// Another thread starts.
     Start,
+    /// Likewise, and the one that runs is over, as its program has given way to another.
+    Exec,
     /// It is no thread's start, and its callers are not known.
     Lose,
     Reset,
@@ -84,6 +95,8 @@ pub(crate) struct History<N: Notes> {
     /// The calls that a program had open at its latest system call, by where that returns to and the stack pointer.
     forks: HashMap<(u64, i64), Stack<N>>,
     gates: HashSet<u64>,
+    /// Stack pointers that traps go by on their way back, which are no thread's.
+    staging: HashSet<u64>,
     /// Some trap came with no word of the stack pointer that it broke into.
     pub has_blind_traps: bool,
 }
@@ -96,8 +109,8 @@ fn remember(set: &mut HashSet<u64>, address: u64) {
 
 impl<N: Notes> History<N> {
     pub fn new() -> Self {
-        let (entries, starts, forks, gates) = Default::default();
-        Self { parked: Parked::new(), entries, starts, forks, gates, has_blind_traps: false }
+        let (entries, starts, forks, gates, staging) = Default::default();
+        Self { parked: Parked::new(), entries, starts, forks, gates, staging, has_blind_traps: false }
     }
 
     pub fn note_entry(&mut self, target: &Target) {
@@ -106,6 +119,19 @@ impl<N: Notes> History<N> {
 
     pub fn note_start(&mut self, target: &Target) {
         remember(&mut self.starts, target.run_time_pc());
+    }
+
+    /// A trap returns to the thread that it broke into.
+    pub fn note_way_back(&mut self, stack: &Stack<N>) {
+        stack
+            .departure()
+            .and_then(|departure| departure.to)
+            .into_iter()
+            .for_each(|to| remember(&mut self.staging, to as u64));
+    }
+
+    pub(super) fn is_staging(&self, sp: i64) -> bool {
+        self.staging.contains(&(sp as u64))
     }
 
     /// Any system call may be a `fork`.
@@ -188,7 +214,7 @@ impl<N: Notes> Step<'_, N> {
         }
     }
 
-    fn resume(&self, Landing { ticket, depth, is_tied }: Landing, rule: &'static str) -> Transition {
+    fn resume(&self, Landing { ticket, depth, is_tied, .. }: Landing, rule: &'static str) -> Transition {
         Transition { what: Move::Resume { ticket, depth }, rule, is_certain: !is_tied }
     }
 
@@ -202,18 +228,21 @@ impl<N: Notes> Step<'_, N> {
             _ if !self.has_started && (is_main || target.shape.privilege < exit.shape.privilege) => return None,
             _ if target.shape.privilege > exit.shape.privilege => "the privilege rose",
             Some(Entry { is_doubtful: false, .. }) => "the registers show a trap",
+            Some(_) if is_returning && self.landing().is_some_and(|landing| landing.is_exact) => return None,
             Some(_)
                 if leads.is_some() || is_returning || self.is_disturbed || !exit.is_on_path() && self.has_started =>
             {
                 "the stack shows a trap"
             }
             Some(_) if self.stack.departure().is_some_and(|it| it.is_recent) && is_known() => "traps have entered here",
-            None if leads.is_some() && !self.is_resumed && is_known() => "traps have entered here",
+            None if (leads.is_some() || self.is_disturbed && !is_returning) && !self.is_resumed && is_known() => {
+                "traps have entered here"
+            }
             _ => return None,
         };
         let below = self.entry.and_then(|entry| entry.below).map(|below| below as i64);
-        match (is_returning && !self.is_resumed).then(|| self.ended_trap(below)).flatten() {
-            Some(landing) => Some(self.resume(landing, "one trap follows another")),
+        match (is_returning && !self.is_resumed).then(|| self.interrupted_return(below)).flatten() {
+            Some(what) => Some(certain(what, "one trap follows another")),
             None => Some(certain(self.trap_move(), rule)),
         }
     }
@@ -391,33 +420,30 @@ impl<N: Notes> Step<'_, N> {
         let own = stack.traps.last().filter(|trap| !trap.is_signal);
         if is_program && self.history.parent(target, self.sp, self.blocks).is_some() {
             return certain(Move::Fork, "a system call returns a second time");
+        } else if let Some(what) = self.signal(is_program) {
+            return certain(what, "a trap returns into a routine on the same stack");
         }
+        let is_another = self.leaves_by_another_stack(self.sp);
+        let is_beginning = target.starts_function
+            || target.is_foreign()
+            || target.starts_image
+            || self.history.gates.contains(&target.run_time_pc());
         match own {
-            Some(trap)
-                if !trap.exit.is_on_path()
-                    && target.is_foreign()
-                    && trap.exit.shape.function == target.shape.function =>
-            {
-                self.to_other_user_code(trap)
+            // An interrupt starts no program, so it has changed threads.
+            Some(trap) if !is_another && trap.is_synchronous && self.is_in_flat_code(trap) => {
+                certain(Move::Replace, "a trap returns to other user code")
             }
-            Some(trap) if self.is_signal(trap, is_program) => {
-                certain(Move::Signal, "a trap returns into a routine on the same stack")
+            Some(trap)
+                if !is_another && trap.is_synchronous && trap.exit.shape.privilege == USER && target.starts_image =>
+            {
+                certain(Move::Exec, "a system call starts a program")
             }
             // A library that is not given may have made the call.
-            None if is_program && self.has_started => match target.starts_function
-                || target.is_foreign()
-                || self.history.gates.contains(&target.run_time_pc())
-            {
+            None if is_program && self.has_started && !is_another => match is_beginning {
                 true => certain(Move::Descend, "a trap's return starts a program"),
                 false => guess(Move::Descend, "a program goes on where no call is open"),
             },
-            _ if target.starts_function
-                || target.is_foreign()
-                || target.starts_image
-                || self.history.gates.contains(&target.run_time_pc()) =>
-            {
-                certain(Move::Start, "a trap's return starts a thread")
-            }
+            _ if is_beginning => certain(Move::Start, "a trap's return starts a thread"),
             None if exit.is_on_path() && (stack.pending.is_fresh || is_inner || !self.has_left_its_stack()) => {
                 certain(Move::Stray, "a change of privilege")
             }
@@ -426,29 +452,44 @@ impl<N: Notes> Step<'_, N> {
         }
     }
 
-    /// User code that has no frames goes on somewhere else.
-    fn to_other_user_code(&self, trap: &Trap<N>) -> Transition {
-        let is_near = trap.sp.is_none_or(|sp| (0..SIGNAL_REACH[0] / 4).contains(&sp.wrapping_sub(self.sp)));
-        match trap.space == self.space {
-            true if is_near => certain(Move::Resume { ticket: None, depth: trap.depth - 1 }, "a signal in user mode"),
-            // An interrupt starts no program, so it has changed threads.
-            false if !trap.is_synchronous => certain(Move::Start, "a trap's return starts a thread"),
-            _ => certain(Move::Replace, "a trap returns to other user code"),
-        }
+    /// Whether both the target and what a trap broke into are user code that has no frames.
+    fn is_in_flat_code(&self, trap: &Trap<N>) -> bool {
+        !trap.exit.is_on_path() && self.target.is_foreign() && trap.exit.shape.function == self.target.shape.function
     }
 
-    fn is_signal(&self, trap: &Trap<N>, is_program: bool) -> bool {
+    /// A signal goes to the thread that was interrupted nearest to the routine's stack pointer.
+    fn signal(&self, is_program: bool) -> Option<Move> {
+        let is_another = self.leaves_by_another_stack(self.sp) || self.space != 0 && self.target.shape.privilege == USER;
+        let parked = self.history.parked.around(self.sp, self.space).filter(|_| is_another);
+        let stacks = [(None, self.stack)].into_iter().chain(parked.map(|(ticket, stack)| (Some(ticket), stack)));
+        let fits = stacks.filter_map(|(ticket, stack)| {
+            let trap = stack.traps.last().filter(|trap| !trap.is_signal && self.is_in_space_of(trap))?;
+            let distance = trap.sp.map(|sp| sp.abs_diff(self.sp));
+            let distance = distance.or(ticket.is_none().then_some(0))?;
+            // Where there are no frames, a routine's start and the return from it are both a mere change of place.
+            let what = match self.is_in_flat_code(trap) {
+                true => (distance <= FLAT_REACH).then_some(Move::Resume { ticket, depth: trap.depth - 1 }),
+                false => self
+                    .is_signal(trap, is_program, self.floor.filter(|_| ticket.is_none()))
+                    .then_some(Move::Signal(ticket)),
+            };
+            Some((distance, what?))
+        });
+        fits.min_by_key(|&(distance, _)| distance).map(|(_, what)| what)
+    }
+
+    fn is_signal(&self, trap: &Trap<N>, is_program: bool, floor: Option<i64>) -> bool {
         let (exit, target) = (&trap.exit, self.target);
         let is_alike =
             exit.is_on_path() && exit.shape.privilege == target.shape.privilege && exit.shape.flow != Flow::TrapReturn;
         let is_routine =
             target.starts_function && !target.starts_image || is_foreign(target.shape.function) && is_program;
         let Some(sp) = trap.sp.filter(|_| is_alike && is_routine) else { return false };
-        let lowest = sp
-            .saturating_sub(SIGNAL_REACH[usize::from(!is_program)])
-            .min(self.floor.map_or(sp, |floor| floor.saturating_sub(NEAR as i64)));
-        (lowest..=sp.saturating_add(16)).contains(&self.sp)
-            && (!is_program || trap.space == self.space)
-            && !self.history.starts.contains(&target.run_time_pc())
+        let reach = match self.blocks.library.image(MAIN).instruction_set.word_bytes() {
+            _ if is_program && exit.shape.privilege == USER => PROGRAM_REACH,
+            bytes => KERNEL_REACH * i64::from(bytes),
+        };
+        let lowest = sp.saturating_sub(reach).min(floor.map_or(sp, |floor| floor.saturating_sub(NEAR as i64)));
+        (lowest..=sp.saturating_add(16)).contains(&self.sp) && !self.history.starts.contains(&target.run_time_pc())
     }
 }

@@ -78,6 +78,8 @@ pub(crate) struct Departure {
     pub at: u64,
     /// No call has been made since.
     pub is_recent: bool,
+    /// The stack pointer after, unless the thread had been on that stack before.
+    pub to: Option<i64>,
 }
 
 /// What the innermost frames are in the middle of. A trap puts it aside.
@@ -159,7 +161,7 @@ impl<N: Notes> Stack<N> {
     }
 
     /// Notes that the last block has set the stack pointer from elsewhere.
-    pub fn switch(&mut self, before: i64, after: i64) {
+    pub fn switch(&mut self, before: i64, after: i64, is_own: bool) {
         match self.departure() {
             Some(earlier) if earlier.sp.abs_diff(after) <= NEAR / 2 && before.abs_diff(after) > NEAR / 2 => {
                 self.pending.departure = None
@@ -168,7 +170,9 @@ impl<N: Notes> Stack<N> {
             _ if before.abs_diff(after) <= NEAR / 2 => {}
             _ => {
                 let (depth, at) = (self.depth(), self.exit.shape.pc);
-                self.pending.departure = Some(Departure { depth, sp: before, at, is_recent: true });
+                // A kernel may keep a thread's first frame above where that starts.
+                let to = Some(after).filter(|_| !is_own && after.wrapping_sub(self.base) as u64 > 4 * NEAR);
+                self.pending.departure = Some(Departure { depth, sp: before, at, is_recent: true, to });
             }
         }
     }

@@ -121,6 +121,7 @@ impl Conventions for X86 {
     /// No register tells where traps enter, so it looks for the frame that the CPU stores.
     fn entry(&self, _: u64, after: Flow, machine: &mut dyn Machine) -> Option<Entry> {
         let (Context { privilege, mode }, sp) = (self.context(machine)?, machine.register(STACK_POINTER)?);
+        let own = machine.register(CS)?;
         let (bytes, after_gate) = (u64::from(mode), matches!(after, Flow::Gate(_)));
         let mut word = |index: u64| {
             let mut value = [0; 8];
@@ -133,6 +134,8 @@ impl Conventions for X86 {
                 return None;
             }
             let selector = word(codes + 1).filter(|selector| (7..0x1_0000).contains(selector))?;
+            let is_outer = |stack: u64| selector & 3 != 0 && stack & 3 == selector & 3 && stack < 0x1_0000;
+            (selector == own || word(codes + 4).is_some_and(is_outer) || after_gate).then_some(())?;
             word(codes + 2).filter(|flags| flags & !0x3f_7fd5 == 2)?;
             let has_stack = mode == 8 || selector & 3 != 0;
             let pushed = (codes + if has_stack { 5 } else { 3 }) * bytes;
@@ -224,7 +227,7 @@ impl Operands {
             [0xc9] => Stack::Restored,
             [0x44 | 0x4c | 0xc8, ..] => Stack::Adjusted,
             // A far transfer may go through a gate or change tasks. Then lss.
-            [0x9a | 0xca | 0xcb | 0xea, ..] | [0x0f, 0xb2, ..] => Stack::Switched,
+            [0x9a | 0xca | 0xcb | 0xcf | 0xea, ..] | [0x0f, 0xb2, ..] => Stack::Switched,
             [0xff, modrm, ..] => match reg(modrm) {
                 2 | 6 => Stack::Moved(-word),
                 3 | 5 => Stack::Switched,

@@ -58,7 +58,7 @@ impl Observer {
                 self.0.read_clock(value, true);
             }
             stream::SLEEP => self.0.read_clock(value, false),
-            stream::STACK => cpu.facts.sp = Some(stream::address(word)),
+            stream::STACK => cpu.facts.detour = cpu.facts.sp.replace(stream::address(word)),
             stream::SPACE => cpu.facts.space = Some(value),
             stream::MASK => cpu.facts.interrupts_are_on = Some(value != 0),
             stream::TRAP => cpu.facts.entry = Some(stream::entry(word)),

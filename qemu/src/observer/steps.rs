@@ -121,9 +121,12 @@ impl Observer {
         let after = if trap.is_some() { told } else { facts.sp };
         let (before, is_returning) = (cpu.sp, exit.shape.flow == Flow::TrapReturn);
         (cpu.sp, cpu.space) = (facts.sp.unwrap_or(before), facts.space.unwrap_or(cpu.space));
+        if let Some(detour) = facts.detour.filter(|_| exit.is_on_path() && is_returning) {
+            cpu.stack.switch(before, detour, cpu.stack.note.segments.floor(detour).is_some());
+        }
         if let Some(after) = after.filter(|&after| exit.is_on_path() && after != before && !is_returning) {
             if hidden == Some(Stack::Switched) {
-                cpu.stack.switch(before, after);
+                cpu.stack.switch(before, after, cpu.stack.note.segments.floor(after).is_some());
                 cpu.stack.top_mut().note.watch();
             }
             let pushed = if matches!(exit.shape.flow, Flow::Call(_)) { exit.shape.link_bytes.into() } else { 0 };
@@ -142,7 +145,7 @@ impl Observer {
 
     /// Decides a step and carries it out. Returns the node that it calls, and its move if it was one and certain.
     fn follow(&mut self, target: &Target, evidence: &Evidence) -> (Option<NodeId>, Option<Move>) {
-        let (counter, mut is_resumed) = (&mut self.0, false);
+        let (counter, mut is_resumed, mut entry) = (&mut self.0, false, evidence.entry);
         for round in 0.. {
             let (cpu, blocks) = (&counter.cpu, &counter.blocks);
             let (stack, exit) = (&cpu.stack, cpu.stack.exit);
@@ -154,7 +157,7 @@ impl Observer {
                 target,
                 sp: cpu.sp,
                 space: cpu.space,
-                entry: evidence.entry,
+                entry,
                 is_disturbed: evidence.is_disturbed || is_resumed,
                 is_resumed,
                 has_started: cpu.has_started,
@@ -168,12 +171,14 @@ impl Observer {
                 let is_taken = !exit.means(exit.shape.end, target, blocks);
                 counter.branches.entry(exit.block).or_default()[if is_taken { 1 } else { 2 }] += 1;
             }
+            if returns && matches!(transition.what, Move::Resume { .. }) {
+                // The step has found its frame, so what looked like a trap's was the thread's own data.
+                entry = entry.filter(|entry| !entry.is_doubtful);
+            }
             // Where one trap follows another, the stack pointer is the next handler's.
-            let sp = counter.cpu.sp;
-            let is_chain =
-                matches!(transition.what, Move::Resume { .. }) && evidence.entry.is_some_and(|it| it.stacked > 0);
+            let (sp, is_chain) = (counter.cpu.sp, matches!(transition.what, Move::Chain { .. } | Move::HandOver(_)));
             counter.cpu.sp = evidence.below.filter(|_| is_chain).unwrap_or(sp);
-            let outcome = counter.apply(transition, target, evidence.entry, evidence.below);
+            let outcome = counter.apply(transition, target, entry, evidence.below);
             counter.cpu.sp = sp;
             match outcome {
                 Outcome::Again(was_trapped) => is_resumed = was_trapped,

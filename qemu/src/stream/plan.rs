@@ -32,6 +32,8 @@ pub struct Plan {
     pub hides_stack: bool,
     /// That may be on another stack, which calls for `SPACE` too.
     pub switches_stack: bool,
+    /// It ends a trap by way of another stack than it leaves, which is to be read before this instruction.
+    pub detour: Option<usize>,
     /// It leaves the address of the traps' vectors in this register.
     pub vectors: Option<u8>,
 }
@@ -60,9 +62,12 @@ impl Plan {
             plan.halts |= instruction.flow == Flow::Halt;
             plan.hides_mask |= instruction.mask == Some(Mask::Unknown);
             plan.hides_stack |= matches!(instruction.stack, Stack::Adjusted | Stack::Switched);
-            plan.switches_stack |= instruction.stack == Stack::Switched;
+            if instruction.stack == Stack::Switched {
+                (plan.detour, plan.switches_stack) = (plan.switches_stack.then_some(index), true);
+            }
             plan.vectors = instruction.sets_vectors.or(plan.vectors);
         }
+        plan.detour = plan.detour.filter(|_| plan.flow == Flow::TrapReturn);
         plan
     }
 }

@@ -7,7 +7,7 @@ use crate::isa::{Context, Entry};
 
 /// A block starts. Its number is from bit 32 up, and the observer ignores the rest.
 pub const RUN: u64 = 0;
-/// The stack pointer, where the instructions before do not tell it.
+/// The stack pointer, where the instructions before do not tell it. Of two, the first is a [detour](super::Plan::detour).
 pub const STACK: u64 = 1;
 /// The address space.
 pub const SPACE: u64 = 2;

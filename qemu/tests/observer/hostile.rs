@@ -4,15 +4,16 @@
 use guprof::control::{Options, TraceMode, Trigger};
 use guprof::dump::InstructionSet;
 use guprof::profile::Profile;
-use guprof_qemu::observer::{Code, Function, Image, Observer};
-use guprof_qemu::stream::{self, Declaration, Watch, word};
+use guprof_qemu::isa::{Context, Entry};
+use guprof_qemu::observer::{Code, Function, Image, Observer, Watched};
+use guprof_qemu::stream::{self, Declaration, PAGE_BYTES, word};
 
 const TEXT: u64 = 0x10_0000;
 /// The text is made of cells of two instructions, which are also the blocks.
 const CELLS: usize = 32;
 const CELL_BYTES: u64 = 8;
 /// The first two are the kernel's, and its code is noise at the others.
-const BIASES: [u64; 4] = [0, 0x4000_0000, 0x7000_0001, u64::MAX - TEXT - 100];
+const BIASES: [u64; 4] = [0, 0x4000_0000, 0x7000_0000, u64::MAX - TEXT - 100];
 
 /// Four bytes each: calls, jumps, branches, returns, a trap's return, a halt, masks, and changes of the stack.
 fn instructions(set: InstructionSet) -> [u32; 16] {
@@ -98,7 +99,21 @@ pub fn play(input: &[u8]) {
         functions: (0..8).map(function).collect(),
         ..Image::default()
     };
-    let mut observer = Observer::with_room(kernel, if setup & 4 == 0 { 1 << 16 } else { 40 });
+    let mut observer = Observer::with_room(kernel.clone(), if setup & 4 == 0 { 1 << 16 } else { 40 });
+    // The third place has a program, whose text is the kernel's turned round.
+    let turned: Vec<_> = bytes.iter().cycle().skip(7 * CELL_BYTES as usize).take(bytes.len()).copied().collect();
+    let mut program = kernel;
+    program.code[0].bytes.clone_from(&turned);
+    if setup & 16 != 0 {
+        observer.offer(program.clone(), Box::new(move || Some(program.clone())));
+    }
+    observer.watch(Watched::Function(TEXT + 64)).unwrap();
+    for (slot, text) in [&bytes, &turned].into_iter().enumerate() {
+        let mut page = text.clone();
+        page.resize(PAGE_BYTES, 0);
+        let words = page.as_chunks().0.iter().copied().map(u64::from_le_bytes);
+        observer.feed(&Vec::from_iter([word(stream::PAGE, slot as u64)].into_iter().chain(words))).unwrap();
+    }
     let mut options = Options::high_resolution();
     options.trace = (setup & 8 != 0).then_some(TraceMode::KeepLatest);
     options.trigger = options.trace.map(|_| Trigger { function: TEXT + 32, nanoseconds: 50 });
@@ -106,17 +121,19 @@ pub fn play(input: &[u8]) {
 
     for number in 0..4 * CELLS {
         let (cell, place) = (number % CELLS, number / CELLS);
+        let offset = CELL_BYTES * cell as u64;
+        let (pc, context) =
+            ((TEXT + offset).wrapping_add(BIASES[place]), Context { privilege: [1, 1, 0, setup >> 6][place], mode: 8 });
         let mut block =
-            Declaration { pc: (TEXT + CELL_BYTES * cell as u64).wrapping_add(BIASES[place]), ..Default::default() };
+            Declaration { pc, context, slot: place as u16 / 2, offset: offset as u16, ..Default::default() };
         let from = if place < 2 { cell } else { (cell + 7) % CELLS };
         bytes[from * CELL_BYTES as usize..].chunks(4).take(2).for_each(|instruction| block.push(instruction));
         observer.feed(&block.words(number as u32)).unwrap();
     }
     let (mut words, mut last) = (Vec::new(), 0);
     for (index, &[kind, value]) in moves.as_chunks().0.iter().enumerate() {
-        let (number, access) = (u64::from(value), |tag| {
-            Watch::word(tag, 0x9000 + 8 * u64::from(value & 7) + 0x4000 * u64::from(value >> 6))
-        });
+        let number = u64::from(value);
+        let sp = [0x9000, 0x9400, 0x5_0000, u64::MAX - 64][usize::from(value >> 6)].wrapping_add(8 * (number & 15));
         match kind {
             0..150 => {
                 // The first four are the targets of the direct calls, jumps and branches.
@@ -125,9 +142,15 @@ pub fn play(input: &[u8]) {
                     near.map_or(number % if kind < 140 { 32 } else { 128 }, |step| last / 32 * 32 + (last + step) % 32);
                 words.push(last << 32 | stream::RUN);
             }
-            150..175 => words.push(access(stream::PUSHED)),
-            175..195 => words.push(access(stream::SAVED)),
-            195..225 => words.push(access(stream::LOADED)),
+            150..195 => words.push(word(stream::STACK, sp)),
+            195..200 => words.push(word(stream::SPACE, number % 3)),
+            200..215 => {
+                let (is_synchronous, is_doubtful) = (value & 16 != 0, value & 32 != 0);
+                let entry = Entry { cause: u16::from(value % 4), is_synchronous, is_doubtful, ..Entry::default() };
+                words.extend([stream::entry_word(&entry), word(stream::BELOW, sp)]);
+            }
+            215..222 => words.push(word(stream::FROM, TEXT + CELL_BYTES * (number % 32))),
+            222..225 => words.push(stream::WAIT),
             225..232 => words.push(word(stream::CUT, number % 4)),
             232..237 => words.push(word(stream::CPU, number % 3)),
             237..241 => words.push(word(stream::CLOCK + number % 2, number << (value % 56))),

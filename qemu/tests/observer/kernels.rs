@@ -84,7 +84,7 @@ fn assert_answers(report: &Report, flags: &str) {
     assert_eq!(counts, [("_start", 1), ("alpha", 1), ("beta", 2), ("digger", 1), ("launcher", 1), ("sleeper", 1)]);
 
     let (painted, seen) = (16 * paths["_start start sixteen_bytes_used"].0, threads["digger"].1);
-    assert!(painted > 13 * 256 + 512 && (painted - 128..=painted).contains(&seen), "{seen} of {painted} bytes");
+    assert!(painted > 13 * 256 + 512 && (painted - 16..=painted + 16).contains(&seen), "{seen} of {painted} bytes");
 
     let (count, off, _) = report.spans(SpanKind::InterruptsOff)["sleeper masked interrupts_off"];
     let spun = paths["sleeper masked spin"].1 as u64;

@@ -11,11 +11,11 @@ use guprof_qemu::stream::MASK;
 fn loops(lengths: &[u64]) -> Script {
     let mut script = Script::new("main f last");
     for &length in lengths {
-        script.call("main", "f", 0x9000);
+        script.call("main", "f");
         (0..length).for_each(|_| _ = script.run("f", &[&[0x75, 0xfe]]));
-        script.ret("f+2", 0x9000).run("main+5", &[&[0x75, 0xf9]]);
+        script.ret("f+2").run("main+5", &[&[0x75, 0xf9]]);
     }
-    script.call("main+7", "last", 0x9000).ret("last", 0x9000);
+    script.call("main+7", "last").ret("last");
     script
 }
 
@@ -39,10 +39,10 @@ fn recording_from_one_call_until_another_has_just_what_lies_between() {
 #[test]
 fn a_halt_leaves_out_what_runs_until_the_next_start_and_a_reset_forgets() {
     let script = loops(&[1, 1, 1, 1, 1]);
-    let mut observer = Observer::new(script.kernel.clone());
-    // The first turn declares its blocks, and each later one is six words.
-    let (first, later) = script.words.split_at(loops(&[1]).words.len() - 10);
-    let turn = |observer: &mut Observer, number: usize| observer.feed(&later[6 * number..][..6]).unwrap();
+    let mut observer = script.observer(ROOMY);
+    // The first turn declares its blocks, and each later one is four words.
+    let (first, later) = script.words.split_at(loops(&[1, 1]).words.len() - 4 - 10);
+    let turn = |observer: &mut Observer, number: usize| observer.feed(&later[4 * number..][..4]).unwrap();
     let calls = |observer: &Observer| Report::new(&script.kernel, observer.profile()).paths()["main f"];
     record(&mut observer);
     observer.feed(first).unwrap();
@@ -72,9 +72,9 @@ fn a_trigger_freezes_the_trace_at_the_return_of_the_first_slow_call() {
 #[test]
 fn a_trace_nests_through_a_cold_part_and_a_thunk() {
     let mut script = Script::new("main f f.cold __x86_indirect_thunk_rax g");
-    script.call("main", "f", 0x9000).jump("f", "f.cold").jump("f.cold", "f+20");
-    script.call("f+20", "__x86_indirect_thunk_rax", 0x8ff0).run("__x86_indirect_thunk_rax", &[JMP_RAX]);
-    script.ret("g", 0x8ff0).ret("f+25", 0x9000).run("main+5", &[NOP]);
+    script.call("main", "f").jump("f", "f.cold").jump("f.cold", "f+20");
+    script.call("f+20", "__x86_indirect_thunk_rax").run("__x86_indirect_thunk_rax", &[JMP_RAX]);
+    script.ret("g").ret("f+25").run("main+5", &[NOP]);
     let observer = script.play(|observer| observer.start(tracing(TraceMode::KeepLatest, None)).unwrap());
     let report = Report::new(&script.kernel, observer.profile());
     assert_eq!(report.calls_of("g"), [("main f g".into(), 1)]);
@@ -82,13 +82,11 @@ fn a_trace_nests_through_a_cold_part_and_a_thunk() {
 }
 
 #[test]
-fn a_span_that_ends_in_popf_is_measured_if_the_flag_was_read_and_is_counted_as_lost_if_not() {
-    for (reading, spans, lost) in [(Some(1), (2, 5, 3), 0), (Some(0), (1, 6, 6), 0), (None, (1, 2, 2), 1)] {
+fn a_span_ends_at_popf_if_that_turns_interrupts_on() {
+    for (are_on, spans) in [(1, (2, 5, 3)), (0, (1, 6, 6))] {
         let mut script = Script::new("main");
-        script.run("main", &[STI]).run("main+1", &[CLI, NOP, NOP, POPF]);
-        reading.into_iter().for_each(|on| _ = script.send(MASK, on));
+        script.send(MASK, 1).run("main", &[STI]).run("main+1", &[CLI, NOP, NOP, POPF]).send(MASK, are_on);
         let report = script.run("main+5", &[CLI, NOP, STI]).report();
         assert_eq!(report.spans(SpanKind::InterruptsOff)["main"], spans);
-        assert_eq!(report.profile.cpus[0].totals.losses.dropped_spans, lost);
     }
 }

@@ -1,6 +1,6 @@
 //! Reads a profile by names, having checked all that holds of any profile.
 
-use guprof::dump::{EventKind, NodeKind, SpanKind};
+use guprof::dump::{Address, EventKind, Namesake, NodeKind, SpanKind};
 use guprof::profile::{Cpu, Profile};
 use guprof_qemu::observer::{Function, Image, OUTSIDE_PC};
 use std::collections::BTreeMap;
@@ -26,7 +26,13 @@ impl Report {
                     runs.count as i64 * profile.blocks[runs.block as usize].lengths.len() as i64;
             }
             for (node, by_blocks) in cpu.nodes.iter().zip(by_blocks) {
-                assert!(node.kind.is_root() || node.pc == OUTSIDE_PC || node.ticks == by_blocks, "{node:x?}");
+                assert!(
+                    node.kind.is_root()
+                        || Address::of(node.pc).is_none()
+                        || node.pc == OUTSIDE_PC
+                        || node.ticks == by_blocks,
+                    "{node:x?}"
+                );
             }
         }
         Self { profile, functions: kernel.functions.clone() }
@@ -105,7 +111,9 @@ impl Report {
     pub fn threads(&self) -> BTreeMap<&str, (u64, u64)> {
         let mut sums = BTreeMap::<_, (u64, u64)>::new();
         for thread in self.profile.cpus.iter().flat_map(|cpu| &cpu.threads) {
-            let sum = sums.entry(self.name(thread.name)).or_default();
+            let member = self.profile.members.iter().find(|member| member.key == thread.name);
+            let Some(Namesake::Function(pc)) = member.map(|member| member.namesake) else { continue };
+            let sum = sums.entry(self.name(pc)).or_default();
             *sum = (sum.0 + thread.count, sum.1.max(thread.stack_bytes));
         }
         sums
