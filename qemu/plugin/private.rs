@@ -163,9 +163,14 @@ pub fn find_field(number: Number) -> Number {
             own.map(|field| field.offset).or_else(|| parts.find_map(|part| search(part, name)))
         }
     }
-    let Number::Field(name) = number else { return number };
+    let (name, index, bytes) = match number {
+        Number::Field(name) => (name, 0, 4),
+        Number::Element(name, index) => (name, index, 8),
+        _ => return number,
+    };
     // SAFETY: that is its type.
-    unsafe { symbol::<&Saved>(c"vmstate_arm_cpu").and_then(|saved| search(saved, name)) }.map_or(number, Number::Offset)
+    let offset = unsafe { symbol::<&Saved>(c"vmstate_arm_cpu").and_then(|saved| search(saved, name)) };
+    offset.map_or(number, |offset| Number::Offset(offset + index * bytes, bytes))
 }
 
 /// Reads registers as QEMU's gdb server does.
@@ -222,7 +227,8 @@ impl Debugger {
                     ((state.csr)(cpu.byte_add(state.offset), number.into(), &mut value, 0, 0) == -1).then_some(value)
                 }
                 (Number::Privilege, Some(state)) => Some((state.privilege)(cpu.byte_add(state.offset), true) as u64),
-                (Number::Offset(offset), _) => Some(cpu.byte_add(offset).cast::<u32>().read().into()),
+                (Number::Offset(offset, 4), _) => Some(cpu.byte_add(offset).cast::<u32>().read().into()),
+                (Number::Offset(offset, _), _) => Some(cpu.byte_add(offset).cast::<u64>().read()),
                 _ => None,
             }
         }

@@ -113,11 +113,11 @@ impl Conventions for Aarch64 {
         let mut all = named([
             ("sp", Number::Core(31)),
             ("cpsr", Number::Core(33)),
-            ("SP_EL0", Number::None),
+            ("SP_EL0", Number::Element("env.sp_el", 0)),
             ("TTBR0_EL1", Number::None),
-            ("ELR_EL1", Number::None),
-            ("ELR_EL2", Number::None),
-            ("ELR_EL3", Number::None),
+            ("ELR_EL1", Number::Element("env.elr_el", 1)),
+            ("ELR_EL2", Number::Element("env.elr_el", 2)),
+            ("ELR_EL3", Number::Element("env.elr_el", 3)),
         ]);
         all.extend((0..31).map(|number| (format!("x{number}"), Number::Core(number))));
         all

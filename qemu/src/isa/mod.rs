@@ -155,8 +155,10 @@ pub enum Number {
     Privilege,
     /// As the field of this name in the state that QEMU saves of an Arm CPU.
     Field(&'static str),
-    /// The same, once it has been found so far into the CPU.
-    Offset(usize),
+    /// As an element of such a field that is an array of 64-bit words.
+    Element(&'static str, usize),
+    /// Either, once it has been found so far into the CPU, with its size.
+    Offset(usize, usize),
     /// It is not.
     None,
 }
