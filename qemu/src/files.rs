@@ -6,7 +6,7 @@ use rustix::fs::{MemfdFlags, memfd_create};
 use std::fs::{self, File, Permissions};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use tempfile::TempDir;
 
 /// Logs and memory images may be large, so they stay out of the runtime folder.
@@ -20,12 +20,7 @@ pub(crate) struct Files {
 
 impl Files {
     pub(crate) fn create(machine: &Machine) -> Result<Self, Error> {
-        let private = |prefix, parent: PathBuf| {
-            let folder =
-                tempfile::Builder::new().prefix(prefix).permissions(Permissions::from_mode(0o700)).tempdir_in(&parent);
-            folder.map_err(cannot(format!("create a folder in {}", parent.display())))
-        };
-        let sockets = private("vm-", runtime::folder()?)?;
+        let sockets = private_folder("vm-", &runtime::folder()?)?;
         let control = match &machine.socket {
             Some(path) => std::path::absolute(path).map_err(cannot("use the path given to --socket"))?,
             None => sockets.path().join("control"),
@@ -33,7 +28,7 @@ impl Files {
         runtime::check_vacant(&control)?;
         let ram =
             machine.ram_to_keep().and_then(|_| memfd_create("guprof-ram", MemfdFlags::CLOEXEC).ok()).map(File::from);
-        let scratch = private("guprof-vm-", std::env::temp_dir())?;
+        let scratch = private_folder("guprof-vm-", &std::env::temp_dir())?;
         Ok(Self { sockets, scratch, control: (machine.control, control), ram })
     }
 
@@ -74,4 +69,10 @@ impl Drop for Files {
             _ = fs::remove_file(&self.control.1);
         }
     }
+}
+
+/// A new folder that is the user's alone.
+pub(crate) fn private_folder(prefix: &str, parent: &Path) -> Result<TempDir, Error> {
+    let folder = tempfile::Builder::new().prefix(prefix).permissions(Permissions::from_mode(0o700)).tempdir_in(parent);
+    folder.map_err(cannot(format!("create a folder in {}", parent.display())))
 }

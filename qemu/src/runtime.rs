@@ -1,7 +1,7 @@
 //! The user's private folder for sockets, where `kgmon` finds the kernels that `cargo guprof boot` started.
 //!
-//! Each machine has a folder in it. One that is on offer also holds the links `port` and `kernel` and the file `pid`,
-//! which stays locked while its owner lives.
+//! Each machine has a folder in it, or in that of the `observe` that watches it. One that is on offer also holds the
+//! links `port` and `kernel` and the file `pid`, which stays locked while its owner lives.
 
 use crate::Error;
 use crate::error::cannot;
@@ -33,7 +33,10 @@ pub struct Running {
 pub fn running() -> Result<Vec<Running>, Error> {
     let folder = folder()?;
     let entries = fs::read_dir(&folder).map_err(cannot(format!("read {}", folder.display())))?;
-    let mut found: Vec<_> = entries.flatten().filter_map(|entry| offered(&entry.path())).collect();
+    let with_inner =
+        |outer: PathBuf| fs::read_dir(&outer).into_iter().flatten().flatten().map(|it| it.path()).chain([outer]);
+    let machines = entries.flatten().flat_map(|entry| with_inner(entry.path()));
+    let mut found: Vec<_> = machines.filter_map(|machine| offered(&machine)).collect();
     found.sort_by_key(|running| running.pid);
     Ok(found)
 }

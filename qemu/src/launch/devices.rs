@@ -19,6 +19,21 @@ impl Arguments {
         })
     }
 
+    /// Whether the guest's timers count instructions at a fixed rate, and skip its idle time.
+    pub fn has_exact_timers(&self) -> bool {
+        let is = |key, values: &[&str]| {
+            self.setting("icount", key).is_some_and(|it| values.iter().any(|value| it == *value))
+        };
+        is("shift", &["0"]) && is("sleep", &["off", "no", "false"])
+    }
+
+    /// The board and the kind of CPU, where they are given.
+    pub fn board(&self) -> String {
+        let main = |name, key| self.named(name).rev().find_map(|argument| argument.properties().main(key));
+        let parts = [main("machine", "type"), main("cpu", "model")].into_iter().flatten();
+        parts.map(|part| part.to_string_lossy().into_owned()).collect::<Vec<_>>().join(" with ")
+    }
+
     /// The bytes of RAM, unless it is laid out in a way of its own.
     pub(crate) fn plain_ram_bytes(&self) -> Option<u64> {
         const DEFAULT: &str = "128";

@@ -4,17 +4,22 @@ mod arguments;
 mod config;
 mod devices;
 mod hello;
+mod media;
 mod rewrite;
 mod shim;
+mod start;
 
 pub use crate::stream::link::{SHARES_NUMBERS, VERSIONS};
 pub use crate::stream::ring::Ring;
 pub use arguments::Arguments;
 pub(crate) use arguments::escaped;
 pub use hello::Hello;
+pub use media::Medium;
 pub use shim::take_over;
+pub use start::Launch;
 
 use crate::error::cannot;
+use crate::files::private_folder;
 use crate::janitor::Janitor;
 use crate::stream::link;
 use crate::{Error, runtime};
@@ -39,34 +44,26 @@ const PATIENCE: Duration = Duration::from_secs(30);
 /// How long to wait between two looks at what no descriptor announces.
 const TICK: Duration = Duration::from_millis(10);
 
-/// A QEMU that is about to start.
-#[derive(Clone, Debug)]
-pub struct Launch {
-    /// Its path or name.
-    pub program: PathBuf,
-    /// The folder in which it starts.
-    pub folder: PathBuf,
-    /// Its arguments as they were given, with what its configuration files hold.
-    pub arguments: Arguments,
-}
-
-impl Launch {
-    fn new(program: &OsStr, folder: PathBuf, given: &[OsString]) -> Self {
-        Self { program: program.into(), arguments: Arguments::parse(given).configured(&folder), folder }
-    }
-}
-
 /// Who has called.
 pub enum Arrival {
-    /// A script, which starts QEMU once the stream is dropped.
-    Launch(Launch, UnixStream),
-    /// The plugin.
-    Hello(Hello),
+    /// A script. Unless it is given to [`Tap::observe`], it starts QEMU as it was asked to once it is dropped.
+    Script(Launch, UnixStream),
+    /// The plugin, with what [`Tap::observe`] or [`Tap::command`] returned for its QEMU.
+    Expected(Hello, Ticket),
+    /// The plugin of a QEMU that a launcher gave it to.
+    Unexpected(Hello, Option<Launch>),
 }
 
-/// The plugin, the scripts and the socket that they call. Its descriptor becomes readable when one does.
+/// Stands for one QEMU, from its launch to its plugin's call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Ticket(usize);
+
+/// The plugin, the scripts and the sockets that they call.
 pub struct Tap {
     listener: UnixListener,
+    /// Each QEMU calls a socket of its own, which tells them apart however they are wrapped.
+    expected: Vec<(Ticket, UnixListener)>,
+    tickets: usize,
     is_exact: bool,
     sockets: TempDir,
     programs: TempDir,
@@ -76,66 +73,108 @@ pub struct Tap {
 impl Tap {
     /// With `is_exact`, QEMU's timers will count instructions.
     pub fn new(is_exact: bool) -> Result<Self, Error> {
-        let private = |prefix, parent: PathBuf| {
-            let mode = Permissions::from_mode(0o700);
-            let folder = tempfile::Builder::new().prefix(prefix).permissions(mode).tempdir_in(&parent);
-            folder.map_err(cannot(format!("create a folder in {}", parent.display())))
-        };
-        let (sockets, programs) = (private("vm-", runtime::folder()?)?, private("guprof-tap-", std::env::temp_dir())?);
+        let runtime = runtime::folder()?;
+        let sockets = private_folder("vm-", &runtime)?;
         let socket = sockets.path().join("tap");
-        let janitor = Janitor::hire([sockets.path(), programs.path()], &socket).map_err(cannot("run /bin/sh"))?;
-        let listener = listen(&socket)?;
-        fs::write(programs.path().join(PLUGIN_NAME), PLUGIN)
-            .and_then(|()| shim::write_scripts(programs.path(), &socket, is_exact))
-            .map_err(cannot(format!("write in {}", programs.path().display())))?;
-        Ok(Self { listener, is_exact, sockets, programs, _janitor: janitor })
+        let programs = write_programs(&runtime, &socket, is_exact)?;
+        let _janitor = Janitor::hire([sockets.path(), programs.path()], &socket).map_err(cannot("run /bin/sh"))?;
+        Ok(Self { listener: listen(&socket)?, expected: Vec::new(), tickets: 0, is_exact, sockets, programs, _janitor })
     }
 
-    /// The user's command, such that any QEMU that it starts by name calls us. If it is QEMU, that launch comes too.
+    /// The user's command, such that any QEMU that it starts by name calls us. If it is QEMU, that one is observed.
     ///
     /// Unless it is, this program must begin with [`take_over`].
-    pub fn command(&self, program: &OsStr, arguments: &[OsString]) -> Result<(Command, Option<Launch>), Error> {
+    pub fn command(&mut self, program: &OsStr, arguments: &[OsString]) -> Result<(Command, Option<Ticket>), Error> {
         let mut command = Command::new(program);
-        command.env(link::SOCKET_VARIABLE, self.sockets.path().join("tap"));
-        if Path::new(program).file_name().is_some_and(shim::is_qemu) {
+        if Launch::of_command(program, arguments).is_some() {
+            let (ticket, socket) = self.expect()?;
             let observed = shim::observed(arguments, self.programs.path(), self.is_exact);
-            command.args(observed.map_err(cannot("copy QEMU's configuration"))?);
-            return Ok((command, Some(Launch::new(program, PathBuf::new(), arguments))));
+            command.args(observed.map_err(cannot("copy QEMU's configuration"))?).env(link::SOCKET_VARIABLE, socket);
+            return Ok((command, Some(ticket)));
         }
         let mut path = self.programs.path().as_os_str().to_owned();
         path.push(":");
         path.push(std::env::var_os("PATH").unwrap_or("/usr/bin:/bin".into()));
-        command.args(arguments).env("PATH", path);
+        command.args(arguments).env("PATH", path).env(link::SOCKET_VARIABLE, self.sockets.path().join("tap"));
         Ok((command, None))
     }
 
+    /// Has a script start its QEMU with the plugin.
+    pub fn observe(&mut self, mut script: UnixStream) -> Result<Ticket, Error> {
+        let (ticket, socket) = self.expect()?;
+        script.write_all(socket.as_os_str().as_encoded_bytes()).map_err(cannot("answer QEMU's script"))?;
+        Ok(ticket)
+    }
+
+    fn expect(&mut self) -> Result<(Ticket, PathBuf), Error> {
+        self.tickets += 1;
+        let (ticket, socket) = (Ticket(self.tickets), self.sockets.path().join(format!("tap{}", self.tickets)));
+        self.expected.push((ticket, listen(&socket)?));
+        Ok((ticket, socket))
+    }
+
+    /// One of these becomes readable when somebody calls.
+    pub fn descriptors(&self) -> Vec<BorrowedFd<'_>> {
+        self.expected.iter().map(|(_, listener)| listener).chain([&self.listener]).map(AsFd::as_fd).collect()
+    }
+
     /// Whoever is waiting to be heard.
-    pub fn arrival(&self) -> Option<Arrival> {
-        let (caller, _) = self.listener.accept().ok()?;
+    pub fn arrival(&mut self) -> Option<Arrival> {
+        let called = self.expected.iter().enumerate().find_map(|(at, it)| Some((at, it.1.accept().ok()?.0)));
+        let (ticket, caller) = match called {
+            Some((at, caller)) => (Some(self.expected.remove(at).0), caller),
+            None => (None, self.listener.accept().ok()?.0),
+        };
         let mut line = String::new();
         caller.set_read_timeout(Some(PATIENCE)).and_then(|()| BufReader::new(&caller).read_line(&mut line)).ok()?;
         if let Some(json) = line.strip_prefix(SHIM) {
             let (program, folder, given): (OsString, OsString, Vec<OsString>) = serde_json::from_str(json).ok()?;
-            return Some(Arrival::Launch(Launch::new(&program, folder.into(), &given), caller));
+            return Some(Arrival::Script(Launch::new(&program, folder.into(), &given), caller));
         }
-        Hello::parse(&line, caller).map(Arrival::Hello)
+        let launch = ticket.is_none().then(|| Launch::of_caller(&caller)).flatten();
+        let hello = Hello::parse(&line, caller)?;
+        Some(match ticket {
+            Some(ticket) => Arrival::Expected(hello, ticket),
+            None => Arrival::Unexpected(hello, launch),
+        })
     }
 
     /// Opens a port for kgmon, which [`crate::running`] finds for as long as the returned file is open.
     pub fn offer(&self, kernel: &Path) -> Result<(UnixListener, File), Error> {
-        let socket = self.sockets.path().join("control");
-        // An earlier QEMU of the same command may have left these.
-        ["control", "port", "kernel"].iter().for_each(|name| _ = fs::remove_file(self.sockets.path().join(name)));
-        let port = listen(&socket)?;
-        let offer = runtime::offer(self.sockets.path(), &socket, kernel);
+        let folder = private_folder("", self.sockets.path())?.keep();
+        let port = listen(&folder.join("c"))?;
+        let offer = runtime::offer(&folder, &folder.join("c"), kernel);
         Ok((port, offer.map_err(cannot("tell kgmon where the kernel is"))?))
     }
 }
 
-impl AsFd for Tap {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.listener.as_fd()
-    }
+/// Whether this process was started, however indirectly, by the command of a [`Tap`] that still listens.
+pub fn is_tapped() -> bool {
+    std::env::var_os(link::SOCKET_VARIABLE).is_some_and(|socket| UnixStream::connect(socket).is_ok())
+}
+
+/// Puts the plugin and the scripts in the first temporary folder from which they can run.
+fn write_programs(runtime: &Path, socket: &Path, is_exact: bool) -> Result<TempDir, Error> {
+    let write = |parent: &Path| {
+        let folder = private_folder("guprof-tap-", parent)?;
+        let plugin = folder.path().join(PLUGIN_NAME);
+        // PATH has no way to spell a colon, and a file on a `noexec` mount is not executable.
+        std::env::join_paths([folder.path()])
+            .map_err(io::Error::other)
+            .and_then(|_| fs::write(&plugin, PLUGIN))
+            .and_then(|()| fs::set_permissions(&plugin, Permissions::from_mode(0o700)))
+            .and_then(|()| Ok(rustix::fs::access(&plugin, rustix::fs::Access::EXEC_OK)?))
+            .and_then(|()| shim::write_scripts(folder.path(), socket, is_exact))
+            .map_err(cannot(format!(
+                "run programs from {} (set TMPDIR to a folder that allows it)",
+                parent.display()
+            )))?;
+        Ok(folder)
+    };
+    write(&std::env::temp_dir()).or_else(|error: Error| {
+        let others = [runtime.into(), "/var/tmp".into(), "/dev/shm".into()].into_iter().chain(std::env::home_dir());
+        others.into_iter().find_map(|parent: PathBuf| write(&parent).ok()).ok_or(error)
+    })
 }
 
 fn listen(socket: &Path) -> Result<UnixListener, Error> {
@@ -174,11 +213,11 @@ pub fn run(
     is_exact: bool,
     take: &mut dyn FnMut(&[u64]) -> bool,
 ) -> Result<ExitStatus, Error> {
-    let tap = Tap::new(is_exact)?;
+    let mut tap = Tap::new(is_exact)?;
     let mut child = tap.command(qemu, arguments)?.0.spawn().map_err(cannot("start QEMU"))?;
     let mut ring = loop {
-        wait(&[tap.as_fd()]);
-        if let Some(Arrival::Hello(hello)) = tap.arrival() {
+        wait(&tap.descriptors());
+        if let Some(Arrival::Expected(hello, _) | Arrival::Unexpected(hello, _)) = tap.arrival() {
             break hello.accept()?;
         } else if let Ok(Some(status)) = child.try_wait() {
             return Err(Error::DidNotStart(status.to_string()));

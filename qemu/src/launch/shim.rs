@@ -1,7 +1,7 @@
 //! Gets the plugin into a QEMU that another program starts by name.
 //!
 //! A folder at the front of PATH has a script for each QEMU on PATH. The script runs this program again, which
-//! changes the arguments, tells the host, and becomes the real QEMU.
+//! asks the host whether to change the arguments, and becomes the real QEMU.
 
 use super::link::SOCKET_VARIABLE;
 use super::{Arguments, PLUGIN_NAME, SHIM};
@@ -53,17 +53,22 @@ pub fn take_over(arguments: &[OsString]) -> io::Result<()> {
     // The real one may be a script too, which looks for its own name.
     let path = env::var_os("PATH").unwrap_or_default();
     command.env("PATH", env::join_paths(env::split_paths(&path).filter(|it| it != folder)).unwrap_or(path.clone()));
-    if Arguments::parse(given).is_query() {
-        command.args(given);
-    } else {
-        let line = serde_json::to_string(&(qemu, env::current_dir().unwrap_or_default().into_os_string(), given))?;
-        let mut host = UnixStream::connect(socket)?;
-        host.write_all(format!("{SHIM} {line}\n").as_bytes())?;
-        // The host has its word before QEMU takes the terminal.
-        host.read_to_end(&mut Vec::new())?;
-        command.args(observed(given, folder.as_ref(), clock == "exact")?).env(SOCKET_VARIABLE, socket);
-    }
+    // The host has its word before QEMU takes the terminal. Where the host has gone, QEMU still runs.
+    let answer = (!Arguments::parse(given).is_query()).then(|| ask(socket, qemu, given).ok()).flatten();
+    match answer.filter(|socket| !socket.is_empty()) {
+        Some(socket) => command.args(observed(given, folder.as_ref(), clock == "exact")?).env(SOCKET_VARIABLE, socket),
+        None => command.args(given),
+    };
     Err(command.exec())
+}
+
+/// The socket that the plugin is to call, which is empty if this QEMU is none of the host's business.
+fn ask(socket: &OsStr, qemu: &OsStr, given: &[OsString]) -> io::Result<OsString> {
+    let line = serde_json::to_string(&(qemu, env::current_dir().unwrap_or_default().into_os_string(), given))?;
+    let (mut host, mut answer) = (UnixStream::connect(socket)?, Vec::new());
+    host.write_all(format!("{SHIM} {line}\n").as_bytes())?;
+    host.read_to_end(&mut answer)?;
+    Ok(OsStr::from_bytes(&answer).into())
 }
 
 /// The arguments with which a QEMU that starts in our own folder is observed. The plugin is in `scratch`.

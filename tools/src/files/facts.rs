@@ -4,6 +4,7 @@
 
 use guprof::dump::{Doubt, DoubtKind};
 use guprof::profile::Profile;
+use std::collections::BTreeSet;
 use std::fmt::Display;
 
 /// When it was recorded, in UTC. A run that repeats has none.
@@ -24,8 +25,14 @@ pub const WINDOW: &str = "window";
 pub const LINE: &str = "line";
 /// How many QEMUs of one command were summed.
 pub const BOOTS: &str = "boots";
+/// The command's exit status, unless it was interrupted.
+pub const STATUS: &str = "status";
 /// What ended the recording.
 pub const END: &str = "end";
+/// The [`END`] of a QEMU that was not to reboot, as after a triple fault.
+pub const RESET: &str = "a reset of the machine";
+/// Stands between the ends of boots that ended in different ways.
+const OR: &str = ", or ";
 
 /// Sets one fact.
 pub fn note(profile: &mut Profile, name: &str, value: impl Display) {
@@ -37,9 +44,28 @@ pub fn note_machine(profile: &mut Profile, qemu: Option<&str>, cpus: usize, is_e
     qemu.into_iter().for_each(|release| note(profile, QEMU, release));
     note(profile, CPUS, cpus);
     note(profile, TIMERS, if is_exact { "exact" } else { "real" });
-    if !is_exact {
+    if !is_exact || profile.header.unrepeatable {
         note(profile, DATE, humantime::format_rfc3339_seconds(std::time::SystemTime::now()));
     }
+}
+
+/// Makes the facts of `sum` hold for `next` too.
+pub fn add(sum: &mut Profile, next: &Profile) {
+    sum.facts.retain(|name, ours| {
+        let Some(theirs) = next.facts.get(name) else { return false };
+        match name.as_str() {
+            DATE => *ours = theirs.min(ours).clone(),
+            BOOTS => {
+                *ours = [&*ours, theirs].map(|it| u64::from(it.parse().unwrap_or(1u32))).iter().sum::<u64>().to_string()
+            }
+            END => {
+                let ends: BTreeSet<_> = ours.split(OR).chain(theirs.split(OR)).collect();
+                *ours = Vec::from_iter(ends).join(OR);
+            }
+            _ => return ours == theirs,
+        }
+        true
+    });
 }
 
 /// Adds a doubt that has no size.

@@ -10,7 +10,7 @@ use guprof::profile::Profile;
 use std::ffi::OsStr;
 use std::fs::{self, File, Permissions};
 use std::io::{ErrorKind, Read, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use tempfile::NamedTempFile;
 
@@ -60,6 +60,10 @@ pub struct Place {
     current: PathBuf,
 }
 
+/// See [`Place::stamp`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stamp(u64, std::time::SystemTime);
+
 impl Place {
     /// Fails if `path` cannot be written now.
     pub fn new(path: &Path) -> Result<Self> {
@@ -75,6 +79,12 @@ impl Place {
     /// Its path from anywhere.
     pub fn absolute(&self) -> PathBuf {
         self.current.join(&self.path)
+    }
+
+    /// Tells the file that is there now from any that replaces it.
+    pub fn stamp(&self) -> Option<Stamp> {
+        let file = fs::metadata(self.absolute()).ok()?;
+        Some(Stamp(file.ino(), file.modified().ok()?))
     }
 
     /// Like [`save`], for what cannot be had again. A folder that has gone is made anew. If that does not help, the

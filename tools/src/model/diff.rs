@@ -1,7 +1,10 @@
 //! Two runs side by side. Rows are matched by name, so the runs may be of different builds.
 
 use super::{Cost, Model, RowId, Tick, View};
+use crate::files::facts;
 use anyhow::{Result, ensure};
+use guprof::dump::{DoubtKind, Machine, Origin};
+use guprof::profile::Profile;
 use std::collections::{BTreeMap, HashSet};
 
 /// What became of a row.
@@ -121,6 +124,23 @@ impl<'a> Diff<'a> {
         Some(Growth { percent: 100.0 * (mean(self.new) - old) / old, spread })
     }
 
+    /// Each way in which the runs were not made alike, so that a change need not be the kernel's.
+    pub fn differences(&self) -> Vec<String> {
+        let [old_name, new_name] = [self.old, self.new].map(|view| view.model.name());
+        let (old, new) = match (self.old.model.profile(), self.new.model.profile()) {
+            (Some(old), Some(new)) => (old, new),
+            (None, None) => return Vec::new(),
+            (old, _) => {
+                return vec![format!("{} lacks its companion file", if old.is_none() { old_name } else { new_name })];
+            }
+        };
+        // With one build, two lines of its shell are what is being compared.
+        let is_one_build = old.header.build == new.header.build;
+        let pairs = conditions(old, is_one_build).into_iter().zip(conditions(new, is_one_build));
+        let differing = pairs.filter_map(|((what, old), (_, new))| Some((what, old?, new?))).filter(|it| it.1 != it.2);
+        differing.map(|(what, old, new)| format!("{what} is `{old}` in {old_name} and `{new}` in {new_name}")).collect()
+    }
+
     /// Whether runs like these differ from each other, and neither profile says by how much.
     pub fn lacks_spread(&self) -> bool {
         let varies = |view: &View| view.model.profile().is_some_and(|profile| profile.header.unrepeatable);
@@ -170,6 +190,34 @@ impl Status {
             Self::Same => "same",
         }
     }
+}
+
+/// What must be equal in two runs, where their profiles tell.
+fn conditions(profile: &Profile, is_one_build: bool) -> [(&'static str, Option<String>); 15] {
+    let (header, fact) = (profile.header, |name: &str| profile.facts.get(name).cloned());
+    let either = |holds: bool, yes: &str, no: &str| Some(if holds { yes } else { no }.into());
+    // A distribution's updates change only the last number.
+    let series = fact(facts::QEMU).map(|release| release.split('.').take(2).collect::<Vec<_>>().join("."));
+    [
+        ("the profiler", either(header.origin == Origin::Observer, "the observer", "the kernel's recorder")),
+        ("the instruction set", Some(format!("{:?}", header.instruction_set))),
+        (
+            "the machine",
+            either(header.machine == Machine::Emulator, "emulated", "real").filter(|_| header.origin == Origin::Kernel),
+        ),
+        ("the filter", either(profile.skipped.is_empty(), "off", "on")),
+        ("QEMU's release", series),
+        ("the board", fact(facts::BOARD)),
+        ("the number of CPUs", fact(facts::CPUS)),
+        ("the cache", fact("cache")),
+        ("the timers' clock", fact(facts::TIMERS)),
+        ("the window", fact(facts::WINDOW)),
+        ("the line", fact(facts::LINE).filter(|_| !is_one_build)),
+        ("the number of boots", fact(facts::BOOTS)),
+        ("the end", fact(facts::END).filter(|_| facts::detail(profile, DoubtKind::CutShort).is_none())),
+        ("the number of resets", profile.run.map(|run| run.resets.to_string())),
+        ("the command's exit status", fact(facts::STATUS)),
+    ]
 }
 
 /// A name, a kind, an image and a file. A function called `idle` is not the idle row.

@@ -49,6 +49,7 @@ pub use sites::{CallSite, Line};
 pub use source::SourceLine;
 pub use spread::{RowSpread, Spread};
 pub use stated::DoubtPlace;
+pub use sum::add_boot;
 pub use tree::{Tree, TreeNode};
 pub use view::{Arc, Aside, Cost, Cycle, Rest, Uncertainty, View};
 

@@ -1,7 +1,7 @@
 //! Adds one profile to another, with no loss.
 
 use super::renumber;
-use crate::files::{Data, Gmon, merge_by_key};
+use crate::files::{Data, Gmon, facts, merge_by_key};
 use crate::model::{Cause, Clock, Recording};
 use anyhow::{Result, bail, ensure};
 use guprof::dump::{DoubtKind, Latency, Losses, Machine, Node, Run, Source, Span, SpanKind, Thread, Totals};
@@ -22,6 +22,11 @@ pub(super) fn add(total: &mut Recording, next: Recording) -> Result<()> {
              giving --no-companion"
         ),
     }
+}
+
+/// Adds one boot of a kernel to the others.
+pub fn add_boot(sum: &mut Profile, next: Profile) -> Result<()> {
+    add_dump(sum, next, &mut Vec::new())
 }
 
 fn check_clocks(ours: &Clock, theirs: &Clock) -> Result<()> {
@@ -139,7 +144,7 @@ fn add_dump(sum: &mut Profile, mut next: Profile, doubts: &mut Vec<Cause>) -> Re
 
 /// What the profiles say of their runs as a whole.
 fn add_runs(sum: &mut Profile, next: &mut Profile) {
-    sum.facts.retain(|name, value| next.facts.get(name) == Some(value));
+    facts::add(sum, next);
     sum.run = sum.run.zip(next.run).map(|(a, b)| Run { wall: a.wall + b.wall, resets: a.resets + b.resets });
     sum.doubts.append(&mut next.doubts);
     merge_by_key(

@@ -11,6 +11,40 @@ use serde_json::{Value, json};
 use std::cmp::Reverse;
 use std::io::Write;
 
+/// What a gate found, the best first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Outcome {
+    /// The figure is within its limit.
+    Passed,
+    /// It is over, by less than runs differ.
+    WithinSpread,
+    /// It is over.
+    Regression,
+    /// The profiles do not allow a verdict.
+    Refused,
+}
+
+/// What the gates of a comparison found.
+pub struct Verdict {
+    /// Each with its reason.
+    pub findings: Vec<(Outcome, String)>,
+    /// What the findings do not allow for.
+    pub cautions: Vec<String>,
+}
+
+impl Verdict {
+    /// The worst of its findings.
+    pub fn outcome(&self) -> Outcome {
+        self.findings.iter().map(|finding| finding.0).max().unwrap_or(Outcome::Passed)
+    }
+}
+
+/// Every warning of a comparison.
+pub(super) fn cautions(diff: &Diff) -> Vec<String> {
+    let unlike = diff.differences().into_iter().map(|difference| format!("The runs are not comparable: {difference}."));
+    unlike.chain(warnings::of_diff(diff)).collect()
+}
+
 /// Writes what was compared, how it changed in all, and every warning.
 pub(super) fn write_head(out: &mut dyn Write, diff: &Diff, options: &Options) -> std::io::Result<()> {
     let clock = &diff.new.model.clock;
@@ -31,7 +65,7 @@ pub(super) fn write_head(out: &mut dyn Write, diff: &Diff, options: &Options) ->
             "Spread:  runs of one build differ by {spread}% of the work, and the mean changed by {percent}%"
         )?;
     }
-    head::remarks(out, &warnings::of_diff(diff), &[], options)
+    head::remarks(out, &cautions(diff), &[], options)
 }
 
 /// Writes a line for each row that changed.
@@ -109,10 +143,11 @@ pub fn json(out: &mut dyn Write, diff: &Diff, options: &Options) -> Result<()> {
         "clock": clock.name(),
         "old": run(diff.old, &|ticks| diff.rescale(ticks)),
         "new": run(diff.new, &|ticks| ticks),
+        "differences": diff.differences(),
         "percent": diff.percent(),
         "mean_percent": diff.growth().map(|growth| growth.percent),
         "spread_percent": diff.growth().and_then(|growth| growth.spread),
-        "warnings": warnings::of_diff(diff).into_iter().chain(cut).collect::<Vec<_>>(),
+        "warnings": cautions(diff).into_iter().chain(cut).collect::<Vec<_>>(),
         "functions": shown.iter().map(row).collect::<Vec<Value>>(),
     });
     Comparison::new(diff).json(options).into_iter().for_each(|(key, value)| report[key] = value);

@@ -20,6 +20,7 @@ struct Report<'a> {
     /// Whether inclusive times were measured, not estimated.
     measured: bool,
     call_cost: f64,
+    run: Value,
     wall: Option<u64>,
     cache: Option<&'a str>,
     devices: Vec<Value>,
@@ -159,6 +160,7 @@ pub fn write(out: &mut dyn Write, view: &View, selection: &Selection, options: &
         }),
         measured: model.is_measured(),
         call_cost: model.clock.call_cost,
+        run: super::run::json(model),
         wall: view.wall(),
         cache: model.clock.cache.as_deref(),
         devices: model.devices().into_iter().map(|(name, count)| json!({"name": name, "accesses": count})).collect(),

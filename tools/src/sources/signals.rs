@@ -24,6 +24,16 @@ pub fn check() -> Result<()> {
     Ok(())
 }
 
+/// Whether the signal that came was Ctrl-C, with which users end a guest on purpose.
+pub fn is_ctrl_c() -> bool {
+    CAUGHT.load(Ordering::Relaxed) == SIGINT as usize
+}
+
+/// What came, if anything did.
+pub fn name() -> Option<&'static str> {
+    if is_ctrl_c() { Some("Ctrl-C") } else { low_level::signal_name(CAUGHT.load(Ordering::Relaxed) as i32) }
+}
+
 /// Dies of the signal that came, if one did: a shell ends its loop only for a child that died so.
 pub fn obey() {
     if let signal @ 1.. = CAUGHT.load(Ordering::Relaxed) {

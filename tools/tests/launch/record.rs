@@ -19,7 +19,9 @@ fn a_plain_recording_counts_instructions_repeats_and_shows_only_the_lines_output
     let lab = Lab::new();
     let runs = [("first", &[][..]), ("second", &["--exact"])].map(|(name, flags)| {
         let output = succeed(lab.record_line("run_test fib 20; run_test json 2").args(flags).args(["-o", name]));
-        (output, fs::read(lab.path(name)).unwrap(), lab.report(Level::High, &[name]))
+        let mut report = lab.report(Level::High, &[name]);
+        report.json["run"]["flags"].take();
+        (output, fs::read(lab.path(name)).unwrap(), report)
     });
     assert!(runs[0] == runs[1], "two exact runs differ");
     let (output, _, report) = &runs[0];

@@ -43,12 +43,59 @@ fn a_qemu_that_a_script_leaves_in_the_background_is_followed_to_its_end() {
 }
 
 #[test]
-fn of_several_qemus_the_first_that_runs_the_kernel_is_the_profile() {
+fn qemu_starts_however_its_accelerator_and_timers_were_given() {
     let lab = Lab::new();
-    lab.build("other", "-O0");
-    lab.script("run", &format!("set -e; {QEMU} -kernel other; {QEMU}; {QEMU}"));
-    lab.observe("kernel -- ./run").assert(0, &["another QEMU, which runs unobserved"]);
-    assert_eq!(lab.report(&[]).row("fib").calls, FIB_CALLS);
+    let config = "# A PC's habits\r\n[machine]\r\n  accel = \"kvm\"\r\n\r\n[memory]\r\n  size = \"64\"\r\n";
+    fs::write(lab.0.path("machine.cfg"), config).unwrap();
+    fs::write(lab.0.path("accel.cfg"), "[accel]\naccel = \"tcg\"\nthread = \"multi\"").unwrap();
+    for (flags, is_kvm) in [
+        ("-icount shift=3,align=on", false),
+        ("-readconfig machine.cfg", true),
+        ("-readconfig accel.cfg", false),
+        ("-accel thread=multi,accel=tcg", false),
+    ] {
+        let ended = lab.observe(&format!("kernel --exact -- {QEMU} {flags}"));
+        ended.assert(0, &["saved gmon.out"]);
+        assert_eq!(ended.said.contains("is turned off"), is_kvm, "{}", ended.said);
+    }
+}
+
+#[test]
+fn exact_fixes_the_date_unless_the_user_gave_one() {
+    let lab = Lab::new();
+    // The kernel makes a call for each year since 1970, by the machine's clock in nanoseconds.
+    lab.shell("sed -i 's|sink < 100|sink < *(volatile unsigned *)0x101000 * 0 + *(volatile unsigned *)0x101004 / 7347567|' kernel.c");
+    lab.build("kernel", "");
+    for (flags, years) in [("", 56), ("-rtc base=utc", 56), ("-rtc base=1980-06-01", 10)] {
+        lab.observe(&format!("kernel --exact -- {QEMU} {flags}")).assert(0, &[]);
+        assert_eq!(lab.report(&[]).row("leaf").calls, years, "{flags}");
+    }
+}
+
+#[test]
+fn a_temporary_folder_that_cannot_hold_the_scripts_is_passed_over() {
+    let lab = Lab::new();
+    lab.script("run", QEMU);
+    fs::create_dir(lab.0.path("a:b")).unwrap();
+    for folder in ["a:b", "absent"] {
+        succeed(lab.command("kernel -- ./run").env("TMPDIR", lab.0.path(folder)));
+    }
+}
+
+#[test]
+fn one_line_of_the_guests_shell_is_recorded_with_its_output() {
+    let lab = Lab::new();
+    // The shell prints its prompt after each key, and so also in the middle of the line.
+    let output = succeed(&mut lab.command(&format!("--prompt > --run wn -- {QEMU} {SHELL}")));
+    let report = lab.report(&[]);
+    assert_eq!((report.row("fib").calls, report.row("main").calls), (FIB_CALLS, 0));
+    assert!(output.starts_with(">>"), "{output}");
+    let gate = lab.gprof4("--diff --fail-over 1% gmon.out gmon.out").output().unwrap();
+    assert!(text(&gate.stderr).contains("no spread to go by"), "{}", text(&gate.stderr));
+
+    lab.observe(&format!("--prompt > --run q -- {QEMU} {SHELL}"))
+        .assert(1, &["QEMU ended before the return of the prompt"]);
+    lab.observe(&format!("--prompt $ --run w -- {QEMU}")).assert(1, &["before the first sight of the prompt `$`"]);
 }
 
 #[test]
@@ -63,6 +110,7 @@ fn the_arguments_printed_for_a_launcher_with_a_built_in_path_work() {
     lab.script("run", &format!("{qemu} {}", refusal.said.lines().last().unwrap()));
     lab.observe("kernel -- ./run").assert(0, &[]);
     assert_eq!(lab.report(&[]).row("fib").calls, FIB_CALLS);
+    lab.observe("-- ./run").assert(0, &["`gprof4 kernel gmon.out`"]);
     // The arguments can stay.
     lab.shell("./run");
 }
@@ -84,6 +132,8 @@ fn exact_runs_repeat_and_the_gate_catches_more_work() {
     lab.observe(&format!("kernel --exact --until finish --repeat 2 -o old.out -- {QEMU}")).assert(0, &["run 2 of 2"]);
     lab.observe(&format!("kernel --exact --until finish -- {QEMU}")).assert(0, &[]);
     assert_eq!(lab.report(&["old.out"]).rows, lab.report(&[]).rows);
+    lab.observe(&format!("kernel --until finish -o again.out --exact -- {QEMU}")).assert(0, &[]);
+    lab.shell("cmp gmon.out.guprof again.out.guprof");
     succeed(&mut lab.gprof4("--diff --fail-over 0% old.out gmon.out"));
 
     lab.build("slower", "-DDEPTH=16");
@@ -122,4 +172,33 @@ fn a_trigger_freezes_the_trace_after_the_slow_call() {
     let replay = succeed(&mut lab.gprof4("--format replay"));
     assert!(replay.contains("leaf") && !replay.contains("finish"), "{replay}");
     assert_eq!(lab.report(&[]).row("finish").calls, 1);
+}
+
+#[test]
+fn a_profile_tells_how_it_was_made_and_the_gate_refuses_another_way() {
+    let lab = Lab::new();
+    lab.observe(&format!("--until finish --from work -o old.out -- {QEMU}")).assert(0, &[]);
+    let mut run = lab.report(&["old.out"]).json["run"].take();
+    let (date, release) = (run["date"].take(), run["qemu"].take());
+    let (date, release) = (date.as_str().unwrap(), release.as_str().unwrap());
+    let age = humantime::parse_rfc3339(date).unwrap().elapsed().unwrap();
+    assert!(age < crate::support::PATIENCE && lab.shell("qemu-system-riscv64 --version").contains(release));
+    let window = "--from work --until finish";
+    let expected = serde_json::json!({
+        "whole": true, "end": "a call of `finish`", "window": window, "flags": window, "line": null, "status": 0,
+        "boots": 1, "resets": 0, "board": "virt", "cpus": 1, "timers": "real", "date": null, "qemu": null,
+    });
+    assert_eq!(run, expected);
+    let head = succeed(&mut lab.gprof4("-bp old.out"));
+    assert!(head.contains(&format!("Run:     {window}, QEMU {release}, virt, 1 CPU, real timers, {date}")), "{head}");
+
+    for (flags, more, cause) in [
+        ("--from fib --until finish", "", "the window is `--from work --until finish` in old.out and `--from fib"),
+        ("--from work --until finish --exact", "", "the timers' clock is `real` in old.out and `exact`"),
+        (window, "-cpu sifive-u54", "the board is `virt` in old.out and `virt with sifive-u54`"),
+    ] {
+        lab.observe(&format!("{flags} -- {QEMU} {more}")).assert(0, &[]);
+        let refusal = crate::support::fail(&mut lab.gprof4("--diff --fail-over 1% old.out gmon.out"));
+        assert!(refusal.contains(cause), "{refusal}");
+    }
 }

@@ -62,6 +62,22 @@ fn an_empty_recording_does_not_replace_what_kgmon_saved() {
     session.press("w");
     succeed(&mut kgmon(&lab, "-hpr"));
     session.send("q");
-    session.end().assert(1, &["nothing was recorded"]);
+    session.end().assert(0, &[]);
     assert_eq!(lab.report(&[]).row("fib").calls, FIB_CALLS);
+}
+
+#[test]
+fn what_follows_a_reset_does_not_replace_what_kgmon_saved() {
+    let lab = Lab::new();
+    let mut session = lab.start(&format!("kernel -- {QEMU} {SHELL}"));
+    session.press("w");
+    session.press("w");
+    succeed(&mut kgmon(&lab, "-pr"));
+    session.press("w");
+    session.send("q");
+    session.end().assert(0, &["saved gmon.out.rest"]);
+    assert_eq!(
+        ["gmon.out", "gmon.out.rest"].map(|file| lab.report(&[file]).row("fib").calls),
+        [2 * FIB_CALLS, FIB_CALLS]
+    );
 }

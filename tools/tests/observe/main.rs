@@ -10,3 +10,5 @@ mod endings;
 mod lab;
 mod refusals;
 mod source;
+mod stale;
+mod suites;

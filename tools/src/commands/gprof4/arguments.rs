@@ -32,7 +32,8 @@ A NAME is a function's demangled name, or the last parts of its path: `fib` or `
 It may also be `FILE.c`, `FILE.c:function` or `FILE.c:LINE`, or `IMAGE` or `IMAGE:function`.
 KERNEL may be left out if `guprof observe` or `guprof record` made the profile, which then names it.
 
-Exit status: 0; 1 if a file or name cannot be used; 2 for a wrong command line; 3 if a --fail-over flag finds a regression.";
+Exit status: 0; 1 if a file or name cannot be used, or a gate cannot judge the runs; 2 for a wrong command line;
+3 if a --fail-over flag finds a regression.";
 
 /// Shows where a kernel spent its time, from the profile that `kgmon -p` wrote or from any other gmon.out
 #[derive(Debug, Parser)]

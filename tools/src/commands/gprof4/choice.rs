@@ -29,6 +29,7 @@ impl Arguments {
                 self.inlined && is(&[Format::Gnu, Format::Chrome, Format::Replay, Format::Latency]),
                 "this format knows only compiled functions, so leave out --inlined",
             ),
+            (is(&[Format::Markdown]) && !self.diff, "--format markdown is for a comparison; give --diff"),
             (self.bottom_up && !is(&[Format::Tree]), "--bottom-up needs --format tree"),
             (self.depth.is_some() && !is(&[Format::Tree, Format::Replay]), "--depth needs --format tree or replay"),
             (self.slowest.is_some() && !is(&[Format::Replay]), "--slowest needs --format replay"),

@@ -4,6 +4,7 @@ use super::arguments::Arguments;
 use crate::model::{Diff, Selection, View};
 use crate::reports;
 use crate::reports::answers::Question;
+use crate::reports::diff::Verdict;
 use anyhow::{Result, bail};
 use std::io::Write;
 
@@ -19,6 +20,8 @@ pub enum Format {
     Source,
     /// Every number, in ticks, for scripts
     Json,
+    /// With --diff, a comment for a pull request
+    Markdown,
     /// A gmon.out for unmodified GNU gprof
     Gnu,
     /// Folded stacks, for flame graph tools
@@ -97,6 +100,7 @@ pub(super) fn write(
             reports::annotated::write(out, view, &listing, &arguments.directory_path, &options)?;
         }
         Format::Json => reports::json::write(out, view, selection, &options)?,
+        Format::Markdown => unreachable!("it needs --diff"),
         Format::Gnu => return reports::gnu::write(out, view, arguments.output.as_deref()),
         Format::Folded => return reports::folded::write(out, view),
         Format::Pprof => return reports::pprof::write(out, view),
@@ -121,15 +125,23 @@ pub(super) fn write(
 }
 
 /// Writes a comparison.
-pub(super) fn write_diff(out: &mut dyn Write, diff: &Diff, arguments: &Arguments) -> Result<()> {
+pub(super) fn write_diff(
+    out: &mut dyn Write,
+    diff: &Diff,
+    verdict: Option<&Verdict>,
+    arguments: &Arguments,
+) -> Result<()> {
     if let Some(question) = arguments.format.question() {
         return reports::answers::diff::write(out, question, diff, &arguments.options());
     }
     match arguments.format {
         Format::Text => reports::diff::text(out, diff, &arguments.options()),
         Format::Json => reports::diff::json(out, diff, &arguments.options()),
+        Format::Markdown => reports::markdown::write(out, diff, verdict, &arguments.options()),
         Format::Svg => reports::svg::write_diff(out, diff),
-        _ => bail!("--diff writes --format text, json or svg, or threads, waits, interrupts-off, locks or stacks"),
+        _ => bail!(
+            "--diff writes --format text, json, markdown or svg, or threads, waits, interrupts-off, locks or stacks"
+        ),
     }
 }
 

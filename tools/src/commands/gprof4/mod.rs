@@ -26,9 +26,6 @@ use std::process::ExitCode;
 /// The exit status for a wrong command line, which is clap's too.
 const USAGE: u8 = 2;
 
-/// The exit status when a gate finds a regression.
-const REGRESSION: u8 = 3;
-
 /// The command line, for the man page and the shell completions.
 pub fn command() -> clap::Command {
     Arguments::command()
@@ -134,6 +131,7 @@ fn compare(arguments: &Arguments, runs: [(&PathBuf, &PathBuf); 2]) -> Result<Exi
     let (old, new) = (old?, new?);
     let (old, new) = (old.select(&arguments.selection(&old)?), new.select(&arguments.selection(&new)?));
     let diff = Diff::new(&old, &new)?;
-    output::deliver(arguments.output.as_deref(), |out| format::write_diff(out, &diff, arguments))?;
-    Ok(if gate::finds_regression(&diff, arguments)? { ExitCode::from(REGRESSION) } else { ExitCode::SUCCESS })
+    let verdict = gate::judge(&diff, arguments);
+    output::deliver(arguments.output.as_deref(), |out| format::write_diff(out, &diff, verdict.as_ref(), arguments))?;
+    Ok(verdict.as_ref().map_or(ExitCode::SUCCESS, gate::announce))
 }

@@ -3,7 +3,7 @@
 use crate::model::{Tick, Uncertainty, View};
 use crate::reports::table::{Table, paragraph};
 use crate::reports::units::decimal;
-use crate::reports::{Options, counted, warnings};
+use crate::reports::{Options, counted, run, warnings};
 use crate::symbols::printable;
 use std::io::{self, Write};
 
@@ -18,6 +18,9 @@ pub fn write(out: &mut dyn Write, view: &View, options: &Options) -> io::Result<
     let thread = view.chosen_threads().map(|threads| format!(", {threads}"));
     let scope = scope + &thread.unwrap_or_default();
     paragraph(out, "Profile: ", &format!("{} of {}{scope}", model.name(), model.executable.name), options.width)?;
+    if let Some(run) = run::phrase(model) {
+        paragraph(out, "Run:     ", &run, options.width)?;
+    }
     writeln!(out, "Clock:   {}", printable(&model.clock.describe()))?;
     paragraph(out, "Elapsed: ", &elapsed(view), options.width)?;
     if let Some(wall) = wall(view) {
@@ -100,6 +103,7 @@ pub fn spread(view: &View) -> Option<String> {
 /// What an export's comments say of a profile, besides its warnings.
 pub fn facts(view: &View) -> Vec<String> {
     let facts = [
+        ("Run", run::phrase(view.model)),
         ("Clock", Some(view.model.clock.describe())),
         ("Elapsed", Some(elapsed(view))),
         ("Wall", wall(view)),

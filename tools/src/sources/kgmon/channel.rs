@@ -52,8 +52,8 @@ pub(crate) type Watcher<'a> = Box<dyn FnMut() -> Result<()> + 'a>;
 pub(crate) struct Channel<'a> {
     port: Port,
     address: Address,
-    /// The speed of the kernel's port, as far as we were told.
-    pub baud: u32,
+    /// The speed of the kernel's port, as far as we were told. That of a guest which guprof has started has no limit.
+    pub baud: Option<u32>,
     pub limits: Limits,
     pub watcher: Watcher<'a>,
     watched: Instant,
@@ -78,7 +78,7 @@ impl Channel<'_> {
         Ok(Self {
             port: Port::open(address, baud, limits.answer)?,
             address: address.clone(),
-            baud,
+            baud: Some(baud),
             limits,
             watcher: Box::new(|| Ok(())),
             watched: Instant::now(),

@@ -40,7 +40,8 @@ pub(crate) fn fetch(channel: &mut Channel<'_>) -> Result<Vec<u8>> {
 fn announce(summary: Summary, channel: &Channel<'_>) {
     // A piece has two characters before it and two after, and each takes ten bits.
     let bits = summary.pieces() * (PIECE_DIGITS as u64 + 4) * 10;
-    let (baud, time) = (channel.baud, Duration::from_secs(bits.div_ceil(channel.baud.into())));
+    let Some(baud) = channel.baud else { return };
+    let time = Duration::from_secs(bits.div_ceil(baud.into()));
     if channel.is_tty() || time > WORTH_TELLING {
         let (size, time) = (DecimalBytes(summary.len), HumanDuration(time));
         note(format_args!("the dump has {size}, which takes about {time} at {baud} baud"));

@@ -62,6 +62,7 @@ impl Job<'_> {
         let (recording, mut kernel) = (self.recording, self.check(None)?);
         let (address, booted) = self.find(route.address)?;
         let mut session = Session::open_at(&address, route.baud, route.limits)?;
+        session.channel.baud.take_if(|_| booted.is_some());
         let booted_file = booted.as_ref().map(|booted| booted.kernel.as_path());
         if kernel.is_none() && recording.needs_names() {
             let file = booted_file.context("--only, --skip and --freeze-on need the kernel's names; add -N KERNEL")?;

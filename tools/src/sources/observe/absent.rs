@@ -8,7 +8,8 @@ use anyhow::{Error, anyhow};
 use guprof_qemu::launch::{self, Launch};
 use std::ffi::OsStr;
 use std::io::{self, ErrorKind};
-use std::process::{Command, ExitStatus, Stdio};
+use std::path::Path;
+use std::process::{Command, ExitStatus};
 
 /// The releases of QEMU whose plugin interface is known.
 const RELEASES: std::ops::RangeInclusive<(u32, u32)> = (6, 0)..=(11, 1);
@@ -26,7 +27,7 @@ pub(super) fn explain(plan: &Plan, launch: Option<&Launch>, status: Option<ExitS
     let name = printable(&plan.command[0].to_string_lossy()).to_string();
     match (launch, status.filter(|status| !status.success())) {
         (None, _) if signals::check().is_err() => anyhow!("`{name}` never started QEMU by name. {}", by_hand(plan)),
-        (Some(launch), _) => without_plugin(&launch.program.to_string_lossy()),
+        (Some(launch), _) => without_plugin(&launch.program),
         (None, Some(status)) => {
             anyhow!("`{name}` failed ({status}), and never started QEMU by name. {}", by_hand(plan))
         }
@@ -57,27 +58,24 @@ fn by_hand(plan: &Plan) -> String {
 }
 
 /// QEMU was started, so it is asked what it is.
-fn without_plugin(qemu: &str) -> Error {
-    let ask = |arguments: &[&str]| {
-        let output = Command::new(qemu).args(arguments).stdin(Stdio::null()).output().ok()?;
-        output.status.success().then(|| String::from_utf8_lossy(&output.stdout).into_owned())
-    };
-    let release = ask(&["--version"]).and_then(|text| {
-        let mut numbers = text.split_once("version ")?.1.split(|c: char| !c.is_ascii_digit()).map(str::parse);
+fn without_plugin(qemu: &Path) -> Error {
+    let release = guprof_qemu::release(Some(qemu)).and_then(|release| {
+        let mut numbers = release.split('.').map(str::parse);
         Some((numbers.next()?.ok()?, numbers.next()?.ok()?))
     });
+    let takes_plugins =
+        Command::new(qemu).args(["-plugin", "none", "--version"]).output().is_ok_and(|it| it.status.success());
+    let qemu = qemu.display();
     match release {
         Some(release @ (major, minor)) if !RELEASES.contains(&release) => anyhow!(
             "{qemu} is QEMU {major}.{minor}, whose plugin interface guprof does not know; use a QEMU from 7.2 to 11.1, \
              or a later guprof"
         ),
         // A QEMU that can load plugins does so only after it has answered `--version`.
-        Some(_) if ask(&["-plugin", "none", "--version"]).is_none() => anyhow!(
-            "{qemu} was built without plugins; use your distribution's QEMU, or configure it with --enable-plugins"
+        Some(_) if !takes_plugins => anyhow!(
+            "{qemu} was built without plugins, as Fedora's and Espressif's are; use Debian's, or build yours from its \
+             source with --enable-plugins"
         ),
-        _ => anyhow!(
-            "QEMU ended before it loaded the plugin, and its own message says why; if it cannot map the plugin, set \
-             TMPDIR to a folder that allows programs"
-        ),
+        _ => anyhow!("QEMU ended before it loaded the plugin, and its own message says why"),
     }
 }

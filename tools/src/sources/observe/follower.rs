@@ -149,12 +149,6 @@ impl Follower {
     }
 }
 
-impl Drop for Follower {
-    fn drop(&mut self) {
-        self.explain();
-    }
-}
-
 /// Has the observer look for the files of `--with`. A folder may hold some that this machine cannot run.
 fn offer(observer: &mut Observer, with: &[PathBuf], target: &str, files: &mut Vec<Image>) -> Result<()> {
     let named: Vec<_> = with.iter().filter_map(|path| std::path::absolute(path).ok()).collect();

@@ -27,12 +27,14 @@ pub(super) struct Port {
     _offer: File,
     client: Option<BufReader<UnixStream>>,
     line: Vec<u8>,
+    /// kgmon has taken a dump.
+    pub was_dumped: bool,
 }
 
 impl Port {
     pub fn open(tap: &Tap, kernel: &Path) -> Result<Self> {
         let (listener, _offer) = tap.offer(kernel)?;
-        Ok(Self { listener, _offer, client: None, line: Vec::new() })
+        Ok(Self { listener, _offer, client: None, line: Vec::new(), was_dumped: false })
     }
 
     /// The next line, if a whole one has come.
@@ -53,10 +55,12 @@ impl Port {
         None
     }
 
-    pub fn answer(&mut self, line: &str, follower: &mut Follower) {
+    /// `on_reset` is called whenever what kgmon has taken is forgotten here.
+    pub fn answer(&mut self, line: &str, follower: &mut Follower, on_reset: &mut dyn FnMut()) {
         let is_alone = Cell::new(false);
         let mut client = Client { stream: &mut self.client, is_gone: &is_alone };
-        let mut held = Held { follower, dump: OnceCell::new(), since: Instant::now(), is_alone: &is_alone };
+        let (was_dumped, since) = (Cell::from_mut(&mut self.was_dumped), Instant::now());
+        let mut held = Held { follower, dump: OnceCell::new(), was_dumped, on_reset, since, is_alone: &is_alone };
         match line.strip_prefix(COMMAND.trim_end()) {
             Some(arguments) => _ = guprof::kgmon::command(arguments, &mut client, &mut held, &mut { Buffers::EMPTY }),
             None => client.write(b"error: the observer has no shell, and knows only kgmon\r\n"),
@@ -115,6 +119,8 @@ impl Console for Client<'_> {
 struct Held<'a> {
     follower: &'a mut Follower,
     dump: OnceCell<Vec<u8>>,
+    was_dumped: &'a Cell<bool>,
+    on_reset: &'a mut dyn FnMut(),
     since: Instant,
     is_alone: &'a Cell<bool>,
 }
@@ -148,6 +154,9 @@ impl Profiler for Held<'_> {
     fn reset(&mut self) -> Result<(), Error> {
         self.dump.take();
         self.follower.observer.reset();
+        if self.was_dumped.get() {
+            (self.on_reset)();
+        }
         Ok(())
     }
 
@@ -157,6 +166,7 @@ impl Profiler for Held<'_> {
     }
 
     fn dump(&self, out: &mut dyn FnMut(&[u8])) -> Result<(), Error> {
+        self.was_dumped.set(true);
         out(self.dump.get_or_init(|| self.follower.profile().encode()));
         Ok(())
     }
