@@ -7,14 +7,17 @@
 #![warn(clippy::undocumented_unsafe_blocks)]
 
 mod api;
+mod cache;
 mod clock;
 mod handlers;
+mod devices;
 #[allow(dead_code, reason = "the observer uses the rest")]
 #[path = "../src/isa/mod.rs"]
 mod isa;
 #[allow(dead_code, reason = "the host uses the rest")]
 #[path = "../src/stream/link.rs"]
 mod link;
+mod meter;
 mod pages;
 mod private;
 mod registers;
@@ -23,8 +26,9 @@ mod ring;
 #[path = "../src/stream"]
 mod stream {
     mod plan;
+    mod unit;
     mod words;
-    pub use {plan::Plan, words::*};
+    pub use {plan::Plan, unit::*, words::*};
 }
 mod tap;
 mod translate;
@@ -62,7 +66,14 @@ fn install(id: u64, info: &Info, target: &str, mut host: UnixStream) -> io::Resu
     let ring = match str::from_utf8(&answer).map_err(io::Error::other)? {
         link::PASS => return Ok(()),
         link::STOP => std::process::exit(1),
-        path => ring::Ring::map(path, host)?,
+        orders => {
+            let mut words = orders.splitn(3, ' ');
+            let mut next = || words.next().unwrap_or_default();
+            let unit = stream::Unit::named(next()).ok_or_else(|| io::Error::other("it was told an unknown unit"))?;
+            // SAFETY: the plugin has no callbacks yet.
+            unsafe { meter::choose(unit, next().parse().map_err(io::Error::other)?) };
+            ring::Ring::map(next(), host)?
+        }
     };
     let isa = Isa::of_target(target).ok_or_else(|| io::Error::other("its instruction set is not known"))?;
     let api = Api::find(info.version).ok_or_else(|| io::Error::other("QEMU lacks a function of its own interface"))?;

@@ -7,6 +7,11 @@
 //! | Which CPU runs, from 9.1 on | Several CPUs are refused |
 //! | Registers, before 9.0 | QEMU is refused |
 //! | The guest's memory, before 9.2 | x86's traps are told by where they lead alone |
+//! | What lies at an address or a port | Devices have the interface's names, and ports their numbers |
+
+mod bus;
+
+pub use bus::Bus;
 
 use crate::api::{Array, Handle, symbol};
 use crate::isa::{Isa, Number};

@@ -75,6 +75,12 @@ impl Ring {
         }
     }
 
+    /// A number that changes with each word that is added.
+    #[inline(always)]
+    pub fn position(&self) -> usize {
+        self.filled * CHUNK_WORDS + self.chunk[0].load(Ordering::Relaxed) as usize
+    }
+
     /// Adds words that must stay together.
     pub fn push_record(&mut self, words: &[u64]) {
         if self.chunk[0].load(Ordering::Relaxed) as usize + words.len() >= CHUNK_WORDS {

@@ -156,6 +156,24 @@ impl Tap {
         self.lasts.iter().flatten().copied().chain(running).map(stream::block)
     }
 
+    /// The CPU that the stream is telling of.
+    pub fn cpu(&self) -> usize {
+        self.cpu as usize
+    }
+
+    /// Its last block.
+    pub fn running_block(&self) -> u32 {
+        stream::block(self.last)
+    }
+
+    /// Has the stream tell of the CPU that runs, which has begun no block.
+    pub fn attend(&mut self, stated: c_uint) {
+        if self.running(stated) != self.cpu() {
+            let owed = self.turn_to(stated);
+            (self.owed[self.cpu as usize], self.plain_cpu) = (owed, NO_CPU);
+        }
+    }
+
     /// The CPU that runs. `stated` is the callback's.
     fn running(&mut self, stated: c_uint) -> usize {
         let cpu = self.cpus.as_mut().map_or(stated, Cpus::number) as usize;
@@ -300,6 +318,8 @@ extern "C" fn on_new_cpu() {
 
 /// A device may end QEMU in the middle of a block. From any other thread, QEMU stops the guest between two.
 extern "C" fn on_exit() {
+    // SAFETY: this is that callback.
+    unsafe { crate::meter::finish() };
     if OWNER.load(Ordering::Relaxed) == pthread_self() {
         // SAFETY: this is the guest's thread.
         unsafe { get() }.settle();

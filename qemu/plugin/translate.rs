@@ -106,6 +106,7 @@ pub extern "C" fn on_translation(first: Handle, second: Handle) {
     let run = u64::from(number) << 32 | wanted | plan.at_risk << tap::AT_RISK_SHIFT | stream::RUN;
     // SAFETY: as above.
     unsafe {
+        crate::meter::watch(tap, block, &instructions, &declaration, &plan, number);
         // Any block may follow one that hides something.
         api::qemu_plugin_register_vcpu_tb_exec_cb(block, on_block, api::READS_REGISTERS, run);
         for &index in &plan.savers {
@@ -174,6 +175,8 @@ fn may_begin_a_handler(tap: &mut Tap, pc: u64, mode: u8) -> bool {
 }
 
 pub extern "C" fn on_flush() {
+    // SAFETY: this is that callback.
+    unsafe { crate::meter::flush() };
     // SAFETY: QEMU drops its blocks while no CPU runs.
     let blocks = unsafe { &mut tap::get().blocks };
     if blocks.numbers.len() > KEPT_NUMBERS {

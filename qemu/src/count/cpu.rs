@@ -1,5 +1,6 @@
 //! One CPU: where it is, and what it has recorded beside the counts in the spots.
 
+use super::costs::Costs;
 use super::depth::Deepest;
 use super::latency::Durations;
 use super::masks::Interrupts;
@@ -39,6 +40,10 @@ pub(crate) struct Cpu {
     pub ran: u64,
     pub idled: u64,
     pub settled_at: u64,
+    /// The instructions that it has run, where a tick is something else.
+    pub untimed: u64,
+    /// Where the running block has had such ticks, if it masks or unmasks interrupts.
+    pub block_costs: Vec<u16>,
     /// The lowest stack pointer on the present stack, and the spot that has lowered it since that was last asked.
     pub lowest: (i64, SpotId),
     pub record: Record,
@@ -69,6 +74,7 @@ pub(crate) struct Record {
     pub totals: Totals,
     /// The calls and the ticks of the nodes that have no spots.
     pub rows: HashMap<NodeId, (u64, i64)>,
+    pub costs: Costs,
     /// By the key of their threads.
     pub thread_counts: BTreeMap<u64, u64>,
     pub deepest: BTreeMap<u64, Deepest>,
@@ -102,6 +108,8 @@ impl Cpu {
             ran: 0,
             idled: 0,
             settled_at: now,
+            untimed: 0,
+            block_costs: Vec::new(),
             lowest: (i64::MAX, NOWHERE),
             record: Record::default(),
         }

@@ -35,17 +35,19 @@ fn with_node(kind: EventKind, change: impl FnOnce(Option<NodeId>) -> Option<Node
 struct Sums {
     /// The calls and the ticks of each node.
     nodes: Vec<(u64, i64)>,
-    /// The runs of each block, and its branches that the fast loop saw taken.
-    blocks: Vec<[u64; 2]>,
+    /// The runs of each block, its branches that the fast loop saw taken, and its ticks.
+    blocks: Vec<[u64; 3]>,
 }
 
 impl Counter {
     /// What has been recorded. It lacks only what the observer cannot know, such as the builds.
     pub fn profile(&self) -> Profile {
-        let mut cpus: Vec<_> = self.cpus().filter(|cpu| cpu.record.totals.elapsed != 0).collect();
+        let is_untimed = !self.counts_instructions() && self.starts > 0;
+        let has_run = |cpu: &&Cpu| cpu.record.totals.elapsed != 0 || is_untimed;
+        let mut cpus: Vec<_> = self.cpus().filter(has_run).collect();
         cpus.sort_by_key(|cpu| cpu.number);
         let mut profile = Profile::default();
-        let mut sums = Sums { nodes: vec![(0, 0); self.tree.len()], blocks: vec![[0; 2]; self.blocks.len()] };
+        let mut sums = Sums { nodes: vec![(0, 0); self.tree.len()], blocks: vec![[0; 3]; self.blocks.len()] };
         profile.cpus = cpus.iter().map(|cpu| self.export(cpu, &mut sums)).collect();
         let mut numbers = HashMap::new();
         for runs in profile.cpus.iter_mut().flat_map(|cpu| &mut cpu.block_runs) {
@@ -78,11 +80,13 @@ impl Counter {
             .images()
             .map(|_| profile::Image { build: BuildId::default(), path: Vec::new() })
             .collect();
+        profile.devices = self.export_devices();
+        profile.unit = if self.counts_instructions() { String::new() } else { self.unit.name().into() };
         let main = self.blocks.library.image(MAIN);
         profile.header = Header {
             text_start: main.histogram_range().start,
             text_end: main.histogram_range().end,
-            source: Source::Instructions,
+            source: if self.counts_instructions() { Source::Instructions } else { Source::Counter },
             ticks_per_second: TICKS_PER_SECOND,
             machine: Machine::Emulator,
             starts: self.starts,
@@ -104,10 +108,22 @@ impl Counter {
         for (spot, [count, taken]) in self.spots.counts(cpu.number) {
             let (context, block) = (self.tree[spot.node].context, &mut all.blocks[spot.block() as usize]);
             sums[spot.node as usize].0 += if spot.is_entry() { count } else { 0 };
-            sums[context as usize].1 += (count * u64::from(spot.instructions)) as i64;
-            *block = [block[0] + count, block[1] + taken];
+            let ticks = if self.counts_instructions() { count * u64::from(spot.instructions) } else { 0 };
+            sums[context as usize].1 += ticks as i64;
+            *block = [block[0] + count, block[1] + taken, block[2] + ticks];
             if spot.instructions > 0 && !is_foreign(self.blocks[spot.block()].shape.function) {
                 out.block_runs.push(BlockRuns { node: Some(context), block: spot.block(), count });
+            }
+        }
+        for (spot, offset, ticks) in record.costs.all() {
+            let (context, block) = (self.context(spot), self.spots[spot].block());
+            sums[context as usize].1 += ticks as i64;
+            all.blocks[block as usize][2] += ticks;
+            let shape = &self.blocks[block].shape;
+            if !is_foreign(shape.function) {
+                // QEMU may take an interrupt before it retries an instruction, and then hides the handler's first.
+                let pc = library.word(shape.function, shape.pc.wrapping_add(offset.into()).min(shape.last));
+                out.costs.push(Spent { node: Some(context), pc, ticks });
             }
         }
         all.nodes.iter_mut().zip(&sums).for_each(|(all, own)| *all = (all.0 + own.0, all.1 + own.1));
@@ -193,7 +209,7 @@ impl Counter {
             _ => None,
         };
         let mut all = BTreeMap::<u64, [u64; 2]>::new();
-        for (id, &[runs, taken]) in (0..).zip(&sums.blocks).filter(|(_, sums)| sums[0] > 0) {
+        for (id, &[runs, taken, _]) in (0..).zip(&sums.blocks).filter(|(_, sums)| sums[0] > 0) {
             let shape = &self.blocks[id].shape;
             if matches!(shape.flow, Flow::Branch(_)) && !is_foreign(shape.function) {
                 let [ended, seen_taken, seen_not_taken] = self.branches.get(&id).copied().unwrap_or_default();
@@ -207,9 +223,9 @@ impl Counter {
 
     fn export_doubts(&self, sums: &Sums) -> impl Iterator<Item = Doubt> {
         let (mut of_blocks, mut unknown) = (BTreeMap::<_, Doubt>::new(), 0);
-        for (id, &[runs, _]) in (0 as BlockId..).zip(&sums.blocks).filter(|(_, sums)| sums[0] > 0) {
+        for (id, &[_, _, ticks]) in (0 as BlockId..).zip(&sums.blocks).filter(|(_, sums)| sums[0] > 0) {
             let (block, library) = (&self.blocks[id], &self.blocks.library);
-            let (function, ticks) = (block.shape.function, runs * block.parts.len() as u64);
+            let function = block.shape.function;
             unknown += if function == OUTSIDE { ticks } else { 0 };
             let kinds = [(block.is_guessed, DoubtKind::GuessedImage), (block.is_unlike, DoubtKind::OtherBuild)];
             for (_, kind) in kinds.into_iter().filter(|kind| kind.0) {
@@ -240,7 +256,8 @@ fn change_links(cpu: &mut profile::Cpu, mut change: impl FnMut(Option<NodeId>) -
     let runs = cpu.block_runs.iter_mut().map(|runs| &mut runs.node);
     let worst = cpu.latencies.iter_mut().map(|(latency, _)| &mut latency.worst);
     let deepest = cpu.threads.iter_mut().map(|thread| &mut thread.deepest);
-    deepest.chain(spans).chain(runs).chain(worst).for_each(|link| *link = change(*link));
+    let costs = cpu.costs.iter_mut().map(|spent| &mut spent.node);
+    deepest.chain(spans).chain(runs).chain(costs).chain(worst).for_each(|link| *link = change(*link));
     cpu.interrupted.retain_mut(|path| change(Some(path.node)).map(|node| path.node = node).is_some());
     for Event { kind, .. } in cpu.trace.iter_mut().flat_map(|trace| &mut trace.events) {
         *kind = with_node(*kind, &mut change);

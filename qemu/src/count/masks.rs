@@ -37,7 +37,7 @@ impl Counter {
             }
             if let Some(mask @ (Mask::On | Mask::Off)) = mask {
                 let pc = self.blocks.library.word(shape.function, shape.pc);
-                self.set_interrupts_earlier(mask == Mask::On, pc, (count - index - 1) as u64);
+                self.set_interrupts_earlier(mask == Mask::On, pc, self.ticks_after(id, index));
             }
         }
     }
@@ -94,6 +94,8 @@ impl Counter {
     }
 
     fn fold_log(&mut self, kept: usize) {
+        // In another unit than instructions, a spot is logged for each tick, and not for each run.
+        let is_each_a_tick = !self.counts_instructions();
         let Interrupts { log, folded, runs, .. } = &mut self.cpu.interrupts;
         runs.resize(self.spots.all.len(), 0);
         let mut seen = Vec::new();
@@ -103,7 +105,8 @@ impl Counter {
             *runs += 1;
         }
         for spot in seen {
-            let ticks = i64::from(std::mem::take(&mut runs[spot as usize])) * i64::from(self.spots[spot].instructions);
+            let ticks = i64::from(std::mem::take(&mut runs[spot as usize]))
+                * i64::from(if is_each_a_tick { 1 } else { self.spots[spot].instructions });
             *folded.entry(self.blocks[self.spots[spot].block()].shape.function).or_default() += ticks;
         }
     }

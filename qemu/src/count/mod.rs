@@ -3,13 +3,14 @@
 //! | File | Job |
 //! |---|---|
 //! | `calls`, `traps`, `switches` | Carry a transition out |
-//! | `tree`, `spots` | Paths and counts |
+//! | `tree`, `spots`, `costs` | Paths and counts |
 //! | `cpu`, `notes`, `threads`, `labels` | Who runs where, and what it is called |
 //! | `clock`, `masks`, `depth`, `latency`, `trace`, `doubts` | The rest of what is recorded |
 //! | `export`, `namesakes` | Make a profile of it |
 
 mod calls;
 mod clock;
+mod costs;
 mod cpu;
 mod depth;
 mod doubts;
@@ -36,6 +37,7 @@ pub(crate) use tree::{NO_NODE, NodeId};
 
 use crate::code::{BlockId, Blocks, FunctionId, Image};
 use crate::follow::History;
+use crate::stream::Unit;
 use guprof::control::Options;
 use guprof::dump::{EventKind, NodeKind};
 use hashbrown::HashMap;
@@ -60,6 +62,9 @@ pub(crate) struct Counter {
     pub watches: latency::Watches,
     /// The branches that the fast loop left alone: how many ended, and how many were then seen taken and not taken.
     pub branches: HashMap<BlockId, [u64; 3]>,
+    pub unit: Unit,
+    /// The name of each device, by the plugin's number.
+    pub devices: HashMap<u16, String>,
     idle: NodeId,
     pub trace_events: usize,
     /// How it records or last did, since the last reset.
@@ -92,6 +97,8 @@ impl Counter {
             doubts: Default::default(),
             watches: Default::default(),
             branches: HashMap::new(),
+            unit: Unit::Instructions,
+            devices: HashMap::new(),
             trace_events: trace::RING_EVENTS,
             options: None,
             is_recording: false,

@@ -109,6 +109,13 @@ impl Conventions for Aarch64 {
         Some(4)
     }
 
+    fn access(&self, bytes: &[u8], _: u8) -> Access {
+        // stxr and stxp, with or without release.
+        let bits = bits_of(bytes);
+        let is_exclusive = bits & 0x3fe0_0000 == 0x0800_0000 || bits & 0xbfe0_0000 == 0x8820_0000;
+        if is_exclusive { Access::OnlyStores } else { Access::AsReported }
+    }
+
     fn registers(&self) -> Vec<(String, Number)> {
         let mut all = named([
             ("sp", Number::Core(31)),

@@ -109,6 +109,28 @@ pub struct Instruction {
     loads_frame: bool,
 }
 
+/// How an instruction's accesses differ from those that QEMU reports.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// They do not.
+    AsReported,
+    /// It is a conditional store, which QEMU makes of a load and a store.
+    OnlyStores,
+    /// It reads or writes a port.
+    Port(Port),
+    /// It moves data between a port and memory.
+    PortAndMemory(Port),
+}
+
+/// Where an instruction has a port's number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Port {
+    /// In itself.
+    Fixed(u8),
+    /// At this place in [`Isa::registers`].
+    InRegister(u8),
+}
+
 /// The privilege of user mode. Each level that can rule another has a higher number.
 pub const USER: u8 = 0;
 
@@ -180,6 +202,7 @@ trait Conventions: Sync {
     /// `before` has the bytes of the instruction before this one in its block.
     fn decode(&self, pc: u64, bytes: &[u8], before: &[u8], mode: u8) -> Instruction;
     fn length(&self, bytes: &[u8], mode: u8) -> Option<usize>;
+    fn access(&self, bytes: &[u8], mode: u8) -> Access;
     fn registers(&self) -> Vec<(String, Number)>;
     fn reader(&self) -> &'static CStr;
     fn context(&self, machine: &mut dyn Machine) -> Option<Context>;
@@ -279,6 +302,16 @@ impl Isa {
     /// The length of the instruction that these bytes begin with; `None` on x86, where it takes a whole decoder.
     pub fn length(self, bytes: &[u8], mode: u8) -> Option<usize> {
         self.conventions().length(bytes, mode)
+    }
+
+    /// How an instruction's accesses differ from those that QEMU reports.
+    pub fn access(self, bytes: &[u8], mode: u8) -> Access {
+        self.conventions().access(bytes, mode)
+    }
+
+    /// Whether devices may lie at ports, beside memory.
+    pub fn has_ports(self) -> bool {
+        matches!(self, Self::X86_64 | Self::I386)
     }
 
     /// The registers that a [`Machine`] is asked for: QEMU's name for each, and its number.

@@ -102,6 +102,11 @@ impl Conventions for Riscv {
         bytes.first().map(|first| if first & 3 == 3 { 4 } else { 2 })
     }
 
+    fn access(&self, bytes: &[u8], _: u8) -> Access {
+        let is_sc = field(bits_of(bytes), 0, 7) == AMO && field(bits_of(bytes), 27, 5) == 3;
+        if is_sc { Access::OnlyStores } else { Access::AsReported }
+    }
+
     fn registers(&self) -> Vec<(String, Number)> {
         named([
             ("sp", Number::Core(2)),

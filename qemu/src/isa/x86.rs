@@ -18,6 +18,7 @@ const CS: usize = 2;
 const CR0: usize = 3;
 const CR3: usize = 4;
 const EFER: usize = 5;
+const DX: u8 = 6;
 
 pub(super) struct X86 {
     pub is_64: bool,
@@ -25,10 +26,7 @@ pub(super) struct X86 {
 
 impl Conventions for X86 {
     fn decode(&self, pc: u64, bytes: &[u8], _: &[u8], word: u8) -> Instruction {
-        let is_prefix =
-            |&&byte: &&u8| matches!(byte, 0x26 | 0x2e | 0x36 | 0x3e | 0x40..=0x4f | 0x64..=0x67 | LOCK | REPNE | REP);
-        let (prefixes, code) =
-            bytes.split_at(bytes.iter().take(bytes.len().saturating_sub(1)).take_while(is_prefix).count());
+        let (prefixes, code) = split(bytes);
         let rex = prefixes.last().copied().filter(|byte| byte >> 4 == 4).unwrap_or(0);
         let target = |offset: &[u8]| pc.wrapping_add(bytes.len() as u64).wrapping_add_signed(number(offset).into());
         let repeats = prefixes.contains(&REP) || prefixes.contains(&REPNE);
@@ -87,10 +85,21 @@ impl Conventions for X86 {
         None
     }
 
+    fn access(&self, bytes: &[u8], _: u8) -> Access {
+        match *split(bytes).1 {
+            [0xe4..=0xe7, port] => Access::Port(Port::Fixed(port)),
+            [0xec..=0xef] => Access::Port(Port::InRegister(DX)),
+            [0x6c..=0x6f] => Access::PortAndMemory(Port::InRegister(DX)),
+            _ => Access::AsReported,
+        }
+    }
+
     fn registers(&self) -> Vec<(String, Number)> {
         let (name, stack, flags) = if self.is_64 { ("rsp", 7, 17) } else { ("esp", 4, 9) };
         let [eflags, cs, cr0, cr3, efer] = [0, 1, 10, 12, 15].map(|after| Number::Core(flags + after));
-        named([(name, Number::Core(stack)), ("eflags", eflags), ("cs", cs), ("cr0", cr0), ("cr3", cr3), ("efer", efer)])
+        let dx = if self.is_64 { ("rdx", Number::Core(3)) } else { ("edx", Number::Core(2)) };
+        let stack = (name, Number::Core(stack));
+        named([stack, ("eflags", eflags), ("cs", cs), ("cr0", cr0), ("cr3", cr3), ("efer", efer), dx])
     }
 
     fn reader(&self) -> &'static CStr {
@@ -159,6 +168,13 @@ impl Conventions for X86 {
     fn narrow(&self, mode: u8) -> u8 {
         if self.is_64 { mode } else { mode.min(4) }
     }
+}
+
+/// An instruction's prefixes, and the rest.
+fn split(bytes: &[u8]) -> (&[u8], &[u8]) {
+    let is_prefix =
+        |&&byte: &&u8| matches!(byte, 0x26 | 0x2e | 0x36 | 0x3e | 0x40..=0x4f | 0x64..=0x67 | LOCK | REPNE | REP);
+    bytes.split_at(bytes.iter().take(bytes.len().saturating_sub(1)).take_while(is_prefix).count())
 }
 
 fn reg(modrm: u8) -> u8 {

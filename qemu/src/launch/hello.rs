@@ -3,6 +3,7 @@
 use super::{Ring, link};
 use crate::Error;
 use crate::error::cannot;
+use crate::stream::{Cache, Unit};
 use std::io::Write;
 use std::os::unix::net::UnixStream;
 
@@ -29,9 +30,9 @@ impl Hello {
         Some(Self { target: target.into(), version, cpus, has_guest_clock, plugin })
     }
 
-    /// Lets it run, observed.
-    pub fn accept(self) -> Result<Ring, Error> {
-        Ring::offer(self.plugin).map_err(cannot("make the ring for QEMU's plugin, in /dev/shm or TMPDIR"))
+    /// Lets it run, observed in this unit.
+    pub fn accept(self, unit: Unit, cache: Cache) -> Result<Ring, Error> {
+        Ring::offer(self.plugin, unit, cache).map_err(cannot("make the ring for QEMU's plugin, in /dev/shm or TMPDIR"))
     }
 
     /// Lets it run unobserved.

@@ -218,7 +218,7 @@ pub fn run(
     let mut ring = loop {
         wait(&tap.descriptors());
         if let Some(Arrival::Expected(hello, _) | Arrival::Unexpected(hello, _)) = tap.arrival() {
-            break hello.accept()?;
+            break hello.accept(Default::default(), Default::default())?;
         } else if let Ok(Some(status)) = child.try_wait() {
             return Err(Error::DidNotStart(status.to_string()));
         }

@@ -4,9 +4,9 @@
 use super::steps::MAX_FRAMES;
 use super::{Error, Observer};
 use crate::code::LOUD;
-use crate::count::{Counter, Cpu, Ending, FrameNote, NO_NODE, Running, SpotId};
+use crate::count::{Counter, Cpu, Ending, FrameNote, NO_NODE, NOBODY, Running, SpotId};
 use crate::follow::Frame;
-use crate::stream;
+use crate::stream::{self, Cost};
 
 /// A return may take so many bytes of arguments with it.
 const POPPED: u64 = 32;
@@ -16,13 +16,15 @@ impl Observer {
     pub fn feed(&mut self, mut words: &[u64]) -> Result<(), Error> {
         let mut result = Ok(());
         while result.is_ok() {
-            words = match self.0.cpu.running {
-                Running::Spot(spot) if self.0.is_recording && self.0.cpu.interrupts.span.is_some() => {
-                    self.repeat::<true>(spot, words)
-                }
-                Running::Spot(spot) => self.repeat::<false>(spot, words),
-                Running::Foreign => self.repeat_foreign(words),
-                Running::Nothing => words,
+            let logs = self.0.is_recording && self.0.cpu.interrupts.span.is_some();
+            words = match (self.0.cpu.running, logs, self.0.counts_instructions()) {
+                (Running::Spot(spot), true, true) => self.repeat::<true, false>(spot, words),
+                (Running::Spot(spot), false, true) => self.repeat::<false, false>(spot, words),
+                (Running::Spot(spot), true, false) => self.repeat::<true, true>(spot, words),
+                (Running::Spot(spot), false, false) => self.repeat::<false, true>(spot, words),
+                (Running::Foreign, _, true) => self.repeat_foreign::<false>(words),
+                (Running::Foreign, _, false) => self.repeat_foreign::<true>(words),
+                (Running::Nothing, ..) => words,
             };
             self.0.trim_log();
             if words.is_empty() {
@@ -37,8 +39,11 @@ impl Observer {
 
     /// Takes the first record, and tells how many words it had.
     fn take(&mut self, words: &[u64]) -> Result<usize, Error> {
+        let has_costs = !self.0.counts_instructions();
         let (word, value, cpu) = (words[0], stream::value(words[0]), &mut self.0.cpu);
         match stream::tag(word) {
+            stream::COST => return self.take_cost(words).ok_or(Error::Damaged),
+            stream::CLOCK | stream::SLEEP if has_costs => {}
             stream::RUN => self.step(stream::block(word))?,
             stream::DECLARE => {
                 // Its number may be that of the block that is running.
@@ -78,15 +83,16 @@ impl Observer {
         Ok(1)
     }
 
-    /// Takes the words that follow known edges, and returns the rest. It `LOGS` while interrupts are off.
-    fn repeat<'a, const LOGS: bool>(&mut self, mut at: SpotId, mut words: &'a [u64]) -> &'a [u64] {
+    /// Takes the words that follow known edges, and returns the rest. It `LOGS` while interrupts are off, and
+    /// takes `COSTS` where a tick is no instruction.
+    fn repeat<'a, const LOGS: bool, const COSTS: bool>(&mut self, mut at: SpotId, mut words: &'a [u64]) -> &'a [u64] {
         let owner = self.0.owner();
         let Counter { blocks, spots, cpu, .. } = &mut self.0;
         let (summaries, put_by, spare, spots) =
             (&blocks.summaries[..], &mut spots.put_by, &spots.spare, &mut spots.all[..]);
         let (is_wary, link_bytes) =
             (cpu.stack.is_wary(), i64::from(blocks[spots[at as usize].block()].shape.link_bytes));
-        let Cpu { stack, lowest, interrupts, .. } = cpu;
+        let Cpu { stack, lowest, interrupts, record, untimed, .. } = cpu;
         let (frames, mut now, mut sp, mut translation) = (&mut stack.frames, cpu.now, cpu.sp, cpu.translation);
         while let [word, rest @ ..] = words {
             let (stream::RUN, Some(summary)) = (stream::tag(*word), summaries.get(stream::block(*word) as usize))
@@ -139,21 +145,35 @@ impl Observer {
             };
             let spot = &mut spots[at as usize];
             put_by.count(at, spot, owner);
-            (now, sp) = (now + u64::from(spot.instructions), sp.wrapping_add(spot.delta.into()));
+            *(if COSTS { &mut *untimed } else { &mut now }) += u64::from(spot.instructions);
+            sp = sp.wrapping_add(spot.delta.into());
             if sp.wrapping_sub(spot.dip.into()) < lowest.0 {
                 *lowest = (sp.wrapping_sub(spot.dip.into()), at);
             }
-            if LOGS {
+            if LOGS && !COSTS {
                 interrupts.log.push(at);
             }
             (words, translation) = (rest, stream::block(*word));
+            while COSTS
+                && spot.ending != Ending::Special
+                && let [word, rest @ ..] = words
+                && let Some(offset) = Cost::plain(*word)
+            {
+                if owner != NOBODY {
+                    record.costs.add(at, offset);
+                }
+                if LOGS {
+                    interrupts.log.push(at);
+                }
+                (words, now) = (rest, now + 1);
+            }
         }
         (cpu.running, cpu.now, cpu.sp, cpu.translation) = (Running::Spot(at), now, sp, translation);
         words
     }
 
     /// Takes the words that stay in code on no path, and returns the rest.
-    fn repeat_foreign<'a>(&mut self, mut words: &'a [u64]) -> &'a [u64] {
+    fn repeat_foreign<'a, const COSTS: bool>(&mut self, mut words: &'a [u64]) -> &'a [u64] {
         let (summaries, cpu) = (&self.0.blocks.summaries[..], &mut self.0.cpu);
         let (mut last, mut now, mut sp) = (cpu.translation, cpu.now, cpu.sp);
         if summaries[last as usize].delta == LOUD {
@@ -162,9 +182,10 @@ impl Observer {
         while let [word, rest @ ..] = words {
             match (stream::tag(*word), summaries.get(stream::block(*word) as usize)) {
                 (stream::RUN, Some(summary)) if summary.delta != LOUD => {
-                    (last, now) = (stream::block(*word), now + u64::from(summary.instructions));
-                    sp = sp.wrapping_add(summary.delta.into());
+                    *(if COSTS { &mut cpu.untimed } else { &mut now }) += u64::from(summary.instructions);
+                    (last, sp) = (stream::block(*word), sp.wrapping_add(summary.delta.into()));
                 }
+                _ if COSTS && Cost::plain(*word).is_some() => now += 1,
                 _ => break,
             }
             words = rest;

@@ -14,6 +14,7 @@ pub use crate::count::{Guess, Watched};
 
 use crate::code::{FunctionId, MAX_BLOCKS};
 use crate::count::Counter;
+use crate::stream::Unit;
 use guprof::control::{self, Options};
 use guprof::profile::Profile;
 
@@ -55,6 +56,11 @@ impl Observer {
     /// The file of each of a profile's images: 0 for the main one, and from 1 in the order that they were offered.
     pub fn images(&self) -> impl Iterator<Item = usize> {
         self.0.blocks.library.images().map(usize::from)
+    }
+
+    /// Counts in the unit that the plugin was told. It must come before any word.
+    pub fn count(&mut self, unit: Unit) {
+        self.0.unit = unit;
     }
 
     /// Keeps the durations of some calls.
@@ -129,7 +135,7 @@ impl Observer {
 
     /// How many instructions all CPUs have run, recorded or not.
     pub fn instructions(&self) -> u64 {
-        self.0.cpus().map(|cpu| cpu.ran).sum()
+        self.0.cpus().map(|cpu| if self.0.counts_instructions() { cpu.ran } else { cpu.untimed }).sum()
     }
 
     /// The steps that no certain rule explained, recorded or not, and how often each was taken.

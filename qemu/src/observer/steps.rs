@@ -6,6 +6,7 @@ use crate::code::{BlockId, MAIN, MAX_BLOCKS, Motion, NO_BLOCK, OUTSIDE, Target};
 use crate::count::{Counted, Cpu, Ending, NOWHERE, NodeId, Outcome, Place, Running, SpotId};
 use crate::follow::{Exit, Move, Step, Transition, Trap};
 use crate::isa::{Entry, Flow, Stack, USER};
+use crate::stream::Cost;
 
 /// The most calls that one thread can have open.
 pub(super) const MAX_FRAMES: usize = 1 << 17;
@@ -65,7 +66,7 @@ impl Observer {
             }
             let summary = counter.blocks.summaries[number as usize];
             counter.cpu.running = Running::Foreign;
-            counter.cpu.now += u64::from(summary.instructions);
+            counter.pass(summary.instructions.into());
             let delta = counter.blocks.first(number).map_or(0, |(block, _)| block.motion().delta);
             counter.cpu.sp = counter.cpu.sp.wrapping_add(delta.into());
             return Ok(());
@@ -242,11 +243,12 @@ impl Observer {
     fn count_run(&mut self, id: SpotId) {
         let counter = &mut self.0;
         counter.spots.count(id, counter.owner());
+        counter.pass(counter.spots[id].instructions.into());
+        let logs = counter.is_recording && counter.counts_instructions();
         let (spot, cpu) = (&counter.spots[id], &mut counter.cpu);
-        cpu.now += u64::from(spot.instructions);
         cpu.sp = cpu.sp.wrapping_add(spot.delta.into());
         cpu.lowest = cpu.lowest.min((cpu.sp.wrapping_sub(spot.dip.into()), id));
-        if counter.is_recording && cpu.interrupts.span.is_some() {
+        if logs && cpu.interrupts.span.is_some() {
             cpu.interrupts.log.push(id);
         }
     }
@@ -275,6 +277,27 @@ impl Observer {
         }
     }
 
+    /// Takes the cost that these words start with, and tells how many they were.
+    pub(super) fn take_cost(&mut self, words: &[u64]) -> Option<usize> {
+        let (Cost { offset, device }, name) = Cost::read(words).filter(|_| !self.0.counts_instructions())?;
+        if !name.is_empty() {
+            let bytes: Vec<_> = name.iter().flat_map(|word| word.to_le_bytes()).filter(|&byte| byte != 0).collect();
+            self.0.devices.insert(device, String::from_utf8_lossy(&bytes).into());
+        }
+        let pc = self.0.blocks.first(self.0.cpu.translation)?.0.shape.pc.wrapping_add(offset.into());
+        // The instruction may lie in a later function of the translation.
+        while let Running::Spot(spot) = self.0.cpu.running
+            && let block = &self.0.blocks[self.0.spots[spot].block()]
+            && block.rest.is_some()
+            && pc >= block.shape.end
+        {
+            self.0.cpu.running = Running::Nothing;
+            self.end_spot(spot, 0);
+        }
+        self.0.add_cost(pc, device);
+        Some(1 + name.len())
+    }
+
     /// Returns false if the translation goes on in another function, whose block is then running.
     fn end_spot(&mut self, spot: SpotId, unbegun: usize) -> bool {
         let counter = &mut self.0;
@@ -301,6 +324,7 @@ impl Observer {
             cpu.hidden = cpu.hidden.filter(|&earlier| earlier == Stack::Switched).or(then).or(cpu.hidden);
             counter.apply_masks(block);
         }
+        counter.cpu.block_costs.clear();
         let Some((next, _)) = rest.filter(|_| unbegun < later) else { return true };
         let target = counter.blocks.target_of(counter.cpu.translation, &counter.blocks[next].shape, bias);
         let entered = if let Outcome::Runs(entered) = counter.jump(&Target { starts_image: false, ..target }) {
@@ -318,7 +342,8 @@ impl Observer {
         let (cpu, unbegun) = (&mut counter.cpu, unbegun.min(block.parts.len()));
         let shape = if unbegun == 0 { block.shape } else { block.shortened(block.parts.len() - unbegun).shape };
         cpu.stack.exit = Exit { shape, bias, block: NO_BLOCK, ..cpu.stack.exit };
-        (cpu.is_revocable, cpu.now) = (false, cpu.now - unbegun as u64);
+        cpu.is_revocable = false;
+        counter.pass(-(unbegun as i64));
     }
 
     /// Notes that the last block stopped early, where its count no longer changes.
@@ -339,9 +364,10 @@ impl Observer {
         let block = counter.blocks.shorten(whole.block(), usize::from(whole.instructions).saturating_sub(instructions));
         let spot = counter.spot(whole.node, block, whole.is_entry());
         counter.spots.uncount(id);
-        let cpu = &mut counter.cpu;
-        cpu.interrupts.log.pop_if(|last| *last == id);
-        (cpu.now, cpu.sp) = (cpu.now - u64::from(whole.instructions), cpu.sp.wrapping_sub(whole.delta.into()));
+        counter.pass(-i64::from(whole.instructions));
+        let (was_logged, cpu) = (counter.counts_instructions(), &mut counter.cpu);
+        cpu.interrupts.log.pop_if(|last| was_logged && *last == id);
+        cpu.sp = cpu.sp.wrapping_sub(whole.delta.into());
         let exit = &mut cpu.stack.exit;
         (exit.place.spot, exit.block, exit.shape) = (spot, block, counter.blocks[block].shape);
         self.count_run(spot);

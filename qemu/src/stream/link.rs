@@ -2,7 +2,8 @@
 //!
 //! The plugin connects to the socket that [`SOCKET_VARIABLE`] names and sends one line: [`HELLO`], QEMU's target, the
 //! version of its plugin interface, its number of CPUs, and whether the guest's clock can be read. The host answers
-//! with one line: [`PASS`], [`STOP`], or the path of the ring. From then on both send single bytes.
+//! with one line: [`PASS`], [`STOP`], or the unit, the cache and the path of the ring. From then on both send single
+//! bytes.
 //!
 //! The ring is a file of [`CHUNKS`] chunks, which the plugin maps and fills in turn. A chunk's first word tells how
 //! many of its words are in use, itself included, and is raised after each whole record. So whenever QEMU is killed,

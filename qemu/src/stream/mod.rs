@@ -6,7 +6,9 @@
 pub(crate) mod link;
 mod plan;
 pub(crate) mod ring;
+mod unit;
 mod words;
 
 pub use plan::Plan;
+pub use unit::{Cache, Unit};
 pub use words::*;

@@ -4,6 +4,7 @@
 //! cross to this core's cache anyway.
 
 use super::link::{BATCH, CHUNK_WORDS, CHUNKS, FILLED, FREED, NO_REGISTERS, OVERFLOW, QUIT, THREADS};
+use super::{Cache, Unit};
 use crate::Error;
 use crate::error::cannot;
 use std::io::{self, ErrorKind, Read, Write};
@@ -29,8 +30,8 @@ pub struct Ring {
 }
 
 impl Ring {
-    /// Makes the ring, and tells the plugin where it is.
-    pub(crate) fn offer(mut plugin: UnixStream) -> io::Result<Self> {
+    /// Makes the ring, and tells the plugin where it is and what to count.
+    pub(crate) fn offer(mut plugin: UnixStream, unit: Unit, cache: Cache) -> io::Result<Self> {
         let create = |folder| {
             let file = tempfile::Builder::new().prefix("guprof-ring-").tempfile_in(folder)?;
             // A mapped page for which there is no room would kill QEMU.
@@ -38,7 +39,7 @@ impl Ring {
             io::Result::Ok(file)
         };
         let file = create("/dev/shm".into()).or_else(|_| create(std::env::temp_dir()))?;
-        plugin.write_all(format!("{}\n", file.path().display()).as_bytes())?;
+        plugin.write_all(format!("{} {cache} {}\n", unit.name(), file.path().display()).as_bytes())?;
         plugin.set_nonblocking(true)?;
         Ok(Self { file, plugin, chunks: 0, next: 1, words: vec![0; CHUNK_WORDS] })
     }

@@ -1,7 +1,7 @@
 //! The stream's 64-bit words. Each has a tag in its low four bits.
 //!
 //! Between two blocks the order is `CUT`, `WAIT`, `CLOCK`, `CPU`, what the registers say, `SLEEP`, `RUN`. `PAGE` and
-//! `DECLARE` may come anywhere after the `CUT`.
+//! `DECLARE` may come anywhere after the `CUT`, and `COST` anywhere.
 
 use crate::isa::{Context, Entry};
 
@@ -36,6 +36,8 @@ pub const FROM: u64 = 13;
 /// The last block has ended a trap's handler, though by an ordinary return or jump. So many bytes were stored under
 /// the stack pointer of the thread that it had interrupted, by the CPU and by the handler.
 pub const LEFT: u64 = 14;
+/// An instruction of this CPU's last block has taken one tick of another unit than instructions: see [`Cost`].
+pub const COST: u64 = 15;
 
 /// Blocks have numbers below this. A number may be declared again, once QEMU has dropped its block.
 pub const MAX_BLOCKS: u32 = 1 << 22;
@@ -87,6 +89,44 @@ pub const fn entry(word: u64) -> Entry {
     let (stacked, cause, pushed) = ((bits >> 32) as u8, (bits >> 16) as u16, (bits >> 8) as u8);
     let (is_synchronous, is_doubtful, keeps_mask) = (bits & 1 != 0, bits & 2 != 0, bits & 4 != 0);
     Entry { cause, is_synchronous, is_doubtful, keeps_mask, pushed, stacked, below: None, from: None, within: None }
+}
+
+/// One tick of another unit than instructions. A device's first has the length of its name from bit 36 up, and the
+/// name in the next words.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Cost {
+    /// How far into the block its instruction lies.
+    pub offset: u16,
+    /// The number of the device that was accessed, or 0.
+    pub device: u16,
+}
+
+impl Cost {
+    /// Its word.
+    pub const fn word(self) -> u64 {
+        word(COST, (self.device as u64) << 16 | self.offset as u64)
+    }
+
+    /// Its words, with the device's name.
+    pub fn words(self, name: &str) -> Vec<u64> {
+        let mut bytes = name.as_bytes().to_vec();
+        bytes.resize(bytes.len().next_multiple_of(8), 0);
+        let head = self.word() | (name.len() as u64) << 36;
+        [head].into_iter().chain(bytes.as_chunks().0.iter().copied().map(u64::from_le_bytes)).collect()
+    }
+
+    /// The offset in a word, if that is a cost of no device.
+    #[inline(always)]
+    pub fn plain(word: u64) -> Option<u16> {
+        (word & !(0xffff << TAG_BITS) == COST).then_some(value(word) as u16)
+    }
+
+    /// Reads the cost that these words start with, and the bytes of a name, which end in zeros. `None` if it is damaged.
+    pub fn read(words: &[u64]) -> Option<(Self, &[u64])> {
+        let (&head, rest) = words.split_first()?;
+        let cost = Self { offset: value(head) as u16, device: (value(head) >> 16) as u16 };
+        Some((cost, rest.get(..(head >> 36).div_ceil(8) as usize)?))
+    }
 }
 
 /// A block's instructions. Its words are a head with its number and two counts, its address, its context and its

@@ -25,6 +25,8 @@ pub const WINDOW: &str = "window";
 pub const LINE: &str = "line";
 /// How many QEMUs of one command were summed.
 pub const BOOTS: &str = "boots";
+/// The shape of the cache whose misses were counted.
+pub const CACHE: &str = "cache";
 /// The command's exit status, unless it was interrupted.
 pub const STATUS: &str = "status";
 /// What ended the recording.

@@ -1,16 +1,19 @@
 //! Sets an observer up for a kernel, and completes its profile with what only the files tell.
 
+use crate::files::facts;
 use crate::sources::kgmon::Recording;
 use crate::sources::kgmon::recording::{Names, threshold};
 use crate::sources::tell;
 use crate::symbols::{Executable, images, printable};
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{ValueHint, value_parser};
 use guprof::dump::{Address, BuildId, InstructionSet};
 use guprof::kgmon::flags::Flags;
 use guprof::profile::{Image, Profile};
 use guprof_qemu::code::isa_of;
 use guprof_qemu::observer::{Observer, Watched};
+use guprof_qemu::stream::{Cache, Unit};
 use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -22,6 +25,12 @@ pub struct Observing {
     /// Also follow this program, library, module or firmware, or all in this folder; it may be given again
     #[arg(long, value_name = "PATH", value_hint = ValueHint::AnyPath)]
     with: Vec<PathBuf>,
+    /// Make this the unit of every figure. Misses are those of a modelled cache
+    #[arg(long, value_name = "UNIT", default_value = "instructions", value_parser = units())]
+    pub count: Unit,
+    /// The shape of each CPU's modelled cache [default: 32768,8,64]
+    #[arg(long, value_name = "BYTES,WAYS,LINE")]
+    pub cache: Option<Cache>,
     /// Start recording at the first call of FUNCTION
     #[arg(long, value_name = "FUNCTION", conflicts_with = "halted")]
     pub from: Option<String>,
@@ -37,7 +46,7 @@ pub struct Observing {
     /// Trace, and keep the first events
     #[arg(long)]
     stop_when_full: bool,
-    /// Trace until a call of FUNCTION has taken over TIME, in ns, us, ms or s; an instruction takes 1 ns
+    /// Trace until a call of FUNCTION has taken over TIME, in ns, us, ms or s; whatever is counted takes 1 ns
     #[arg(long, value_name = "FUNCTION>TIME", value_parser = threshold)]
     freeze_on: Option<(String, u64)>,
     /// Have a trace keep N events for each CPU [default: 524288]
@@ -51,9 +60,18 @@ pub struct Observing {
     explain: bool,
 }
 
+fn units() -> impl TypedValueParser<Value = Unit> {
+    PossibleValuesParser::new(Unit::ALL.map(|unit| unit.1)).map(|name| Unit::named(&name).unwrap_or_default())
+}
+
 impl Observing {
     /// Refuses what can be refused before the command runs.
     pub fn check(&self) -> Result<()> {
+        ensure!(
+            self.cache.is_none() || self.count.is_modelled(),
+            "--cache changes no count of {}; add --count data-misses or --count code-misses",
+            self.count.name()
+        );
         self.recording().check(false)
     }
 
@@ -70,6 +88,7 @@ pub(super) struct Follower {
     /// Every file that the observer looks for, the main one first.
     files: Vec<Image>,
     explains: bool,
+    cache: Option<Cache>,
     pub is_unrepeatable: bool,
 }
 
@@ -93,6 +112,7 @@ impl Follower {
         let options = observing.recording().options(flags, Some(names))?.unwrap_or_default();
         let set = kernel.instruction_set;
         let (mut observer, mut files) = (Observer::new(kernel), vec![Image { build, path }]);
+        observer.count(observing.count);
         offer(&mut observer, &observing.with, target, &mut files)?;
         observing.trace_events.into_iter().for_each(|events| observer.keep_events(events as usize));
         for name in &observing.latency {
@@ -106,13 +126,15 @@ impl Follower {
         if let Some(until) = &observing.until {
             observer.halt_at(names.address_of(until)?)?;
         }
-        Ok(Self { observer, build, files, explains: observing.explain, is_unrepeatable: true })
+        let cache = observing.count.is_modelled().then(|| observing.cache.unwrap_or_default());
+        Ok(Self { observer, build, files, cache, explains: observing.explain, is_unrepeatable: true })
     }
 
     pub fn profile(&self) -> Profile {
         let mut profile = self.observer.profile();
         (profile.header.build, profile.header.unrepeatable) = (self.build, self.is_unrepeatable);
         profile.images = self.observer.images().map(|file| self.files[file].clone()).collect();
+        self.cache.into_iter().for_each(|cache| facts::note(&mut profile, facts::CACHE, cache.describe()));
         profile
     }
 
@@ -186,9 +208,9 @@ fn offer(observer: &mut Observer, with: &[PathBuf], target: &str, files: &mut Ve
 /// What `--latency` means by a function's name, or by that of a trap's row.
 fn watched(name: &str, executable: &Executable, set: InstructionSet) -> Result<Watched> {
     let names = Names { symbols: &executable.symbols, slide: 0 };
+    let causes = || (0..=u16::MAX).filter_map(|number| isa_of(set).cause(number));
     let Some(place) = name.strip_prefix("trap to ") else {
-        let is_cause =
-            (0..=u16::MAX).filter_map(|number| isa_of(set).cause(number)).any(|it| it.stands_alone && it.name == name);
+        let is_cause = causes().any(|it| it.stands_alone && it.name == name);
         return Ok(if is_cause {
             Watched::Trap(None, Some(name.into()))
         } else {
@@ -199,6 +221,9 @@ fn watched(name: &str, executable: &Executable, set: InstructionSet) -> Result<W
         .strip_suffix(')')
         .and_then(|rest| rest.rsplit_once(" ("))
         .map_or((place, None), |(place, cause)| (place, Some(cause)));
+    if let Some(cause) = cause.filter(|&cause| causes().all(|it| it.name != cause)) {
+        bail!("`{}` is no cause of a trap; give it as a report has it", printable(cause));
+    }
     let (function, offset) = place.rsplit_once("+0x").unwrap_or((place, "0"));
     let offset = u64::from_str_radix(offset, 16)
         .with_context(|| format!("`{}` names no trap; give it as a report has it", printable(name)))?;

@@ -52,7 +52,7 @@ impl<'a> Guest<'a> {
         if plan.is_exact && !hello.has_guest_clock {
             tell("warning: this QEMU does not export its clock, so idle time is the host's and will not repeat");
         }
-        let (cpus, ring) = (hello.cpus, hello.accept()?);
+        let (cpus, ring) = (hello.cpus, hello.accept(plan.observing.count, plan.observing.cache.unwrap_or_default())?);
         let (began, arrived, interruption, was_ended, dumped, failure) = Default::default();
         Ok(Self { plan, claim, ring, port, follower, cpus, began, arrived, interruption, was_ended, dumped, failure })
     }
