@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# Usage: unpack-debian.sh FOLDER SUITE ARCHITECTURE alone|whole PACKAGE...
-# Unpacks packages of any Debian suite into FOLDER, alone or with all that they depend on. A package may be one of
-# apt's patterns. Nothing is installed: apt runs with its own sources and lists, and needs no root.
+# Usage: unpack-debian.sh FOLDER SUITE ARCHITECTURE alone|whole|source PACKAGE...
+# Unpacks packages of any Debian suite into FOLDER, alone, with all that they depend on, or as their makers' source.
+# A package may be one of apt's patterns. Nothing is installed: apt runs with its own sources and lists, and needs no root.
 set -euo pipefail
 
 folder=$(realpath -m "$1") suite=$2 architecture=$3 extent=$4
@@ -15,7 +15,8 @@ state=$(mktemp -d)
 trap 'rm -rf "$state"' EXIT
 mkdir -p "$state"/{lists,archives}/partial "$folder"
 touch "$state/status"
-echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $suite main" >"$state/sources.list"
+[[ $extent == source ]] && kind=deb-src || kind=deb
+echo "$kind [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $suite main" >"$state/sources.list"
 apt=(apt-get --yes -qq -o "APT::Architecture=$architecture" -o "APT::Architectures=$architecture"
     -o "APT::Sandbox::User=$(id -un)" -o Acquire::Languages=none -o Acquire::IndexTargets::deb::DEP-11::DefaultEnabled=false
     -o "Dir::Etc::SourceList=$state/sources.list" -o Dir::Etc::SourceParts=/dev/null -o Dir::Etc::Parts=/dev/null
@@ -23,7 +24,11 @@ apt=(apt-get --yes -qq -o "APT::Architecture=$architecture" -o "APT::Architectur
 
 "${apt[@]}" update --error-on=any
 cd "$state/archives"
-if [[ $extent == whole ]]; then
+if [[ $extent == source ]]; then
+    "${apt[@]}" source --download-only "$@"
+    tar --extract --strip-components=1 --directory "$folder" --file ./*.orig.tar.*
+    exit
+elif [[ $extent == whole ]]; then
     "${apt[@]}" install --download-only --no-install-recommends "$@"
 else
     "${apt[@]}" download "$@"
