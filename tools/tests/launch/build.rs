@@ -71,7 +71,7 @@ mod long {
     use super::*;
 
     #[test]
-    fn a_json_target_rustflags_and_a_linker_script_are_kept() {
+    fn a_json_target_rustflags_a_profile_and_a_linker_script_are_kept() {
         let lab = Lab::new();
         hobby_crate(&lab);
         let mut rustc = lab.rust("rustc");
@@ -86,7 +86,12 @@ mod long {
         let target = target.to_string();
         lab.write(&[("hobby.json", &target), (".cargo/config.toml", CONFIG), ("link.ld", script)]);
 
-        let elf = fs::read(build(&mut builder(&lab))).unwrap();
+        let kernel = build(&mut builder(&lab));
+        // Only a `core` that is not optimised has this function, which is otherwise inlined.
+        let mut names = Command::new("sh");
+        names.current_dir(kernel.parent().unwrap()).args(["-c", "nm $(ls -t deps/libcore-*.rlib | head -1)"]);
+        assert!(succeed(&mut names).contains("utf8_char_width"));
+        let elf = fs::read(kernel).unwrap();
         let elf = object::File::parse(&*elf).unwrap();
         assert_eq!(elf.section_by_name(".text").unwrap().address(), 0xffff_ffff_8020_0000);
         assert!(elf.symbols().any(|symbol| symbol.name() == Ok("from_the_script")));

@@ -48,7 +48,7 @@ pub(crate) fn put_in_force(command: &mut Command, level: Level, targets: Vec<Str
     toolchain.require_flags()?;
     let folder = toolchain::cache().context("there is no home folder to keep `core` in; set XDG_CACHE_HOME")?;
     let targets = target::names(&toolchain.rustc, &settings.targets(targets))?;
-    Wrapper { level, folder, targets, next: settings.wrapper() }.install(command)
+    Wrapper { level, folder, targets, next: settings.wrapper(), replaces_core: false }.install(command)
 }
 
 /// Cargo, set to build for profiling in a folder of its own, and the names of the kernel's targets.
@@ -62,7 +62,8 @@ pub(crate) fn cargo(subcommand: &[&str], level: Level, flags: Flags) -> Result<(
     let mut cargo = toolchain::cargo();
     cargo.args(subcommand).args(&project.flags).env(recipe::RUST_SRC_VARIABLE, toolchain.ensure_rust_src()?);
     cargo.env("CARGO_TARGET_DIR", &folder).env("CARGO_BUILD_BUILD_DIR", &folder);
-    Wrapper { level, folder, targets: targets.clone(), next: project.settings.wrapper() }.install(&mut cargo)?;
+    let (next, replaces_core) = (project.settings.wrapper(), project.replaces_core);
+    Wrapper { level, folder, targets: targets.clone(), next, replaces_core }.install(&mut cargo)?;
     Ok((cargo, targets))
 }
 

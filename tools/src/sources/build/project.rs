@@ -89,6 +89,8 @@ pub struct Project {
     /// The kernel's targets, unless only a manifest names them.
     pub targets: Vec<OsString>,
     pub settings: Settings,
+    /// It would take the toolchain's `core`, and `flags` compile one in its place.
+    pub replaces_core: bool,
 }
 
 impl Project {
@@ -124,7 +126,8 @@ impl Project {
              an xtask, put `cargo guprof exec` before the command that runs it"
         );
         // Cargo cannot compile `core` for a target that only a manifest names. The wrapper then brings its own.
-        if !unstable("build-std") && !targets.is_empty() {
+        let replaces_core = !unstable("build-std") && !targets.is_empty();
+        if replaces_core {
             flags.push(recipe::BUILD_STD.into());
             flags.extend((!unstable("build-std-features")).then(|| recipe::BUILD_STD_FEATURES.into()));
         }
@@ -132,7 +135,7 @@ impl Project {
         let usual = metadata["target_directory"].as_str().context("cargo named no target folder")?;
         let target_folder = std::path::absolute(given.take("--target-dir").pop().unwrap_or(usual.into()))?;
         flags.extend(given.0);
-        Ok(Self { flags, target_folder, targets, settings })
+        Ok(Self { flags, target_folder, targets, settings, replaces_core })
     }
 }
 

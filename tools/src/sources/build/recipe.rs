@@ -47,8 +47,7 @@ const PROFILER_FLAGS: [&str; 6] = [
     "-Zplt=yes",
 ];
 
-/// For a part of the standard library that would be unoptimised, as no precompiled one is. Its `memcmp` alone would
-/// take 2 KiB of stack.
+/// For a part of the standard library that would be unoptimised, where it stands in for a precompiled one, which is not.
 pub const STANDARD_LIBRARY_FLAG: &str = "-Copt-level=3";
 
 /// How much profiling a kernel is built for.

@@ -19,6 +19,7 @@ use std::process::Command;
 const LEVEL: &str = "GUPROF_WRAPPER_LEVEL";
 const FOLDER: &str = "GUPROF_WRAPPER_FOLDER";
 const TARGETS: &str = "GUPROF_WRAPPER_TARGETS";
+const REPLACES_CORE: &str = "GUPROF_WRAPPER_REPLACES_CORE";
 const NEXT: &str = "GUPROF_WRAPPER_NEXT";
 
 /// Cargo sets this for build scripts only. What they compile, such as a boot loader, is not the kernel.
@@ -34,6 +35,8 @@ pub struct Wrapper {
     pub targets: Vec<String>,
     /// The user's own wrapper, which runs after this one.
     pub next: Option<OsString>,
+    /// The standard library that cargo compiles stands in for a precompiled one. The user's own keeps their profile.
+    pub replaces_core: bool,
 }
 
 impl Wrapper {
@@ -43,6 +46,7 @@ impl Wrapper {
         let next = var_os(NEXT).or(self.next.clone()).unwrap_or_default();
         command.env("RUSTC_WRAPPER", current_exe().context("cannot find cargo-guprof's own path")?).env(NEXT, next);
         command.env(LEVEL, self.level.name()).env(FOLDER, &self.folder).env(TARGETS, self.targets.join("/"));
+        command.env(REPLACES_CORE, self.replaces_core.to_string());
         // Cargo would answer for one level with what the wrapper said at another.
         command.env("CARGO_CACHE_RUSTC_INFO", "0").env_remove(IN_BUILD_SCRIPT);
         Ok(())
@@ -54,6 +58,7 @@ impl Wrapper {
             folder: var_os(FOLDER)?.into(),
             targets: var(TARGETS).ok()?.split_terminator('/').map(String::from).collect(),
             next: var_os(NEXT).filter(|next| !next.is_empty()),
+            replaces_core: var(REPLACES_CORE).ok()?.parse().ok()?,
         })
     }
 
@@ -74,7 +79,7 @@ impl Wrapper {
             arguments.extend(["--sysroot".into(), sysroot::ensure(self, &Toolchain::of(rustc)?, &file)?.into()]);
         }
         let has = |part| arguments.iter().any(|word| word.to_str().is_some_and(|word| word.contains(part)));
-        if has(recipe::STANDARD_LIBRARY_MARK) && !has("opt-level=") {
+        if self.replaces_core && has(recipe::STANDARD_LIBRARY_MARK) && !has("opt-level=") {
             arguments.push(recipe::STANDARD_LIBRARY_FLAG.into());
         }
         arguments[at] = file.into();
@@ -85,7 +90,8 @@ impl Wrapper {
     /// Cargo does not see the flags that we add, but it rebuilds for another compiler. So we pass for one.
     fn print_version(&self, compiler: &mut Command, toolchain: &Toolchain) -> Result<()> {
         let recipe = target::digest((self.level.all_flags(), &self.targets, toolchain.origin_of_core()));
-        Ok(writeln!(stdout(), "{}\nguprof: {recipe}", stdout_of(compiler)?.trim_end())?)
+        let core = if self.replaces_core { "" } else { ", with the project's own core" };
+        Ok(writeln!(stdout(), "{}\nguprof: {recipe}{core}", stdout_of(compiler)?.trim_end())?)
     }
 }
 
