@@ -2,6 +2,7 @@
 #
 # - Each table row is tied to its function, so that the linker drops the two together.
 # - Every entry is a nop, also in the large code model and in position-independent code (`pic`).
+# - Every entry comes before the function's first push, also in a nested function.
 # - Every function starts on a 16-byte boundary, also a cold one and under -Os.
 # - A C++ thunk gets the entry sled that gcc leaves out, and a return thunk in place gets a sled at its `ret`.
 #
@@ -18,6 +19,12 @@ function sled(event,    label, table, row) {
     row = pic ? ".balign 4; .long " label " - ., " event ", 0, 1" : ".quad " label
     return label ": .byte 0x0f, 0x1f, 0x44, 0x00, 0x00\n" \
         ".pushsection " table ", \"ao?\", @progbits, " start "\n" row "\n.popsection"
+}
+
+# A nested function saves its static chain around the call that was to be here. The hook needs the stack as it was.
+function enter() {
+    if (previous ~ /^\tpushq?\t%?r10$/) lines[entry_line] = sled(0)
+    else emit(sled(0))
 }
 
 # Under -mfunction-return, a return is a jump to a thunk, or a thunk in place that drops its own call's address.
@@ -37,13 +44,13 @@ $1 == name {
     start = ".Lguprof_function_" count
     emit(".p2align 4\n" start ":")
     # A function's cold half has no entry of its own.
-    if (name !~ /\.cold(\.[0-9]+)?:$/) is_hooked = entry_line = 0
+    if (name !~ /\.cold(\.[0-9]+)?:$/) previous = is_hooked = entry_line = 0
 }
 
-/^1:\t(\.byte|call\t.*__fentry__)/ { emit(sled(0)); next }
+/^1:\t(\.byte|call\t.*__fentry__)/ { enter(); next }
 /^1:\tmovabs.*(__fentry__|_GLOBAL_OFFSET_TABLE_)/ {
     while ($1 != "call" && (getline) > 0) {}
-    emit(sled(0))
+    enter()
     next
 }
 $0 == "1:" {

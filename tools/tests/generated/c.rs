@@ -7,8 +7,10 @@ pub const PRELUDE: &str = r#"#include <guprof.h>
 #define NOINLINE __attribute__((noinline))
 #ifdef __clang__
 #define UNHOOKED __attribute__((xray_never_instrument))
+#define NESTED_WORK(factor) sink = x = x * factor + (x >> 7)
 #else
 #define UNHOOKED __attribute__((no_instrument_function))
+#define NESTED_WORK(factor) do { NOINLINE void nested(void) { sink = x = x * factor + (x >> 7); } nested(); } while (0)
 #endif
 #ifdef __cplusplus
 extern "C" {
@@ -127,6 +129,7 @@ impl Writer<'_> {
 
     fn statement(&self, statement: &Statement) -> String {
         match statement {
+            Statement::Work(factor) if factor % 5 == 0 && !self.is_cpp => format!("NESTED_WORK({factor});\n"),
             Statement::Work(factor) => format!("sink = x = x * {factor} + (x >> 7);\n"),
             Statement::Mark => "GUPROF_MARK(\"mark\");\n".into(),
             Statement::Call(call) => self.call(*call, "x += 77 +"),
