@@ -12,5 +12,6 @@ mod load;
 mod questions;
 mod reading;
 mod shell;
+mod timeline;
 mod times;
 mod traps;

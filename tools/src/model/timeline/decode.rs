@@ -252,7 +252,7 @@ impl Merge<'_> {
         }
         thread.names.extend(ring.tree.name_in(event.kind).filter(|name| thread.names.last() != Some(name)));
         let span = |number: Option<u32>| ring.tree.spans.get(number? as usize);
-        self.spans.advance(ring.now);
+        self.spans.advance(ring.now, event.spent);
         match event.kind {
             EventKind::Begin(number) if is_shown => self.spans.begin(span(number), id, ring.now),
             EventKind::End(number) => self.spans.end(span(number), id, ring.now),

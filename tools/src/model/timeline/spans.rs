@@ -2,6 +2,10 @@
 //!
 //! They need not nest with calls, so they get tracks of their own. They need not nest with each other either, as when
 //! locks are taken hand over hand, so one owner may have several tracks.
+//!
+//! A span is as long as in the tables: the time that its CPU spent in the kernel's own code. The timeline of one CPU
+//! among several also leaps at each switch, and lags the others' in between. So a span's end is not taken from there,
+//! and a hold starts no earlier than the lock's last one ended.
 
 use super::{Moment, Role, Scope, Subject, ThreadId, TrackId};
 use guprof::dump::{Span, SpanKind};
@@ -26,12 +30,17 @@ enum Key {
     Runnable(ThreadId),
 }
 
+/// A span that has begun: its track, its scope, and its CPU's own time then.
+type Open = (TrackId, Scope, i64);
+
 #[derive(Default)]
 pub struct SpanLog {
-    open: HashMap<Key, Vec<(TrackId, Scope)>>,
+    open: HashMap<Key, Vec<Open>>,
     closed: BTreeMap<TrackId, Vec<Scope>>,
-    /// The latest moment on each CPU.
-    latest: HashMap<u32, Moment>,
+    /// The latest moment on each CPU, and its own time then.
+    latest: HashMap<u32, (Moment, i64)>,
+    /// When each lock's latest hold ended.
+    released: HashMap<u64, u64>,
     pub undrawn: u64,
 }
 
@@ -48,7 +57,10 @@ impl SpanLog {
             } else {
                 TrackId::Spans(thread, 0)
             };
-            self.open.entry(key).or_default().push((owner, scope(span.kind, span.lock, now)));
+            let released = self.released.get(&span.lock).filter(|_| span.kind == SpanKind::LockHold);
+            let start = Moment { time: now.time.max(released.copied().unwrap_or(0)), ..now };
+            let own = self.latest.get(&now.cpu).map_or(0, |latest| latest.1);
+            self.open.entry(key).or_default().push((owner, scope(span.kind, span.lock, start), own));
         }
     }
 
@@ -60,7 +72,7 @@ impl SpanLog {
 
     /// A thread that is off the CPU may run again.
     pub fn wake(&mut self, thread: ThreadId, now: Moment) {
-        let first = || vec![(TrackId::Spans(thread, 0), scope(SpanKind::Runnable, 0, now))];
+        let first = || vec![(TrackId::Spans(thread, 0), scope(SpanKind::Runnable, 0, now), 0)];
         self.open.entry(Key::Runnable(thread)).or_insert_with(first);
     }
 
@@ -72,18 +84,20 @@ impl SpanLog {
         self.open.remove(&Key::Runnable(thread));
     }
 
-    pub fn advance(&mut self, now: Moment) {
+    /// A CPU has `spent` ticks in the kernel's own code since its last event.
+    pub fn advance(&mut self, now: Moment, spent: i64) {
         if !self.open.is_empty() {
-            self.latest.insert(now.cpu, now);
+            let latest = self.latest.entry(now.cpu).or_default();
+            *latest = (now, latest.1 + spent);
         }
     }
 
     /// Cuts short the open spans that began on one CPU, or on any, at that CPU's latest event.
     pub fn cut(&mut self, cpu: Option<u32>) {
         self.open.retain(|_, open| {
-            for (owner, scope) in open.extract_if(.., |(_, scope)| cpu.is_none_or(|cpu| cpu == scope.start.cpu)) {
-                let end = self.latest.get(&scope.start.cpu).copied().unwrap_or(scope.start);
-                self.closed.entry(owner).or_default().push(ended(scope, end, false));
+            for span in open.extract_if(.., |(_, scope, _)| cpu.is_none_or(|cpu| cpu == scope.start.cpu)) {
+                let latest = self.latest.get(&span.1.start.cpu).copied().unwrap_or((span.1.start, span.2));
+                self.closed.entry(span.0).or_default().push(ended(span, latest, latest.0, false));
             }
             !open.is_empty()
         });
@@ -91,12 +105,16 @@ impl SpanLog {
 
     fn close(&mut self, key: Key, thread: ThreadId, now: Moment) {
         let Some(open) = self.open.get_mut(&key) else { return };
-        let own = open.iter().rev().take(MAX_HOLDERS).position(|(owner, _)| *owner == TrackId::Spans(thread, 0));
-        let (owner, scope) = open.remove(open.len() - 1 - own.unwrap_or(0));
+        let own = open.iter().rev().take(MAX_HOLDERS).position(|(owner, ..)| *owner == TrackId::Spans(thread, 0));
+        let span = open.remove(open.len() - 1 - own.unwrap_or(0));
         if open.is_empty() {
             self.open.remove(&key);
         }
-        self.closed.entry(owner).or_default().push(ended(scope, now, true));
+        let scope = ended(span, self.latest.get(&span.1.start.cpu).copied().unwrap_or((now, span.2)), now, true);
+        if let Key::Held(lock) = key {
+            self.released.insert(lock, scope.end.time);
+        }
+        self.closed.entry(span.0).or_default().push(scope);
     }
 
     /// The spans of each track, in order and nested.
@@ -142,8 +160,11 @@ fn scope(kind: SpanKind, lock: u64, start: Moment) -> Scope {
     Scope::new(Subject::Span(kind, lock), Role::Apart, start)
 }
 
-fn ended(scope: Scope, end: Moment, end_seen: bool) -> Scope {
-    // The CPUs' timelines differ a little.
-    let end = Moment { time: end.time.max(scope.start.time), ..end };
-    Scope { end, end_seen, inclusive: (end.time - scope.start.time) as i64, ..scope }
+/// `latest` is the last event of the CPU on which it began, which need not be the one on which it ends.
+fn ended((_, scope, began): Open, (latest, own): (Moment, i64), end: Moment, end_seen: bool) -> Scope {
+    let inclusive = match scope.subject {
+        Subject::Span(SpanKind::Runnable, _) => end.time.saturating_sub(scope.start.time) as i64,
+        _ => (own - began + end.clock.saturating_sub(latest.clock) as i64).max(0),
+    };
+    Scope { end: Moment { time: scope.start.time + inclusive as u64, ..end }, end_seen, inclusive, ..scope }
 }

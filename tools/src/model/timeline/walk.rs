@@ -2,7 +2,7 @@
 
 use super::stack::{Entered, Stack};
 use super::{Moment, Role, Scope, Subject};
-use guprof::dump::{EventKind, Node, Span};
+use guprof::dump::{EventKind, Node, NodeKind, Span};
 use guprof::profile::Cpu;
 use std::collections::BTreeMap;
 
@@ -50,6 +50,10 @@ impl<'a> Place<'a> {
 
     fn parent(self) -> Option<Self> {
         Self::new(self.tree, self.tree.nodes[self.index].parent)
+    }
+
+    fn is_idle(self) -> bool {
+        self.tree.nodes[self.index].kind == NodeKind::Idle
     }
 
     /// The top is no frame: it is what runs when the stack is empty.
@@ -122,6 +126,15 @@ impl<'a> Walk<'a> {
                 self.stack.push(user, self.now, true);
                 self.charge(user, spent, tally);
                 self.stack.pop(now, true);
+            }
+            // A wait that began before the recording has no other event, so it must not stay open.
+            EventKind::Charge(number)
+                if self.stack.top().is_none() && Place::new(tree, number).is_some_and(Place::is_idle) =>
+            {
+                let idle = frame_of(Place::new(tree, number));
+                self.stack.push(idle, self.now, false);
+                self.charge(idle, spent, tally);
+                self.stack.pop(now, false);
             }
             EventKind::Charge(number) => {
                 let place = Place::new(tree, number);
