@@ -19,7 +19,7 @@ SECTIONS {
     guprof_sleds : { KEEP(*(guprof_sleds)) }
 
     .data ALIGN(4K) : { *(.data .data.*) *(.got) }
-    .bss ALIGN(4K) : { *(.bss .bss.*) }
+    .bss ALIGN(4K) : { bss_start = .; *(.bss .bss.*) }
     kernel_end = ALIGN(4K);
 
     /DISCARD/ : { *(.eh_frame .eh_frame_hdr) }

@@ -45,7 +45,8 @@ pub fn set_cpu_count(count: usize) {
 /// # Safety
 ///
 /// `index` is below the count, no other CPU has it, and this CPU takes the interrupt that `kick` sends from now on. Between this CPU's
-/// first compiled instruction and this call, nobody starts or halts the profiler.
+/// first compiled instruction and this call, nobody starts or halts the profiler. A CPU that was offline while somebody did
+/// calls this before any code with sleds, unless it was reset.
 pub unsafe fn attach_cpu(index: usize) {
     // SAFETY: the caller's promise is passed on.
     unsafe { engine::attach_cpu(index) }

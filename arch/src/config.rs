@@ -17,6 +17,16 @@ pub struct Config {
     pub(crate) sampler: Option<fn(u32)>,
     pub(crate) on_start: Option<fn()>,
     pub(crate) cpus: Option<Cpus>,
+    pub(crate) counter: Option<Counter>,
+    pub(crate) unit: &'static [u8],
+}
+
+#[derive(Clone, Copy)]
+#[cfg_attr(not(profiling), allow(dead_code))]
+pub(crate) struct Counter {
+    pub(crate) read: fn() -> u64,
+    /// The bits of a reading that count.
+    pub(crate) mask: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -30,9 +40,20 @@ pub(crate) struct Cpus {
 impl Config {
     /// Takes the memory for the profile, which is shared evenly among the CPUs and need not be zeroed.
     ///
-    /// For each CPU, 64 KiB plus half the size of the kernel's text is enough. More holds more call paths.
+    /// Give each CPU 4 MiB, for 40,000 call paths. The least is 64 KiB plus half the size of the kernel's text. A report
+    /// says how much would have been enough.
     pub fn new(memory: &'static mut [u64]) -> Self {
-        Self { memory, ring: &mut [], build_id: None, tsc_hz: None, sampler: None, on_start: None, cpus: None }
+        Self {
+            memory,
+            ring: &mut [],
+            build_id: None,
+            tsc_hz: None,
+            sampler: None,
+            on_start: None,
+            cpus: None,
+            counter: None,
+            unit: &[],
+        }
     }
 
     /// Takes memory for `kgmon --trace`, at 16 bytes an event. Each CPU uses the largest power of two in its share.
@@ -54,6 +75,23 @@ impl Config {
     /// that often. A rate of zero stops that.
     pub fn sampler(self, set_rate: fn(u32)) -> Self {
         Self { sampler: Some(set_rate), ..self }
+    }
+
+    /// Allows `kgmon -B --clock counter`, whose reports count `unit` in place of time. That is a plural, such as
+    /// `"bytes"`, of which 32 bytes are kept.
+    ///
+    /// `read` gives a count of the calling CPU's own. It only rises, but may wrap at `bits` bits, from 1 to 64, if it
+    /// rises by less than a whole turn between two events. It is called twice in each event, with interrupts off, so it
+    /// must take no lock.
+    pub fn counter(self, unit: &'static str, bits: u32, read: fn() -> u64) -> Self {
+        self.__counter(unit.as_bytes(), bits, read)
+    }
+
+    /// For the C library, whose names need not be UTF-8.
+    #[doc(hidden)]
+    pub fn __counter(self, unit: &'static [u8], bits: u32, read: fn() -> u64) -> Self {
+        let mask = if matches!(bits, 1..64) { (1 << bits) - 1 } else { u64::MAX };
+        Self { counter: Some(Counter { read, mask }), unit, ..self }
     }
 
     /// Has `restart_tick` called just before recording starts, with interrupts off. If it restarts the kernel's

@@ -22,7 +22,7 @@ typedef const char *guprof_failure;
 
 /* What a kernel lends the profiler. Only memory is needed; leave the rest zero. */
 struct guprof_config {
-    /* For each CPU, 64 KiB plus half the size of the text is enough. It need not be zeroed. */
+    /* Give each CPU 4 MiB, or at least 64 KiB plus half the size of the text. It need not be zeroed. */
     void *memory;
     size_t memory_bytes;
     /* For `kgmon --trace`, at 16 bytes an event. */
@@ -54,8 +54,9 @@ struct guprof_options {
     uint64_t freeze_after_ns;
 };
 
-/* For guprof_start_with: fenced clock readings, as `kgmon --precise`; locks and interrupts-off times, as `--spans`. */
-enum guprof_flag { GUPROF_PRECISE = 1, GUPROF_SPANS = 2 };
+/* For guprof_start_with: fenced clock readings, as `kgmon --precise`; locks and interrupts-off times, as `--spans`;
+ * the kernel's counter as the clock, as `--clock counter`. */
+enum guprof_flag { GUPROF_PRECISE = 1, GUPROF_SPANS = 2, GUPROF_COUNTER = 4 };
 
 enum guprof_mode { GUPROF_HALTED, GUPROF_SAMPLING, GUPROF_HIGH_RESOLUTION };
 
@@ -94,6 +95,10 @@ struct guprof_thread {
 guprof_failure guprof_init(const struct guprof_config *config);
 /* Before guprof_init: states the TSC's rate, so that it is not measured and the 8254 is left alone. */
 void guprof_set_tsc_hz(uint64_t hz);
+/* Once, before guprof_init: gives a counter whose `unit`, a plural such as "bytes", reports can count in place of time.
+ * `read` gives a count of the calling CPU's own. It only rises, but may wrap at `bits` bits, if it rises by less than a
+ * whole turn between two events. It runs inside each event, so it takes no lock and uses no vector register. */
+void guprof_set_counter(const char *unit, uint32_t bits, uint64_t (*read)(void));
 /* Gives up whole functions that will never run again, before their memory is freed. Up to 16 ranges are kept. */
 guprof_failure guprof_forget_text(const void *start, size_t bytes);
 

@@ -12,6 +12,7 @@ guprof_failure guprof_start_with(const struct guprof_options *options, uint32_t 
 
 #define guprof_init(...) (GUPROF_UNUSED_((__VA_ARGS__)), GUPROF_GIVE_(guprof_failure, 0))
 #define guprof_set_tsc_hz(hz) GUPROF_UNUSED_(hz)
+#define guprof_set_counter(unit, bits, read) (GUPROF_UNUSED_((uintptr_t)(unit) + (bits)), GUPROF_UNUSED_((read)()))
 #define guprof_forget_text(start, bytes) (GUPROF_UNUSED_((uintptr_t)(start)), GUPROF_UNUSED_(bytes), GUPROF_GIVE_(guprof_failure, 0))
 #define guprof_start(...) (GUPROF_UNUSED_((__VA_ARGS__)), GUPROF_REFUSE_)
 #define guprof_start_with(...) (GUPROF_UNUSED_(guprof_start_with(__VA_ARGS__)), GUPROF_REFUSE_)

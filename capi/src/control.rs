@@ -44,6 +44,9 @@ static CALLBACKS: spin::Once<Callbacks> = spin::Once::new();
 
 static TSC_HZ: AtomicU64 = AtomicU64::new(0);
 
+/// The kernel's counter: its unit, its bits, and the function that reads it.
+static COUNTER: spin::Once<(&[u8], u32, extern "C" fn() -> u64)> = spin::Once::new();
+
 fn callbacks() -> Callbacks {
     CALLBACKS.get().copied().unwrap_or_default()
 }
@@ -63,6 +66,14 @@ extern "C" fn guprof_set_tsc_hz(hz: u64) {
 }
 
 #[unsafe(no_mangle)]
+unsafe extern "C" fn guprof_set_counter(unit: *const c_char, bits: u32, read: Option<extern "C" fn() -> u64>) {
+    if let Some(read) = read.filter(|_| !unit.is_null()) {
+        // SAFETY: the header asks for a C string that stays.
+        COUNTER.call_once(|| (unsafe { CStr::from_ptr(unit) }.to_bytes(), bits, read));
+    }
+}
+
+#[unsafe(no_mangle)]
 unsafe extern "C" fn guprof_init(given: &CConfig) -> Failure {
     // SAFETY: the header asks for memory that nothing else uses.
     let mut config = unsafe {
@@ -78,6 +89,9 @@ unsafe extern "C" fn guprof_init(given: &CConfig) -> Failure {
     }
     if given.callbacks.on_start.is_some() {
         config = config.on_start(|| callbacks().on_start.into_iter().for_each(|on_start| on_start()));
+    }
+    if let Some(&(unit, bits, _)) = COUNTER.get() {
+        config = config.__counter(unit, bits, || COUNTER.get().map_or(0, |(.., read)| read()));
     }
     if given.cpus != 0 {
         let kick = || callbacks().kick.into_iter().for_each(|kick| kick());
@@ -96,7 +110,8 @@ __overhead_stub!("guprof_start_with", start_with);
 extern "C" fn start_with(given: Option<&COptions>, flags: u32) -> Failure {
     const PRECISE: u32 = 1;
     const SPANS: u32 = 2;
-    if flags & !(PRECISE | SPANS) != 0 {
+    const BY_COUNTER: u32 = 4;
+    if flags & !(PRECISE | SPANS | BY_COUNTER) != 0 {
         return c"this libguprof.a does not know one of these flags; use the guprof.h that came with it".as_ptr();
     }
     let mut options = Options::high_resolution();
@@ -108,6 +123,9 @@ extern "C" fn start_with(given: Option<&COptions>, flags: u32) -> Failure {
         options.clock = if given.use_8254 { Clock::I8254 } else { Clock::Tsc };
         options.trace = given.trace.then_some(mode);
         options.trigger = (given.freeze_on != 0).then_some(trigger);
+    }
+    if flags & BY_COUNTER != 0 {
+        options.clock = Clock::Counter;
     }
     report(guprof_x86::start(options))
 }

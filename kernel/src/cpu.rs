@@ -29,6 +29,8 @@ pub struct Cpu {
     pub profiler: Cell<u64>,
     /// Holds the user's `rsp` for a moment, on the way into a system call.
     pub scratch: Cell<u64>,
+    /// The bytes that this CPU has taken from the heap, freed or not.
+    pub allocated: Cell<u64>,
     /// The running thread, or null while the scheduler runs.
     pub thread: Cell<*const Thread>,
     pub scheduler: Context,

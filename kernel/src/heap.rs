@@ -1,5 +1,6 @@
 //! The allocator. Threads and interrupt handlers may use it, NMI handlers may not.
 
+use crate::cpu;
 use crate::lock::Lock;
 use core::alloc::{GlobalAlloc, Layout};
 use core::ops::Range;
@@ -31,7 +32,9 @@ unsafe impl GlobalAlloc for Lock<Heap> {
         let mut heap = self.lock();
         // SAFETY: the caller's promise is passed on.
         let block = unsafe { heap.talc.alloc(layout) };
-        heap.used += if block.is_null() { 0 } else { layout.size() };
+        let bytes = if block.is_null() { 0 } else { layout.size() };
+        heap.used += bytes;
+        cpu::this().allocated.update(|allocated| allocated + bytes as u64);
         block
     }
 

@@ -30,6 +30,7 @@ pub fn init(cpus: usize, free_memory: &mut Range<usize>) {
         .trace_ring(take(cpus * TRACE_RING_BYTES, free_memory))
         .build_id(&build_id_note.id)
         .sampler(pit::set_sample_rate)
+        .counter("bytes", u64::BITS, || cpu::this().allocated.get())
         .on_start(time::restart_tick)
         .cpus(cpus, offset_of!(Cpu, profiler) as i32, kick);
     // SAFETY: this is ring 0, the other CPUs are asleep, and the kernel leaves channel 2 of the 8254 alone.

@@ -12,6 +12,8 @@ pub const JUMP: u32 = 2;
 pub const IDLE: u32 = 5;
 /// The event after it.
 pub const WAKE: u32 = 6;
+/// From this event on, a recording may leave the sled a nop.
+pub const FIRST_OPTIONAL: u32 = 15;
 
 /// How far apart a kernel's sleds may be.
 pub const MAX_TEXT_BYTES: u64 = 1 << 30;
@@ -50,6 +52,12 @@ impl Shape {
             Self::Return => &[0xc3],
             Self::Nop => &[0x0f, 0x1f, 0x44, 0x00, 0x00],
         }
+    }
+
+    /// Whether `code` starts with those bytes. `starts_with` would bring `memcmp` into a kernel.
+    #[inline(never)]
+    pub fn is_idle(self, code: &[u8]) -> bool {
+        self.idle_code().iter().enumerate().all(|(at, byte)| code.get(at) == Some(byte))
     }
 
     /// The whole sled's length.

@@ -215,11 +215,13 @@ fn encode(items: &[Item<'_>]) -> Vec<u8> {
 fn options() -> impl Strategy<Value = Option<Options>> {
     let trace = option::of(select(&[TraceMode::KeepLatest, TraceMode::StopWhenFull]));
     let trigger = option::of(numbers().prop_map(|[function, nanoseconds]| Trigger { function, nanoseconds }));
-    option::of((any::<Option<u32>>(), select(&[Clock::Tsc, Clock::I8254]), trace, trigger).prop_map(|parts| {
-        let mut options = Options::high_resolution();
-        (options.rate, options.clock, options.trace, options.trigger) = parts;
-        options
-    }))
+    option::of((any::<Option<u32>>(), select(&[Clock::Tsc, Clock::I8254, Clock::Counter]), trace, trigger).prop_map(
+        |parts| {
+            let mut options = Options::high_resolution();
+            (options.rate, options.clock, options.trace, options.trigger) = parts;
+            options
+        },
+    ))
 }
 
 struct Printed(Vec<u8>);

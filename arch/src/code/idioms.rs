@@ -16,7 +16,7 @@ pub(crate) fn count_instructions(mut code: &[u8]) -> u32 {
 pub(crate) fn returns_unannounced(mut code: &[u8]) -> bool {
     loop {
         match decode(code) {
-            _ if code.starts_with(Shape::Nop.idle_code()) => return false,
+            _ if Shape::Nop.is_idle(code) => return false,
             Some((length, Flow::Onward)) => code = &code[length..],
             other => return matches!(other, Some((_, Flow::Return))),
         }

@@ -24,11 +24,21 @@ pub(crate) enum WayBack {
     Unknown,
 }
 
+/// Where a `switch` has its targets.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum JumpTable {
+    /// As 8-byte addresses, at this address.
+    Addresses(i32),
+    /// As 4-byte distances from the table, which lies so far from the start of the code.
+    Distances(i64),
+}
+
 /// The first jump back to the entry sled that `code` starts with, tail calls aside.
 ///
 /// `code` may go on past the function's end, into functions that have no sleds. The function's own code surely goes on
-/// as far as its jumps lead, and from there up to the next padding.
-pub(crate) fn way_back(code: &[u8]) -> WayBack {
+/// as far as its jumps lead, and from there up to the next padding. `may_restart` says whether a table that
+/// the code names may lead to the sled.
+pub(crate) fn way_back(code: &[u8], may_restart: impl Fn(JumpTable) -> bool) -> WayBack {
     // `push` or `sub rsp`. No prologue is in a loop.
     if let Some([0x50..=0x57, ..] | [0x41, 0x50..=0x57, ..] | [0x48, 0x81 | 0x83, 0xec, ..]) = code.get(SLED_BYTES..) {
         return WayBack::None;
@@ -59,11 +69,29 @@ pub(crate) fn way_back(code: &[u8]) -> WayBack {
                 target if is_own && (target as usize) < code.len() => reach = reach.max(target as usize),
                 _ => {}
             },
-            Flow::IndirectJump if is_own => (otherwise, has_table) = (WayBack::Unknown, true),
+            Flow::IndirectJump if is_own => {
+                has_table = true;
+                if jump_table(&code[..at], rest).is_none_or(&may_restart) {
+                    otherwise = WayBack::Unknown;
+                }
+            }
             _ => {}
         }
     }
     otherwise
+}
+
+/// The table of the indirect jump that starts `rest`, if it is in one of LLVM's two usual forms.
+fn jump_table(before: &[u8], rest: &[u8]) -> Option<JumpTable> {
+    match (before, rest) {
+        // `jmp [table + 8 * rax]`
+        (_, &[0xff, 0x24, 0xc5 | 0xcd, a, b, c, d, ..]) => Some(JumpTable::Addresses(i32::from_le_bytes([a, b, c, d]))),
+        // `lea rcx, [rip + table]; movsxd rax, [rcx + 4 * rax]; add rax, rcx; jmp rax`, with any registers.
+        (&[.., 0x8d, _, a, b, c, d, _, 0x63, _, _, _, 0x01, _], _) => {
+            Some(JumpTable::Distances(before.len() as i64 - 7 + i64::from(i32::from_le_bytes([a, b, c, d]))))
+        }
+        _ => None,
+    }
 }
 
 /// Whether `code` starts with `int3` or a nop.
@@ -78,6 +106,7 @@ fn displacement(bytes: &[u8]) -> isize {
 
 #[cfg(test)]
 mod tests {
+    use super::JumpTable;
     use super::WayBack::{self, Jump, Unknown};
 
     const SLED: &[u8] = &[0xeb, 0x09, 0x66, 0x0f, 0x1f, 0x84, 0, 0, 2, 0, 0];
@@ -86,7 +115,7 @@ mod tests {
 
     /// In a function that has these parts after its entry sled.
     fn found(parts: &[&[u8]]) -> WayBack {
-        super::way_back(&[SLED, &parts.concat()].concat())
+        super::way_back(&[SLED, &parts.concat()].concat(), |_| false)
     }
 
     fn back(by: u8) -> u8 {
@@ -118,6 +147,16 @@ mod tests {
         assert_eq!(found(&[TABLE, RET]), Unknown);
         assert_eq!(found(&[TABLE, &[0xcc, 0xcc], &[0xeb, back(17)]]), Unknown);
         assert_eq!(found(&[&[0xe8, 0, 1, 0, 0], &[0x66, 0x90], &[0xeb, back(20)]]), Unknown);
+    }
+
+    #[test]
+    fn a_table_in_a_usual_form_is_asked_about() {
+        let fixed = [SLED, &[0xff, 0x24, 0xc5, 0, 0x20, 0, 0]].concat();
+        let moved = [SLED, &[0x48, 0x8d, 0x0d, 0, 1, 0, 0, 0x48, 0x63, 0x04, 0x81, 0x48, 0x01, 0xc8], TABLE].concat();
+        for (code, table) in [(fixed, JumpTable::Addresses(0x2000)), (moved, JumpTable::Distances(18 + 0x100))] {
+            assert_eq!(super::way_back(&code, |asked| asked == table), Unknown);
+            assert_eq!(super::way_back(&code, |_| false), WayBack::None);
+        }
     }
 
     #[test]

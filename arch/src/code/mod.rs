@@ -4,10 +4,12 @@ mod idioms;
 mod indirect;
 mod instruction;
 mod loops;
+mod stub;
 
 #[cfg(profiling)]
 pub(crate) use {
     idioms::{count_instructions, returns_unannounced},
     indirect::{Registers, indirect},
-    loops::{WayBack, way_back},
+    loops::{JumpTable, WayBack, way_back},
+    stub::{StubStep, stub_step},
 };

@@ -17,10 +17,13 @@ const BATCHES: usize = 9;
 const LOOP_LENGTH: i64 = 2;
 /// Likewise in a loop of calls, with a nop and the `call`, which is the caller's own instruction.
 const CALL_LOOP_LENGTH: i64 = 4;
+/// The nops that each turn of the padded loop has.
+const PADDING: i64 = 8;
 
 global_asm!(
     include_str!("calibrate.s"),
     probe = const Event::Probe as u8,
+    padding = const PADDING,
     site_factor = const SITE_FACTOR,
     key = const offset_of!(Node, key),
     before = const offset_of!(Node, before),
@@ -38,6 +41,7 @@ unsafe extern "sysv64" {
     safe fn guprof_time_precise_traced_calls(turns: u32, node: &Node) -> u32;
     safe fn guprof_time_gate(turns: u32, node: &Node) -> u32;
     safe fn guprof_time_precise_gate(turns: u32, node: &Node) -> u32;
+    safe fn guprof_time_padded_gate(turns: u32, node: &Node) -> u32;
     safe fn guprof_time_jumps(turns: u32, node: &Node) -> u32;
     safe fn guprof_time_work(turns: u32, node: &Node) -> u32;
     /// The instructions from the sled up to the `rdtsc`, both included, and those of the whole hook.
@@ -57,14 +61,20 @@ pub(super) fn once(cpu: &Cpu) {
     if arena.is_sampling() || costs.call[0].get() != 0 {
         return;
     }
-    let on_8254 = arena.is_on_8254();
-    let mut measured = if on_8254 { Calibration::default() } else { time_hooks(cpu) };
+    let is_slow = arena.has_slow_clock();
+    let mut measured = if is_slow { Calibration::default() } else { time_hooks(cpu) };
     costs.set(&measured, false);
     let gate = if arena.is_precise() { guprof_time_precise_gate } else { guprof_time_gate as Loop };
-    measured.gate_out = time(cpu, gate).own - measured.instruction * LOOP_LENGTH;
-    costs.set(&measured, on_8254);
-    costs.call[0].set(if on_8254 { 2 * measured.gate_out } else { measured.entry + measured.ret }.max(1) as u64);
-    if measured.instruction == PARTS && time(cpu, guprof_time_jumps).is_steady {
+    let turn = time(cpu, gate).own;
+    if arena.is_on_counter() {
+        // It may count instructions or cycles, or something that the profiler's code does not move at all.
+        measured.instruction = (time(cpu, guprof_time_padded_gate).own - turn).max(0) / PADDING;
+    }
+    measured.gate_out = (turn - measured.instruction * LOOP_LENGTH).max(if is_slow { 0 } else { i64::MIN });
+    costs.set(&measured, is_slow);
+    // A cost of zero is measured again at the next start, to no harm.
+    costs.call[0].set(if is_slow { 2 * measured.gate_out } else { (measured.entry + measured.ret).max(1) } as u64);
+    if !is_slow && measured.instruction == PARTS && time(cpu, guprof_time_jumps).is_steady {
         arena.set_source(Source::Instructions);
     }
 }
@@ -72,7 +82,7 @@ pub(super) fn once(cpu: &Cpu) {
 /// Measures a call's cost again after a recording. It differs if the CPU's speed has changed.
 #[inline(never)]
 pub(super) fn again(cpu: &Cpu) {
-    if !cpu.arena.is_sampling() && !cpu.arena.is_on_8254() {
+    if !cpu.arena.is_sampling() && !cpu.arena.has_slow_clock() {
         let measured = time_hooks(cpu);
         cpu.block.costs.call[1].set((measured.entry + measured.ret).max(1) as u64);
     }

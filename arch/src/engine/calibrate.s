@@ -57,18 +57,20 @@ guprof_call_loop guprof_time_traced_calls, guprof_tracing_entry_hook, guprof_tra
 guprof_call_loop guprof_time_precise_calls, guprof_precise_entry_hook, guprof_precise_return_hook
 guprof_call_loop guprof_time_precise_traced_calls, guprof_precise_tracing_entry_hook, guprof_precise_tracing_return_hook
 
-.macro guprof_gate_loop name, doors
+.macro guprof_gate_loop name, doors, nops=0
 guprof_loop \name
     call \doors + 16 * {probe}
     mov qword ptr [rsi + {own}], 0
-    nop
+    .fill 1 + \nops, 1, 0x90
 2:  call \doors + 16 * {probe}
+    .fill \nops, 1, 0x90
     dec edi
     jnz 2b
     ret
 .endm
 
 guprof_gate_loop guprof_time_gate, guprof_doors
+guprof_gate_loop guprof_time_padded_gate, guprof_doors, {padding}
 guprof_gate_loop guprof_time_precise_gate, guprof_precise_doors
 
 // These return the ticks for the loop and two more instructions.

@@ -1,6 +1,6 @@
-//! The two clocks: the TSC, whose rate is measured here, and channel 2 of the 8254.
+//! The clocks: the TSC, whose rate is measured here, channel 2 of the 8254, and the kernel's own counter.
 
-use super::cpu;
+use super::{cpu, initialised_kernel};
 use crate::port::{inb, outb};
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
@@ -82,17 +82,17 @@ pub(super) unsafe fn measure_tsc() -> Option<u64> {
     // SAFETY: the caller's promise.
     unsafe { program() }.then_some(())?;
     let mut rates = [0; 5];
-    for rate in &mut rates {
+    for _ in 0..rates.len() {
         let (first, began) = edge()?;
         while first.wrapping_sub(count()) < TRIAL_TICKS {
             // Port accesses are slow to emulate, so most of the wait is spent without any.
             (0..2000).for_each(|turn| _ = core::hint::black_box(turn));
         }
         let (last, ended) = edge()?;
-        *rate = ended.wrapping_sub(began).saturating_mul(HZ_8254) / u64::from(first.wrapping_sub(last)).max(1);
+        let mut rate = ended.wrapping_sub(began).saturating_mul(HZ_8254) / u64::from(first.wrapping_sub(last)).max(1);
+        rates.iter_mut().for_each(|place| (*place, rate) = (rate.max(*place), rate.min(*place)));
     }
     // The median outvotes a trial in which the host or the firmware took the CPU away.
-    guprof::sort::by_key(&mut rates, |&rate| rate);
     Some((rates[2] + 500_000) / 1_000_000 * 1_000_000)
 }
 
@@ -100,10 +100,9 @@ pub(super) unsafe fn measure_tsc() -> Option<u64> {
 static TSC_PER_WRAP: AtomicU64 = AtomicU64::new(1);
 static TICKS: AtomicU64 = AtomicU64::new(0);
 static TSC_THEN: AtomicU64 = AtomicU64::new(0);
-static RESUMED: AtomicU64 = AtomicU64::new(0);
 
 /// The 8254 as a 64-bit clock. It wraps every 55 ms, perhaps many times between events, so the TSC tells how often.
-#[inline(never)]
+#[inline(always)]
 fn ticks() -> u64 {
     let per_wrap = TSC_PER_WRAP.load(Relaxed);
     let (count, now) = loop {
@@ -121,17 +120,13 @@ fn ticks() -> u64 {
     ticks + stepped + wraps * WRAP
 }
 
-/// Reads the 8254 at an event, and puts its last reading where the gate left the TSC's.
-#[inline]
-pub(super) fn read_8254(block: &Block) -> u64 {
-    let now = ticks();
-    block.ledger.clock.last.set(RESUMED.load(Relaxed));
-    block.ledger.clock.resumed.set(RESUMED.load(Relaxed));
-    now
-}
-
-/// Reads it again at the event's end, as the gate does the TSC.
-#[inline]
-pub(super) fn resume_8254(block: &Block) {
-    RESUMED.store(ticks().wrapping_add(block.ledger.clock.ahead.get()), Relaxed);
+/// Reads the 8254 or the kernel's counter, whichever is the clock, on the CPU whose block this is.
+#[inline(never)]
+pub(super) fn read_slow_clock(block: &Block) -> u64 {
+    // SAFETY: there is a block.
+    let kernel = unsafe { initialised_kernel() };
+    match kernel.counter.filter(|_| kernel.arena.is_on_counter()) {
+        Some(counter) => block.slow_clock.advance((counter.read)(), counter.mask),
+        None => block.slow_clock.advance(ticks(), u64::MAX),
+    }
 }

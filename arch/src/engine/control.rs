@@ -3,12 +3,13 @@
 use super::cpu::{self, Masked};
 use super::patch::patch_sleds;
 use super::rendezvous::{gather, join, release, set_offline};
-use super::{Kernel, Mode, clock, forgotten, hooks, kernel, word};
+use super::{Kernel, Mode, clock, forgotten, hooks, kernel, slow, word};
 use crate::sync::{Guard, TryLock};
 use core::ops::Range;
 use core::sync::atomic::AtomicU8;
 use core::sync::atomic::Ordering::Relaxed;
 use guprof::control::{Identity, Profiler, Rules};
+use guprof::dump::Source;
 use guprof::{Clock, Error, Options, State};
 
 /// How long a CPU may keep interrupts off. An emulator on a busy host needs seconds.
@@ -131,7 +132,7 @@ fn settle(kernel: &Kernel) {
 fn mode(options: &Options) -> Mode {
     match options {
         Options { rate: Some(_), .. } => Mode::Counting,
-        Options { clock: Clock::I8254, .. } => Mode::Timer8254,
+        Options { clock: Clock::I8254 | Clock::Counter, .. } => Mode::SlowClock,
         Options { trace: Some(_), .. } => Mode::Tracing,
         _ => Mode::Timing,
     }
@@ -146,20 +147,29 @@ impl Control {
         Rules { arena: &self.kernel.arena, abilities: &self.kernel.abilities, recorded: &self.recorded }
     }
 
-    fn check_8254(&self) -> Result<(), Error> {
-        let is_in_use = self.running().is_some_and(|running| mode(&running) == Mode::Timer8254);
+    fn check_slow_clock(&self, options: &Options) -> Result<(), Error> {
+        let on_8254 = options.clock == Clock::I8254;
+        let is_in_use = state() != State::Off && self.kernel.arena.source() == Source::I8254;
         // SAFETY: the kernel leaves channel 2 alone when it is the clock. It may have changed it since the last time.
-        if !(is_in_use || unsafe { clock::start_8254(self.kernel.abilities.tsc_hz) }) {
+        if on_8254 && !(is_in_use || unsafe { clock::start_8254(self.kernel.abilities.tsc_hz) }) {
             return Err(Error::No8254);
         }
-        if self.kernel.online() > 1 { Err(Error::ClockNeedsOneCpu) } else { Ok(()) }
+        if (on_8254 || options.trace.is_some()) && self.kernel.online() > 1 {
+            Err(Error::ClockNeedsOneCpu)
+        } else {
+            Ok(())
+        }
     }
 
     /// Clears the memory for a first start, and measures the hooks. Interrupts are off.
     #[inline(never)]
     fn prepare(&self, options: &Options) {
         self.kernel.arena.reset(&self.rules().setup(options));
-        word::this_cpu().into_iter().for_each(word::prepare);
+        slow::choose_entrance(self.kernel.arena.has_slow_clock());
+        // The code that reads a counter may have sleds, so its cost is known only once those are patched.
+        if !self.kernel.arena.is_on_counter() {
+            word::this_cpu().into_iter().for_each(word::prepare);
+        }
     }
 }
 
@@ -177,7 +187,7 @@ impl Profiler for Control {
         if cpu::enforces_control_flow() {
             return Err(Error::ControlFlowEnforced);
         }
-        self.rules().check(options, reset, || self.check_8254())
+        self.rules().check(options, reset, || self.check_slow_clock(options))
     }
 
     #[inline(never)]
@@ -226,8 +236,7 @@ impl Profiler for Control {
 
     fn filter(&mut self, addresses: Range<u64>, hooked: bool) -> Result<(), Error> {
         require_halted()?;
-        self.kernel.skipped.fetch_add(self.rules().filter(addresses, hooked)?, Relaxed);
-        Ok(())
+        self.rules().filter(addresses, hooked)
     }
 
     fn dump(&self, out: &mut dyn FnMut(&[u8])) -> Result<(), Error> {

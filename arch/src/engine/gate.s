@@ -84,7 +84,7 @@
     mov r8, rbp
     shl rdx, 32
     or rdx, rax
-    call {slow}
+    call [rip + {entrance}]
     guprof_vectors 0
     leave
     pop r11

@@ -1,7 +1,7 @@
 //! Assembles the hooks, and names their parts for the rest of the engine.
 
 use super::rendezvous::{ANSWERED, HOLDING};
-use super::slow::slow;
+use super::slow::ENTRANCE;
 use crate::__event;
 use core::arch::{asm, global_asm};
 use core::mem::offset_of;
@@ -288,7 +288,7 @@ global_asm!(
     traced_call = const TRACED_CALL,
     traced_return = const TRACED_RETURN,
     vector_bytes = const VECTOR_BYTES,
-    slow = sym slow,
+    entrance = sym ENTRANCE,
     answered = sym ANSWERED,
     holding = sym HOLDING,
 );

@@ -6,7 +6,8 @@ use super::{Kernel, forgotten};
 use crate::code::{Registers, count_instructions, indirect};
 
 /// The kernel's text from `at` on, up to the length of a retpoline. It is empty outside.
-fn text(kernel: &Kernel, at: u64) -> &[u8] {
+#[inline(never)]
+pub(super) fn text(kernel: &Kernel, at: u64) -> &[u8] {
     // A thunk may lie after the last sled's page. Then only its own page is sure to be there.
     let end = if kernel.readable.contains(&at) { kernel.readable.end } else { (at | 0xfff).wrapping_add(1) };
     if !(kernel.readable.contains(&at) || kernel.arena.places.text().contains(&at)) || forgotten::contains(at) {
@@ -36,7 +37,8 @@ pub(super) fn has_passed(kernel: &Kernel, start: u64, preamble: u64, pc: u64) ->
 }
 
 /// Where the jump at `at` goes, if its own bytes say.
-fn target(kernel: &Kernel, at: u64) -> Option<u64> {
+#[inline(never)]
+pub(super) fn target(kernel: &Kernel, at: u64) -> Option<u64> {
     match code(kernel, at)? {
         [0xe9, _] => after(kernel, at + 1),
         [0x0f, 0x80..=0x8f] => after(kernel, at + 2),

@@ -15,6 +15,7 @@ mod sleds;
 mod slow;
 mod snapshot;
 mod spans;
+mod stubs;
 mod survey;
 mod word;
 
@@ -23,14 +24,14 @@ pub(crate) use guprof::record::Thread;
 pub(crate) use rendezvous::rendezvous;
 pub(crate) use spans::name_thread;
 
-use crate::config::{Config, Cpus};
+use crate::config::{Config, Counter, Cpus};
 use crate::cpuid;
 use core::mem::MaybeUninit;
 use core::ops::Range;
+use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicBool, AtomicIsize};
 use guprof::control::{Abilities, Rules};
-use guprof::dump::{BuildId, Frozen};
+use guprof::dump::{BuildId, Frozen, Source};
 use guprof::record::{Arena, Inventory};
 use guprof::{Error, Options};
 use survey::Survey;
@@ -42,7 +43,7 @@ enum Mode {
     Timing,
     Tracing,
     /// Every event takes the slow path.
-    Timer8254,
+    SlowClock,
 }
 
 /// What is known from `init` on.
@@ -52,12 +53,13 @@ struct Kernel {
     abilities: Abilities,
     /// From the first function that may be an `x86-interrupt` handler to the last.
     handlers: Range<u64>,
+    /// The code around the sleds of the kernel's stubs.
+    stubs: Range<u64>,
     sampler: Option<fn(u32)>,
+    counter: Option<Counter>,
     on_start: Option<fn()>,
     cpus: Option<Cpus>,
     first_cpu: u32,
-    /// How many functions the filter leaves out.
-    skipped: AtomicIsize,
 }
 
 /// It is written once, by `init`, which then sets the flag.
@@ -80,10 +82,6 @@ unsafe fn initialised_kernel() -> &'static Kernel {
 }
 
 impl Kernel {
-    fn is_filtered(&self) -> bool {
-        self.skipped.load(Relaxed) != 0
-    }
-
     fn online(&self) -> usize {
         self.arena.cpus().filter(|&cpu| rendezvous::is_online(cpu)).count()
     }
@@ -151,18 +149,20 @@ unsafe fn install(config: &mut Config, survey: &Survey) -> Result<&'static mut K
         Ok((&raw mut KERNEL).as_mut().unwrap_unchecked().write(Kernel {
             arena,
             handlers: 0..0,
+            stubs: survey.stubs.clone(),
             readable: survey.readable(),
             abilities: Abilities {
                 has_returns: survey.has_returns,
                 has_sampler: config.sampler.is_some(),
+                has_counter: config.counter.is_some(),
                 misaligned: survey.misaligned,
                 tsc_hz: 0,
             },
             sampler: config.sampler,
+            counter: config.counter,
             on_start: config.on_start,
             cpus: config.cpus,
             first_cpu: 0,
-            skipped: AtomicIsize::new(0),
         }))
     }
 }
@@ -173,6 +173,7 @@ unsafe fn adapt(kernel: &mut Kernel, config: &Config, survey: &Survey) {
     kernel.arena.complete();
     let build = config.build_id.filter(|id| !id.is_empty()).map_or_else(|| survey.checksum(), BuildId::gnu);
     kernel.arena.describe(build, hooks::address(hooks::guprof_anchor), cpuid::machine(cpu::cpuid));
+    kernel.arena.name_unit(config.unit);
     (kernel.handlers, kernel.first_cpu) = (survey.find_handlers(&kernel.arena.places), cpu::id());
     // SAFETY: the caller gives up channel 2, no sled is patched yet, and no other CPU runs.
     unsafe {
@@ -186,13 +187,15 @@ unsafe fn adapt(kernel: &mut Kernel, config: &Config, survey: &Survey) {
 }
 
 pub(crate) unsafe fn attach_cpu(index: usize) {
+    // Another CPU may have patched the text while this one was offline.
+    cpu::cpuid(0);
     let Some(cpu) = kernel().and_then(|kernel| kernel.arena.cpu(index)) else { return };
     let _masked = cpu::Masked::begin();
     word::rest(cpu, false);
     cpu.block.attached.set(1);
     rendezvous::set_offline(Some(cpu), false);
     // The 8254 stays with the CPU that has it.
-    if !cpu.arena.is_on_8254() {
+    if cpu.arena.source() != Source::I8254 {
         rendezvous::join(cpu);
     }
 }
@@ -211,8 +214,8 @@ pub(crate) unsafe fn detach_cpu() {
 }
 
 pub(crate) fn sample(rip: u64, cs: u64) {
-    if let Some(cpu) = word::this_cpu() {
-        cpu.sample((cs & 3 == 0).then_some(rip));
+    if let Some((kernel, cpu)) = kernel().zip(word::this_cpu()) {
+        cpu.sample((cs & 3 == 0).then_some(rip), cs & 3 == 0 && stubs::follows_halt(kernel, rip));
     }
 }
 

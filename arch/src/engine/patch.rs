@@ -41,8 +41,7 @@ pub(super) unsafe fn patch_sleds(kernel: &Kernel, mode: Option<Mode>) {
 
 /// Whether the sled calls a hook, or `None` unless all its bytes are as the compiler or this file left them.
 fn recognise(sled: Sled) -> Option<bool> {
-    // SAFETY: a table says that the sled is in the text, which the kernel has not given up.
-    let bytes = unsafe { core::slice::from_raw_parts(sled.at as *const u8, sled.shape.bytes() as usize) };
+    let bytes = sled.bytes();
     let leads_to_hook = |offset, end: u64| code().contains(&end.wrapping_add_signed(i32::from_le_bytes(offset).into()));
     let (tail_calls, head_calls) = match (sled.shape, bytes) {
         (Shape::Jump, &[x, y, PADDING, PADDING, PADDING, PADDING, CALL, a, b, c, d]) => {
@@ -56,7 +55,7 @@ fn recognise(sled: Sled) -> Option<bool> {
     if tail_calls && head_calls {
         return Some(true);
     }
-    let tail = bytes.strip_prefix(sled.shape.idle_code())?;
+    let tail = bytes.get(sled.shape.idle_code().len()..).filter(|_| sled.shape.is_idle(bytes))?;
     (tail_calls || is_nops(tail)).then_some(false)
 }
 
@@ -68,22 +67,23 @@ fn is_nops(code: &[u8]) -> bool {
 
 fn hook_for(kernel: &Kernel, sled: Sled, mode: Mode) -> Option<u64> {
     let places = &kernel.arena.places;
+    let function = places.function_at(sled.at);
+    // Only its exits tell a call of such a function from a turn of its loop.
+    let is_followed = mode == Mode::Counting && function.is_some_and(|function| places.restarts(function));
     let event = match sled.event {
         Event::Enter | Event::Leave | Event::Switch | Event::Idle | Event::Wake => sled.event,
         Event::Ready => Some(sled.event).filter(|_| mode != Mode::Counting)?,
         event if event.is_of_a_span() => kernel.arena.has_spans().then_some(event)?,
-        _ if kernel.is_filtered() && places.function_at(sled.at).is_some_and(|at| places.is_skipped(at)) => {
-            return None;
-        }
+        _ if function.is_some_and(|function| places.is_skipped(function)) => return None,
         Event::Call => places.hooked_function(sled.function).map(|_| Event::Call)?,
-        _ if mode == Mode::Counting => return None,
+        _ if mode == Mode::Counting && !(is_followed && sled.event != Event::Mark) => return None,
         Event::Jump => jumps::meaning(kernel, sled.end()),
         other => other,
     };
     let precise = kernel.arena.is_precise();
     let [entry_hook, return_hook] = timing_hooks(mode == Mode::Tracing, precise);
     Some(match (event, mode) {
-        _ if !sled.compiled || mode == Mode::Timer8254 => event.door(precise),
+        _ if !sled.compiled || mode == Mode::SlowClock || is_followed => event.door(precise),
         (Event::Call, Mode::Counting) => address(guprof_counting_hook),
         (Event::Call, _) => entry_hook,
         (Event::Return, _) => return_hook,

@@ -36,6 +36,7 @@ pub(super) fn is_online(cpu: Cpu) -> bool {
     cpu.block.attached.get() != 0 && word.load(SeqCst) & mask == 0
 }
 
+#[inline(never)]
 pub(super) fn set_offline(cpu: Option<Cpu>, offline: bool) {
     match cpu.map(|cpu| bit(&OFFLINE, cpu)) {
         Some((word, mask)) if offline => _ = word.fetch_or(mask, SeqCst),

@@ -7,7 +7,7 @@ pub(super) use guprof::sleds::Shape;
 use guprof::sleds::{self, Table};
 
 const _: () = assert!(Event::Call as u32 == sleds::CALL && Event::Return as u32 == sleds::RETURN);
-const _: () = assert!(Event::Jump as u32 == sleds::JUMP);
+const _: () = assert!(Event::Jump as u32 == sleds::JUMP && Event::Ready as u32 == sleds::FIRST_OPTIONAL);
 const _: () = assert!(Event::Idle as u32 == sleds::IDLE && Event::Wake as u32 == sleds::WAKE);
 
 #[derive(Clone, Copy)]
@@ -38,9 +38,10 @@ impl Sled {
         self.handler().is_none() || self.name.1 == 1
     }
 
-    pub(super) fn is_idle(&self) -> bool {
-        // SAFETY: a table says that the sled is in the text.
-        self.shape.idle_code().iter().zip(self.at..).all(|(&byte, at)| unsafe { read(at) } == [byte])
+    /// What it holds now.
+    pub(super) fn bytes(&self) -> &[u8] {
+        // SAFETY: a table says that the sled is in the text, which the kernel has not given up.
+        unsafe { core::slice::from_raw_parts(self.at as *const u8, self.shape.bytes() as usize) }
     }
 }
 

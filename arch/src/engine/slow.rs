@@ -8,7 +8,7 @@
 use super::hooks::{self, Event};
 use super::repair::repair;
 use super::snapshot::{Saved, Snapshot};
-use super::{Kernel, clock, initialised_kernel, spans};
+use super::{Kernel, clock, initialised_kernel, spans, stubs};
 use crate::__event;
 use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::Relaxed;
@@ -55,10 +55,46 @@ pub(super) unsafe fn install(event: Event, handler: usize) {
     HANDLERS[event as usize].store(handler as _, Relaxed);
 }
 
+/// The [`Handler`] that the gate calls.
+pub(super) static ENTRANCE: AtomicPtr<()> = AtomicPtr::new(slow as _);
+
+/// No CPU is recording.
+#[inline(always)]
+pub(super) fn choose_entrance(has_slow_clock: bool) {
+    ENTRANCE.store(if has_slow_clock { by_slow_clock as Handler } else { slow } as _, Relaxed);
+}
+
+/// Reads the 8254 or the kernel's counter around an event, as the gate does the TSC. Every event, calibration's too,
+/// then runs the same instructions outside the two readings.
+unsafe extern "sysv64" fn by_slow_clock(request: i32, top: u64, tsc: u64, block: u64, saved: *mut Saved) -> u64 {
+    // SAFETY: the gate took the block from the CPU's word, and its arguments are passed on.
+    unsafe {
+        // An NMI in the slow path may have cut a reading in two.
+        if top == BUSY && request as u8 != Event::Start as u8 {
+            return slow(request, top, tsc, block, saved);
+        }
+        let (top, block) = (read_and_handle(request, top, tsc, block, saved), Part::trusted(block).block());
+        clock::read_slow_clock(block);
+        block.slow_clock.resume(&block.ledger.clock);
+        top
+    }
+}
+
+/// It leaves by a jump, so its registers do not stay on the stack.
+#[inline(never)]
+unsafe extern "sysv64" fn read_and_handle(request: i32, top: u64, _: u64, address: u64, saved: *mut Saved) -> u64 {
+    // SAFETY: as in the caller.
+    unsafe {
+        let block = Part::trusted(address).block();
+        block.slow_clock.restore(&block.ledger.clock);
+        slow(request, top, clock::read_slow_clock(block), address, saved)
+    }
+}
+
 /// # Safety
 ///
 /// Only the gate calls this, for the event that the sled was patched for. So does every function below assume.
-pub(super) unsafe extern "sysv64" fn slow(request: i32, top: u64, now: u64, block: u64, saved: *mut Saved) -> u64 {
+unsafe extern "sysv64" fn slow(request: i32, top: u64, now: u64, block: u64, saved: *mut Saved) -> u64 {
     let handler = HANDLERS[request as usize % HANDLERS.len()].load(Relaxed);
     // SAFETY: the table holds only handlers, and the gate's arguments are passed on.
     unsafe { core::mem::transmute::<*mut (), Handler>(handler)(request, top, now, block, saved) }
@@ -115,8 +151,11 @@ unsafe fn mend_interrupted(part: Part, mut top: u64, at: Snapshot) -> (i32, u64,
             if hooks::code().contains(&interrupted.rip) {
                 ((top, more), there) = (repair(frame, at.saved(), part, top), None);
             }
-            from =
-                if interrupted.had_interrupts_on() { Interrupted::Kernel(there) } else { Interrupted::Masked(there) };
+            from = match interrupted.had_interrupts_on() {
+                false => Interrupted::Masked(there),
+                true if stubs::needs_a_look(initialised_kernel(), interrupted.rip) => Interrupted::Doubtful,
+                true => Interrupted::Kernel(there),
+            };
         }
         if at.stub().vector == NMI {
             more += hooks::guprof_park_length;
@@ -159,27 +198,19 @@ unsafe fn take(shortcut: Shortcut<'static>, event: Event, part: Part, at: Snapsh
 }
 
 /// Calibration's event. It comes deep in the stack, where `record` has no room.
-unsafe extern "sysv64" fn probe(_: i32, top: u64, tsc: u64, block: u64, _: *mut Saved) -> u64 {
+unsafe extern "sysv64" fn probe(_: i32, top: u64, now: u64, block: u64, _: *mut Saved) -> u64 {
     // SAFETY: the gate took the block from the CPU's word.
-    let cpu = unsafe { initialised_kernel().arena.cpu_of(Part::trusted(block)) };
-    let on_8254 = cpu.arena.is_on_8254();
-    cpu.probe(if on_8254 { clock::read_8254(cpu.block) } else { tsc });
-    if on_8254 {
-        clock::resume_8254(cpu.block);
-    }
+    unsafe { initialised_kernel().arena.cpu_of(Part::trusted(block)) }.probe(now);
     top
 }
 
 /// Records any event.
 #[inline(never)]
-unsafe fn record(request: i32, mut top: u64, tsc: u64, block: u64, saved: *mut Saved, tell: Telling) -> u64 {
+unsafe fn record(request: i32, mut top: u64, now: u64, block: u64, saved: *mut Saved, tell: Telling) -> u64 {
     // SAFETY: the gate took the block from the CPU's word.
     let (kernel, part) = unsafe { (initialised_kernel(), Part::trusted(block)) };
     let (block, mut more) = (part.block(), request >> 8);
     let (cpu, at) = (kernel.arena.cpu_of(part), Snapshot { saved, tracing: block.ring.is_on() });
-    let on_8254 = kernel.arena.is_on_8254();
-    // An NMI in the slow path may have cut a reading of the 8254 in two.
-    let now = if on_8254 && (top != BUSY || !cpu.is_recording()) { clock::read_8254(block) } else { tsc };
     // SAFETY: a handler returns through its frame.
     unsafe {
         let frame = if request as u8 == Event::Call as u8 { at.handler_frame(kernel) } else { None };
@@ -200,9 +231,6 @@ unsafe fn record(request: i32, mut top: u64, tsc: u64, block: u64, saved: *mut S
     if cpu.surprises() != surprises {
         kernel.look_for_intruder(cpu.surprises().0 != surprises.0, cpu.surprises().1);
     }
-    if on_8254 {
-        clock::resume_8254(block);
-    }
     top
 }
 
@@ -212,7 +240,7 @@ fn begin_unusually(cpu: Cpu<'_>, is_start: bool, now: u64) -> Option<Recorder<'_
     match (is_start, cpu.is_recording()) {
         (true, _) => Some(cpu.start(now)),
         (_, false) => None,
-        _ if cpu.arena.is_on_8254() => {
+        _ if cpu.arena.has_slow_clock() => {
             cpu.drop_interrupt();
             None
         }
@@ -246,7 +274,7 @@ unsafe fn tell<const EVENT: u32>(recorder: &mut Recorder<'static>, kernel: &Kern
             Event::Idle => recorder.idle(inside),
             Event::Wake => recorder.wake(),
             Event::Enter => {
-                let (stub, from) = (at.stub(), at.interrupted(kernel, at.stub_frame()));
+                let (stub, from) = (at.stub(), at.interrupted_by_stub(kernel));
                 recorder.interrupt(stub.vector.into(), &from, costs.ticks(stub.instructions.into()));
             }
             Event::Leave => recorder.interrupt_return(costs.ticks(at.stub().instructions.into())),
@@ -254,8 +282,9 @@ unsafe fn tell<const EVENT: u32>(recorder: &mut Recorder<'static>, kernel: &Kern
             Event::Control => recorder.control(at.call().caller),
             Event::ControlReturn => recorder.control_return(),
             Event::Stop => {
-                recorder
-                    .stop(inside, || if kernel.arena.is_on_8254() { clock::read_8254(block) } else { clock::tsc() });
+                recorder.stop(inside, || {
+                    if kernel.arena.has_slow_clock() { clock::read_slow_clock(block) } else { clock::tsc() }
+                });
                 return BUSY;
             }
             Event::Named => recorder.rename(inside, &*(at.saved().rdi as *const Thread)),

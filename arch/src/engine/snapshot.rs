@@ -2,7 +2,7 @@
 
 use super::hooks::{self, Event};
 use super::repair::InterruptFrame;
-use super::{Kernel, jumps};
+use super::{Kernel, jumps, stubs};
 use guprof::record::{Call, Interrupted, Position, Thread};
 
 /// The gate's stack, from its lowest address.
@@ -29,12 +29,12 @@ pub(super) struct Saved {
 pub(super) struct Stub {
     _opcode: [u8; 3],
     pub(super) vector: u16,
-    words: u8,
+    pub(super) words: u8,
     pub(super) instructions: u8,
 }
 
-const SLED_BYTES: u64 = 5;
-const SYSCALL: u16 = 256;
+pub(super) const SLED_BYTES: u64 = 5;
+pub(super) const SYSCALL: u16 = 256;
 
 /// What a hook has pushed when it reads its stack pointer for a frame. A tracing hook has one word more.
 const HOOK_STACK_BYTES: u64 = 32;
@@ -130,6 +130,24 @@ impl Snapshot {
         let mut frames = (0..2).map(|words| self.stack().wrapping_add(words).cast::<InterruptFrame>());
         // SAFETY: a function that holds an `iretq` has a frame's worth of stack above it.
         frames.find(|frame| unsafe { frame.read_unaligned() }.is_plausible())
+    }
+
+    /// The sled is a stub's.
+    #[inline(always)]
+    pub(super) unsafe fn interrupted_by_stub(self, kernel: &Kernel) -> Interrupted {
+        // SAFETY: the caller's promise. Only an interrupt with a frame can come in the kernel.
+        unsafe {
+            let frame = self.stub_frame();
+            let from = self.interrupted(kernel, frame);
+            let (Interrupted::Kernel(at), Some(frame)) = (from, frame) else { return from };
+            let InterruptFrame { rip, rsp, .. } = frame.read_unaligned();
+            match (stubs::is_users_trap(kernel, rip, rsp), at) {
+                (Some(true), _) => Interrupted::User,
+                (Some(false), _) => Interrupted::Kernel(None),
+                (None, Some(at)) if stubs::follows_halt(kernel, rip) => Interrupted::Halted(at),
+                _ => from,
+            }
+        }
     }
 
     #[inline(never)]

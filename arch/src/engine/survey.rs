@@ -3,7 +3,8 @@
 use super::hooks::{self, Event};
 use super::patch;
 use super::sleds::{self, Shape, Sleds};
-use crate::code::{WayBack, count_instructions, returns_unannounced, way_back};
+use super::stubs::STUB_BYTES;
+use crate::code::{JumpTable, WayBack, count_instructions, returns_unannounced, way_back};
 use core::ops::Range;
 use guprof::Error;
 use guprof::dump::{BUCKET_BYTES, BuildId};
@@ -18,6 +19,8 @@ pub(super) struct Survey {
     pub(super) sleds: Range<u64>,
     /// Where the first sled's function starts.
     first: u64,
+    /// The code around the sleds of stubs.
+    pub(super) stubs: Range<u64>,
     /// The compiler hooked returns too.
     pub(super) has_returns: bool,
     /// A function that shares a bucket with the code before it.
@@ -55,16 +58,23 @@ impl Survey {
             return Err(Error::NoSleds);
         }
         let (mut span, mut has_returns, mut first) = (hooks::code(), false, u64::MAX);
+        let mut stubs = Range { start: u64::MAX, end: 0 };
         for sled in sleds::all() {
+            if matches!(sled.event, Event::Enter | Event::Leave) {
+                stubs = stubs.start.min(sled.at.saturating_sub(STUB_BYTES))..stubs.end.max(sled.at + STUB_BYTES);
+            }
             span = span.start.min(sled.at)..span.end.max(sled.end());
-            if span.end - span.start > MAX_TEXT_BYTES - 2 * PAGE_BYTES || !sled.is_idle() || !sled.is_whole() {
+            if span.end - span.start > MAX_TEXT_BYTES - 2 * PAGE_BYTES
+                || !sled.shape.is_idle(sled.bytes())
+                || !sled.is_whole()
+            {
                 return Err(Error::BadSled(sled.at));
             }
             has_returns |= sled.compiled && sled.event != Event::Call;
             first = first.min(sled.function);
         }
         let has_returns = has_returns && !cfg!(guprof = "low");
-        let survey = Self { first: first.min(span.start), sleds: span, has_returns, misaligned: None };
+        let survey = Self { first: first.min(span.start), sleds: span, stubs, has_returns, misaligned: None };
         Ok(Self { misaligned: survey.functions().find(|start| start % BUCKET_BYTES != 0), ..survey })
     }
 
@@ -108,13 +118,15 @@ impl Survey {
                 continue;
             }
             loop {
-                match way_back(self.bytes(sled.at..places.extent(function).end)) {
+                let code = sled.at..places.extent(function).end;
+                // SAFETY: the function jumps through that table.
+                match way_back(self.bytes(code.clone()), |table| unsafe { may_restart(table, &code) }) {
                     // SAFETY: the caller's promise, and the jump was found by decoding from the function's start.
                     WayBack::Jump(bytes) => unsafe {
                         patch::skip_entry_sled(sled.at + bytes.start as u64..sled.at + bytes.end as u64)
                     },
-                    WayBack::Unknown => break places.set_restarts(function),
-                    WayBack::None => break,
+                    WayBack::Unknown if self.has_returns => break places.set_restarts(function),
+                    _ => break,
                 }
             }
         }
@@ -131,5 +143,31 @@ impl Survey {
         }
         let extents = places.functions().filter(|&at| places.is_handler(at)).map(|at| places.extent(at));
         extents.reduce(|first, last| first.start..last.end).unwrap_or_default()
+    }
+}
+
+/// Whether a table of the function with this `code` may lead to its start. It ends where its entries leave the function.
+///
+/// # Safety
+///
+/// The table is readable. The page after it need not be.
+unsafe fn may_restart(table: JumpTable, code: &Range<u64>) -> bool {
+    // Fixed code lies within 2 GiB of zero, so an address's low half tells all of it.
+    let (mut at, origin, step) = match table {
+        JumpTable::Addresses(address) => (address as u64, 0, 8),
+        JumpTable::Distances(distance) => {
+            (code.start.wrapping_add_signed(distance), code.start.wrapping_add_signed(distance), 4)
+        }
+    };
+    loop {
+        // SAFETY: the caller's promise, and this is the table's first page.
+        let target = origin.wrapping_add_signed(i32::from_le_bytes(unsafe { sleds::read(at) }).into());
+        at += step;
+        // An `endbr64` may come before the sled.
+        if (code.start - 4..=code.start).contains(&target) || at % PAGE_BYTES < step {
+            return true;
+        } else if !code.contains(&target) {
+            return false;
+        }
     }
 }

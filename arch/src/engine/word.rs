@@ -29,6 +29,7 @@ fn get() -> u64 {
     word
 }
 
+#[inline(never)]
 fn set(word: u64) {
     let Some(offset) = gs_offset() else { return guprof_word.store(word, Relaxed) };
     // SAFETY: the kernel lent this word on every CPU.
@@ -47,6 +48,7 @@ pub(super) fn this_cpu() -> Option<Cpu<'static>> {
 }
 
 /// Marks the calling CPU as attached and not recording.
+#[inline(never)]
 pub(super) fn rest(cpu: Cpu, parked: bool) {
     set((u64::from(cpu.block.number.get()) + 1) << 32 | if parked { PARKED } else { 0 });
 }

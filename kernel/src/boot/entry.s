@@ -43,7 +43,20 @@ trampoline_end:
 .balign 16
 .global boot_entry
 boot_entry:
-    mov %eax, %edi
+    // After a reboot, QEMU loads the file again but leaves the rest of the memory as it was.
+    mov %eax, %edx
+    btsl $0, .Lhas_booted
+    jnc .Lzeroed
+    mov $bss_start, %edi
+    mov $kernel_end, %ecx
+    sub %edi, %ecx
+    shr $2, %ecx
+    xor %eax, %eax
+    cld
+    rep stosl
+    incl .Lhas_booted
+.Lzeroed:
+    mov %edx, %edi
     mov %ebx, %esi
     lgdt .Lgdt_pointer
 .Lprotected_mode:
@@ -133,6 +146,8 @@ gigabyte_table:
 .popsection
 
 .pushsection .bss.boot, "aw", @nobits
+.Lhas_booted:
+    .skip 4
 .balign 16
 .Lstacks:
     .skip {STACK_BYTES} * {MAX_CPUS}

@@ -28,7 +28,7 @@ const fn workload(name: &'static str, usual: u64, most: u64, run: fn(u64) -> Out
 
 const MANY: u64 = 100_000_000;
 
-pub static WORKLOADS: [Workload; 28] = [
+pub static WORKLOADS: [Workload; 29] = [
     workload("fib", 20, 60, shapes::run_fib, "the doubly recursive fib(N)"),
     workload("abc", 1, MANY, shapes::run_abc, "a calls b calls c, for 610 : 530 : 26"),
     workload("skew", 100, MANY, shapes::run_skew, "two callers of one function, N calls each, for 1 : 99"),
@@ -41,6 +41,7 @@ pub static WORKLOADS: [Workload; 28] = [
     workload("deflate", 1, MANY, libraries::run_deflate, "miniz_oxide packs and unpacks text"),
     workload("tcp", 10, MANY, tcp::run_tcp, "smoltcp sends N times 32 KiB over its loopback device"),
     workload("alloc", 10, MANY, libraries::run_alloc, "a map of strings grows and shrinks on the heap"),
+    workload("bytes", 100, MANY, shapes::run_bytes, "two callers allocate N times 24 and N times 1,000 bytes"),
     workload("all", 1, MANY, run_all, "a mix of json, deflate, tcp and alloc"),
     workload("masked", 10, MANY, system::run_masked, "work with interrupts off"),
     workload("spin", 100, 3_600_000, system::run_busy_wait, "one function that makes no calls for N ms"),

@@ -154,3 +154,23 @@ fn ping(depth: u64) -> u64 {
 fn pong(depth: u64) -> u64 {
     if depth == 1 { 1 } else { black_box(ping(depth - 1)) + 1 }
 }
+
+/// Under `--clock counter`, two callers of one function have 24 and 1,000 bytes a round.
+pub fn run_bytes(rounds: u64) -> Outcome {
+    repeat(rounds, |_| check(small_buyer() + large_buyer(), 1024))
+}
+
+#[inline(never)]
+fn small_buyer() -> u64 {
+    black_box(buffer_of(24))
+}
+
+#[inline(never)]
+fn large_buyer() -> u64 {
+    black_box(buffer_of(1000))
+}
+
+#[inline(never)]
+fn buffer_of(bytes: usize) -> u64 {
+    black_box(alloc::vec::Vec::<u8>::with_capacity(bytes)).capacity() as u64
+}

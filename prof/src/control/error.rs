@@ -33,7 +33,7 @@ pub enum Error {
     BadTraceOptions,
     /// No hooked function starts at this address.
     UnknownFunction(u64),
-    /// The 8254 cannot serve several CPUs.
+    /// The 8254 cannot serve several CPUs, nor can their counters order a trace.
     ClockNeedsOneCpu,
     /// The 8254 does not count.
     No8254,
@@ -45,7 +45,8 @@ pub enum Error {
     Busy,
     /// This CPU did not come to the rendezvous.
     CpuSilent(usize),
-    /// `precise` or `spans` was asked for along with sampling, or `precise` along with the 8254.
+    /// `precise` or `spans` was asked for along with sampling, `precise` with another clock than the TSC, or a trigger
+    /// with a counter.
     BadOptions,
     /// A trigger's time was given, and nothing tells the TSC's rate.
     UnknownTscRate,
@@ -53,6 +54,8 @@ pub enum Error {
     ControlFlowEnforced,
     /// More than this many separate ranges of text were given up.
     TooManyRanges(usize),
+    /// The clock is to be the kernel's counter, and it gave none.
+    NoCounter,
 }
 
 /// The language of a kernel, whose names a remedy must use.
@@ -72,30 +75,38 @@ impl Error {
     /// The error's code, which never changes, and the number that it holds.
     #[doc(hidden)]
     pub fn parts(self) -> (u8, u64) {
+        let code = match self {
+            Self::NotConfigured => 1,
+            Self::NotInitialised => 2,
+            Self::AlreadyInitialised => 3,
+            Self::NoSleds => 4,
+            Self::BadSled(_) => 5,
+            Self::Misaligned(_) => 6,
+            Self::TooLittleMemory(_) => 7,
+            Self::LowResolutionBuild => 8,
+            Self::NoSampler => 9,
+            Self::BadRate(_) => 10,
+            Self::NoTraceRing => 11,
+            Self::BadTraceOptions => 12,
+            Self::UnknownFunction(_) => 13,
+            Self::ClockNeedsOneCpu => 14,
+            Self::No8254 => 15,
+            Self::WouldMix => 16,
+            Self::Running => 17,
+            Self::Busy => 18,
+            Self::CpuSilent(_) => 19,
+            Self::BadOptions => 20,
+            Self::UnknownTscRate => 21,
+            Self::ControlFlowEnforced => 22,
+            Self::TooManyRanges(_) => 23,
+            Self::NoCounter => 24,
+        };
+        // Apart, the two matches compile to a few instructions and no table.
         match self {
-            Self::NotConfigured => (1, 0),
-            Self::NotInitialised => (2, 0),
-            Self::AlreadyInitialised => (3, 0),
-            Self::NoSleds => (4, 0),
-            Self::BadSled(at) => (5, at),
-            Self::Misaligned(at) => (6, at),
-            Self::TooLittleMemory(needed) => (7, needed as u64),
-            Self::LowResolutionBuild => (8, 0),
-            Self::NoSampler => (9, 0),
-            Self::BadRate(rate) => (10, rate.into()),
-            Self::NoTraceRing => (11, 0),
-            Self::BadTraceOptions => (12, 0),
-            Self::UnknownFunction(at) => (13, at),
-            Self::ClockNeedsOneCpu => (14, 0),
-            Self::No8254 => (15, 0),
-            Self::WouldMix => (16, 0),
-            Self::Running => (17, 0),
-            Self::Busy => (18, 0),
-            Self::CpuSilent(cpu) => (19, cpu as u64),
-            Self::BadOptions => (20, 0),
-            Self::UnknownTscRate => (21, 0),
-            Self::ControlFlowEnforced => (22, 0),
-            Self::TooManyRanges(most) => (23, most as u64),
+            Self::BadSled(at) | Self::Misaligned(at) | Self::UnknownFunction(at) => (code, at),
+            Self::TooLittleMemory(size) | Self::CpuSilent(size) | Self::TooManyRanges(size) => (code, size as u64),
+            Self::BadRate(rate) => (code, rate.into()),
+            _ => (code, 0),
         }
     }
 
@@ -106,7 +117,8 @@ impl Error {
         let (size, rate) = (number as usize, number as u32);
         let of_init =
             [NotConfigured, NotInitialised, AlreadyInitialised, NoSleds, BadSled(number), TooLittleMemory(size)];
-        let of_kernel = [Misaligned(number), LowResolutionBuild, NoSampler, NoTraceRing, TooManyRanges(size)];
+        let of_kernel =
+            [Misaligned(number), LowResolutionBuild, NoSampler, NoTraceRing, TooManyRanges(size), NoCounter];
         let of_options = [BadRate(rate), BadTraceOptions, BadOptions, UnknownFunction(number), WouldMix];
         let of_machine = [ClockNeedsOneCpu, No8254, UnknownTscRate, ControlFlowEnforced];
         let of_moment = [Running, Busy, CpuSilent(size)];
@@ -165,7 +177,7 @@ impl Error {
                 "no profiled function starts at 0x{}; name one that is neither inlined nor skipped"
             }
             Self::ClockNeedsOneCpu => {
-                "the 8254 is one device and cannot time several CPUs; use --clock tsc, or boot one CPU"
+                "the 8254, or a trace by a counter, cannot serve several CPUs; use --clock tsc, or boot one CPU"
             }
             Self::No8254 => "this machine's 8254 does not count; use --clock tsc",
             Self::WouldMix => {
@@ -177,7 +189,9 @@ impl Error {
                 "CPU {} did not answer; it must take interrupts, and the handler for `kick` must call `rendezvous`; one that goes offline calls `detach_cpu` first",
                 "CPU {} did not answer; it must take interrupts, and the handler for `kick` must call guprof_rendezvous; one that goes offline calls guprof_detach_cpu first",
             ),
-            Self::BadOptions => "--precise and --spans need -B, and --precise needs the TSC",
+            Self::BadOptions => {
+                "--precise and --spans need -B, --precise needs the TSC, and a trigger needs a clock of time"
+            }
             Self::UnknownTscRate => by_language(
                 "a trigger needs the TSC's rate, and this machine has no 8254 and does not state it; add `tsc_hz` to the kernel's Config",
                 "a trigger needs the TSC's rate, and this machine has no 8254 and does not state it; call guprof_set_tsc_hz before guprof_init",
@@ -186,6 +200,10 @@ impl Error {
                 "this kernel runs with CET's shadow stacks or branch tracking, which the hooks would trip; leave IA32_S_CET zero in a build for profiling"
             }
             Self::TooManyRanges(_) => "the kernel gave up more than {} separate ranges of text; join some of them",
+            Self::NoCounter => by_language(
+                "this kernel gave the profiler no counter; add `counter` to its Config",
+                "this kernel gave the profiler no counter; call guprof_set_counter before guprof_init",
+            ),
         };
         Message { text, number: self.parts().1 }
     }
@@ -210,7 +228,7 @@ mod tests {
 
     #[test]
     fn every_code_names_its_own_error() {
-        assert_eq!(errors(7).last(), Some(Error::TooManyRanges(7)));
+        assert_eq!(errors(7).last(), Some(Error::NoCounter));
         assert!(errors(7).zip(1..).all(|(error, code)| error.parts().0 == code));
     }
 

@@ -20,6 +20,8 @@ pub enum Clock {
     Tsc,
     /// Channel 2 of the 8254 timer, at 1,193,182 Hz. It serves one CPU only.
     I8254,
+    /// The counter that the kernel gave in its configuration.
+    Counter,
 }
 
 /// What the trace ring does when it is full.

@@ -12,6 +12,8 @@ pub struct Abilities {
     pub has_returns: bool,
     /// The kernel lent a timer.
     pub has_sampler: bool,
+    /// The kernel lent a counter.
+    pub has_counter: bool,
     /// A function that shares a bucket of samples with the code before it.
     pub misaligned: Option<u64>,
     /// Zero if unknown.
@@ -32,14 +34,14 @@ impl Rules<'_> {
     /// The 8254's ticks in a second.
     pub const HZ_8254: u64 = 1_193_182;
 
-    /// Whether `options` can be started, after a reset if `reset`. `check_8254` is asked only if that is the clock.
+    /// Whether `options` can be started, after a reset if `reset`. `check_clock` is asked unless that is the TSC.
     pub fn check(
         &self,
         options: &Options,
         reset: bool,
-        check_8254: impl FnOnce() -> Result<(), Error>,
+        check_clock: impl FnOnce() -> Result<(), Error>,
     ) -> Result<(), Error> {
-        let (can, on_8254) = (self.abilities, options.clock == Clock::I8254);
+        let (can, on_tsc, on_counter) = (self.abilities, options.clock == Clock::Tsc, options.clock == Clock::Counter);
         let require = |condition: bool, error| if condition { Ok(()) } else { Err(error) };
         require(options.trigger.is_none() || options.trace.is_some(), Error::BadTraceOptions)?;
         if let Some(rate) = options.rate {
@@ -49,17 +51,18 @@ impl Rules<'_> {
             require(can.has_sampler, Error::NoSampler)?;
             can.misaligned.map_or(Ok(()), |function| Err(Error::Misaligned(function)))?;
         } else {
-            require(!(options.precise && on_8254), Error::BadOptions)?;
+            require((on_tsc || !options.precise) && !(on_counter && options.trigger.is_some()), Error::BadOptions)?;
+            require(can.has_counter || !on_counter, Error::NoCounter)?;
             require(can.has_returns, Error::LowResolutionBuild)?;
             require(options.trace.is_none() || self.arena.has_ring(), Error::NoTraceRing)?;
-            if on_8254 {
-                check_8254()?;
+            if !on_tsc {
+                check_clock()?;
             }
         }
         if let Some(trigger) = options.trigger {
             let function = self.arena.places.hooked_function(trigger.function);
             require(function.is_some(), Error::UnknownFunction(trigger.function))?;
-            require(on_8254 || can.tsc_hz != 0, Error::UnknownTscRate)?;
+            require(!on_tsc || can.tsc_hz != 0, Error::UnknownTscRate)?;
         }
         require(reset || self.recorded.as_ref().is_none_or(|recorded| recorded == options), Error::WouldMix)
     }
@@ -69,6 +72,7 @@ impl Rules<'_> {
         let (source, ticks_per_second) = match (options.rate, options.clock) {
             (Some(rate), _) => (Source::Samples, rate.into()),
             (None, Clock::I8254) => (Source::I8254, Self::HZ_8254),
+            (None, Clock::Counter) => (Source::Counter, 1),
             (None, Clock::Tsc) => (Source::Tsc, self.abilities.tsc_hz),
         };
         let trigger = options.trigger.and_then(|trigger| {
@@ -78,17 +82,16 @@ impl Rules<'_> {
         Setup { source, ticks_per_second, precise, spans, trace, trigger }
     }
 
-    /// Hooks or skips every function that starts in `addresses`, and returns how many more are now skipped.
-    pub fn filter(&self, addresses: Range<u64>, hooked: bool) -> Result<isize, Error> {
-        let (places, mut more) = (&self.arena.places, 0);
+    /// Hooks or skips every function that starts in `addresses`.
+    pub fn filter(&self, addresses: Range<u64>, hooked: bool) -> Result<(), Error> {
+        let places = &self.arena.places;
         for function in places.starting_in(addresses).filter(|&function| places.is_skipped(function) == hooked) {
             if self.recorded.is_some() {
                 return Err(Error::WouldMix);
             }
             places.set_skipped(function, !hooked);
-            more += if hooked { -1 } else { 1 };
         }
-        Ok(more)
+        Ok(())
     }
 }
 

@@ -141,7 +141,7 @@ pub struct Header {
     pub spans: bool,
     /// Threads, their time off the CPU and their stacks were recorded.
     pub threads: bool,
-    /// The machine had a disk or another device that answers in the host's time, so runs of it differ.
+    /// Runs differ, since a disk or another device answered in the host's time, or the host started and halted it.
     pub unrepeatable: bool,
     /// The kernel's instruction set.
     pub instruction_set: InstructionSet,

@@ -7,7 +7,7 @@ use crate::{Error, Options, Trigger};
 use core::ops::Range;
 
 pub(super) const USAGE: &str = "\
-usage: kgmon [-Bbhpr] [--clock tsc|8254] [--rate HZ] [--precise] [--spans] [--trace] [--stop-when-full]\r
+usage: kgmon [-Bbhpr] [--clock tsc|8254|counter] [--rate HZ] [--precise] [--spans] [--trace] [--stop-when-full]\r
              [--freeze-on ADDRESS>TIME] [--only FROM-TO] [--skip FROM-TO] [--no-filter]\r
   -B start in high resolution   -b start sampling   -h halt   -p print the dump   -r reset\r
   Addresses are in hex. The host's kgmon takes names, and reads a saved dump with -p -M LOG.\r
@@ -67,7 +67,7 @@ impl Arguments {
             let takes = |expected| Mistake::Value { flag, expected };
             let flags = &mut self.flags;
             match flag {
-                "--clock" => flags.clock = Some(value().and_then(flags::clock).ok_or(takes("tsc or 8254"))?),
+                "--clock" => flags.clock = Some(value().and_then(flags::clock).ok_or(takes("tsc, 8254 or counter"))?),
                 "--rate" => flags.rate = Some(value().and_then(|hz| hz.parse().ok()).ok_or(takes("a rate in Hz"))?),
                 "--freeze-on" => {
                     flags.trigger =

@@ -57,7 +57,9 @@ impl Flags {
         } else if (self.precise || self.spans) && !self.high {
             Err("--precise and --spans need high resolution (-B)")
         } else if self.precise && clock != Clock::Tsc {
-            Err("--precise fences readings of the TSC, so it does not go with --clock 8254")
+            Err("--precise fences readings of the TSC, so it does not go with --clock 8254 or counter")
+        } else if self.trigger.is_some() && clock == Clock::Counter {
+            Err("--freeze-on takes a time, so it does not go with --clock counter")
         } else if self.rate.is_some() && !self.low {
             Err("--rate needs sampling (-b)")
         } else if self.halt {
@@ -85,6 +87,7 @@ pub fn clock(name: &str) -> Option<Clock> {
     match name {
         "tsc" => Some(Clock::Tsc),
         "8254" => Some(Clock::I8254),
+        "counter" => Some(Clock::Counter),
         _ => None,
     }
 }

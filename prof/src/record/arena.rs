@@ -3,6 +3,7 @@
 use super::layout::*;
 use super::memory::{Memory, exclusive};
 use super::places::{INDEX_BYTES, MAX_NAME_BYTES, Places};
+use super::totals::store_name;
 use super::{Cpu, Part};
 use crate::control::{Error, TraceMode};
 use crate::dump::{BUCKET_BYTES, BuildId, Frozen, Machine, Source};
@@ -12,6 +13,7 @@ use core::ops::Range;
 const MIN_NODES: usize = 128;
 /// Twice as many slots as nodes keep the average walk under a quarter of a step.
 const SLOTS_PER_NODE: usize = 2;
+const BYTES_PER_NODE: usize = size_of::<Node>() + SLOTS_PER_NODE * size_of::<Short>();
 /// Nodes are named by 32-bit offsets.
 const MAX_CPU_BYTES: usize = 1 << 30;
 /// Two cache lines, since CPUs fetch them in pairs.
@@ -77,14 +79,13 @@ impl Shape {
         let cpus_at = (names_at + names).next_multiple_of(CPU_ALIGN) + padding;
 
         let (places, buckets) = (functions + marks, text / BUCKET_BYTES as usize);
-        let for_each_node = size_of::<Node>() + SLOTS_PER_NODE * size_of::<Short>();
         let fixed = TABLE + CPU_ALIGN + places * size_of::<Unplaced>() + (functions + buckets) * size_of::<Short>();
-        let least = (fixed + MIN_NODES * for_each_node).next_multiple_of(CPU_ALIGN);
+        let least = (fixed + MIN_NODES * BYTES_PER_NODE).next_multiple_of(CPU_ALIGN);
         let cpu_bytes = (bytes.saturating_sub(cpus_at) / cpus.max(1)).min(MAX_CPU_BYTES) / CPU_ALIGN * CPU_ALIGN;
         if cpu_bytes < least {
             return Err(least.saturating_mul(cpus).saturating_add(cpus_at + CPU_ALIGN));
         }
-        let nodes = (cpu_bytes - fixed) / for_each_node;
+        let nodes = (cpu_bytes - fixed) / BYTES_PER_NODE;
         let slots = nodes * SLOTS_PER_NODE + 1;
         let pool_at = (TABLE + slots * size_of::<Short>()).next_multiple_of(64);
         let unplaced_at = pool_at + nodes * size_of::<Node>();
@@ -132,7 +133,7 @@ impl<'a> Arena<'a> {
         kernel: Inventory<impl Iterator<Item = u64> + Clone, impl Iterator<Item = (u64, &'n [u8])> + Clone>,
     ) -> Result<Self, Error> {
         Self::format(memory, ring, kernel)?;
-        Self::open(memory, ring).ok_or(Error::TooLittleMemory(0))
+        Self::checked(memory, ring).inspect(Self::complete).ok_or(Error::TooLittleMemory(0))
     }
 
     /// The first of the three steps of [`Self::create`]. A small stack has room for one at a time.
@@ -198,7 +199,8 @@ impl<'a> Arena<'a> {
         self.places.fill_index();
     }
 
-    /// Takes a copy of the memory, which may be damaged.
+    /// Takes a copy of the memory, which may be damaged. Only here, on the host, is each offset checked when it is used.
+    #[cfg(feature = "alloc")]
     pub(super) fn open(memory: &'a mut [u64], ring: &'a mut [u64]) -> Option<Self> {
         Self::checked(memory, ring).inspect(Self::complete)
     }
@@ -337,10 +339,32 @@ impl<'a> Arena<'a> {
         self.header.source.get() == Source::Instructions.code() as u8
     }
 
-    /// Whether the clock is the 8254, so that every event takes the slow path.
+    /// Whether the clock is the kernel's own counter.
     #[inline(always)]
-    pub fn is_on_8254(&self) -> bool {
-        self.header.source.peek() == Source::I8254.code() as u8
+    pub fn is_on_counter(&self) -> bool {
+        self.header.source.peek() == Source::Counter.code() as u8
+    }
+
+    /// Whether it is that or the 8254, so that every event takes the slow path.
+    #[inline(always)]
+    pub fn has_slow_clock(&self) -> bool {
+        self.header.source.peek() == Source::I8254.code() as u8 || self.is_on_counter()
+    }
+
+    /// Says what the kernel's counter counts.
+    pub fn name_unit(&self, name: &[u8]) {
+        store_name(&self.header.unit, name.iter().copied());
+    }
+
+    /// The memory for each CPU that would have held every path, or zero if there was enough.
+    #[inline(always)]
+    pub(super) fn enough_bytes(&self) -> u64 {
+        const ROUNDING: u64 = (64 << 10) - 1;
+        let lacking = self.cpus().fold(0, |most, cpu| cpu.nodes_lacking().max(most));
+        let bytes = lacking
+            .wrapping_mul(BYTES_PER_NODE as u64)
+            .wrapping_add((self.shape.cpus_at + self.shape.cpu_bytes) as u64);
+        if lacking == 0 { 0 } else { (bytes | ROUNDING).wrapping_add(1) }
     }
 
     /// Whether the clock's readings are fenced.

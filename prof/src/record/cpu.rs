@@ -1,15 +1,17 @@
 //! One CPU's part of the memory: its life from reset to halt, and the way to each of its parts.
 
 use super::interval::Interval;
-use super::layout::{BUSY, Block, FRAME_BYTES, Frame, JUMPED, Long, Node, Short, TABLE};
+use super::layout::{BUSY, Block, FRAME_BYTES, Frame, JUMPED, Long, Node, Short};
 use super::node::{NONE, NOWHERE, Path, SCRATCH};
 use super::stack::{NESTED_FRAMES, OpenCall, Role, Stack, THREAD_FRAMES};
 use super::totals::{THREADS, Totals};
 use super::trace::Trace;
 use super::tree::call_hash;
-use super::{Arena, Calibration, Moment, Part, Recorder, Tree};
+use super::{Arena, Moment, Part, Recorder, Tree};
 use crate::control::TraceMode;
-use crate::dump::{BUCKET_BYTES, EventKind, NodeKind};
+use crate::dump::{BUCKET_BYTES, EventKind, NodeKind, SpanKind};
+use core::mem::offset_of;
+use core::ops::Range;
 
 /// The values of `Block::is_cut_off`.
 pub(super) const BETWEEN_EVENTS: u8 = 1;
@@ -70,28 +72,26 @@ impl<'a> Cpu<'a> {
         let (block, shape) = (self.block, &self.arena.shape);
         // Of the pool, only what was used needs clearing.
         let used = shape.pool_at + size_of_val(self.tree().nodes());
-        let totals = shape.unplaced_at - Totals(self.part).all().count() * size_of::<Node>();
-        Totals(self.part).clear();
-        for range in [TABLE..used, totals..shape.cpu_bytes] {
-            let words = self.part.slice::<Long>(range.start, range.len() / 8);
-            words.iter().for_each(|word| word.set(0));
-        }
-        let lost = &block.losses;
-        let losses = [&lost.resyncs, &lost.too_deep, &lost.unwrapped_interrupts, &lost.dropped_interrupts];
-        losses.iter().for_each(|count| count.set(0));
-        lost.dropped_samples.set(0);
-        lost.dropped_spans.set(0);
+        let totals = shape.unplaced_at - Totals(self.part).count() * size_of::<Node>();
+        // The index of totals, and all after it in the block, lies right before the table.
+        self.zero(offset_of!(Block, totals)..used);
+        self.zero(totals..shape.cpu_bytes);
+        self.zero(offset_of!(Block, ledger)..offset_of!(Block, pool));
+        self.zero(offset_of!(Block, losses)..offset_of!(Block, thread_root));
         block.has_spans.set(self.arena.header.spans.get());
         block.number.set(number as u32);
         block.is_cut_off.set(0);
         block.final_top.set(0);
         block.top.set(BUSY);
-        block.ledger.clear();
-        block.costs.set(&Calibration::default(), false);
-        block.costs.call.iter().for_each(|cost| cost.set(0));
+        block.ledger.bar_shortcuts();
         block.pool.functions.set(self.arena.places.functions().end);
         self.tree().plant();
         self.trace().clear(trace);
+    }
+
+    #[inline(never)]
+    fn zero(&self, offsets: Range<usize>) {
+        self.part.slice::<Long>(offsets.start, offsets.len() / 8).iter().for_each(|word| word.set(0));
     }
 
     /// Lets `work` run the hooks while this CPU does not record, and keeps the profile as it is.
@@ -134,7 +134,7 @@ impl<'a> Cpu<'a> {
         if !self.arena.is_sampling() {
             Totals(self.part).make(THREADS, NONE, 0);
         }
-        let is_timed_by_hooks = !self.arena.is_sampling() && !self.arena.is_on_8254();
+        let is_timed_by_hooks = !self.arena.is_sampling() && !self.arena.has_slow_clock();
         block.ledger.start(now, is_timed_by_hooks && !block.ring.is_on());
         let interval = Interval::new(self, now, now, 0);
         interval.trace(EventKind::Start);
@@ -200,6 +200,9 @@ impl<'a> Cpu<'a> {
     pub fn cut_off(&self) {
         let block = self.block;
         let is_busy = block.top.get() == BUSY || block.ledger.is_nested();
+        if self.arena.has_slow_clock() {
+            block.slow_clock.restore(&block.ledger.clock);
+        }
         block.is_cut_off.set(if is_busy { IN_AN_EVENT } else { BETWEEN_EVENTS });
         block.final_top.set(if is_busy { 0 } else { block.top.get() as u16 });
         block.spans.stop(block.ledger.clock.last.get(), None);
@@ -222,14 +225,35 @@ impl<'a> Cpu<'a> {
         let place = places.function_at(pc).unwrap_or(NOWHERE);
         let start = places.offset(places.start(place)).unwrap_or(0);
         let path = Path { kind: NodeKind::Arc, parent: NONE, pc: start, site: places.site(site), place };
-        match tree.child(call_hash(self.block.pool.arc_seed.get(), site, pc), path) {
+        let hash = call_hash(self.block.pool.arc_seed.get(), site, pc);
+        match tree.child(hash, path) {
             Some(id) => _ = tree.node(id).calls.add(1),
-            None => self.count_unplaced(place),
+            None => {
+                self.block.overflow.note(hash);
+                self.count_unplaced(place);
+            }
+        }
+    }
+
+    /// Notes that the `ticks` which a node was just given may have been spent halted, before `pc`.
+    #[inline(never)]
+    pub(super) fn note_halt(&self, node: u32, pc: u64, ticks: u64, now: u64) {
+        let totals = Totals(self.part);
+        let Some(total) = totals.get(totals.make(SpanKind::Halt as u8, node, pc)) else {
+            // The ticks are not lost: they stay the function's, and the report doubts them.
+            self.block.losses.dropped_spans.add(u64::MAX);
+            return;
+        };
+        total.count.add(1);
+        total.ended.add(1);
+        total.ticks.add(ticks);
+        if self.block.ring.is_on() {
+            self.trace().event(now, EventKind::End(Some(total.number.get().into())), 0);
         }
     }
 
     /// Takes a sample of the kernel at `pc`, or of user mode. The timer's handler calls this, with interrupts off.
-    pub fn sample(&self, pc: Option<u64>) {
+    pub fn sample(&self, pc: Option<u64>, may_be_halted: bool) {
         if !self.is_recording() || !self.arena.is_sampling() {
             return;
         }
@@ -244,7 +268,12 @@ impl<'a> Cpu<'a> {
         };
         let index = self.arena.places.offset(pc).map(|offset| offset as usize / BUCKET_BYTES as usize);
         match index.and_then(|index| self.buckets().get(index)).filter(|bucket| bucket.get() < u32::MAX) {
-            Some(bucket) => _ = bucket.add(1),
+            Some(bucket) => {
+                bucket.add(1);
+                if may_be_halted {
+                    self.note_halt(NONE, pc, 1, 0);
+                }
+            }
             None => _ = self.block.losses.dropped_samples.add(1),
         }
     }

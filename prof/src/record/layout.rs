@@ -64,6 +64,8 @@ pub struct Header {
     /// Counts resets, so that a thread is counted once in each profile.
     pub resets: Long,
     pub waiters: Long,
+    /// What the kernel's counter counts.
+    pub unit: [Long; super::NAME_BYTES / 8],
 }
 
 /// The counts behind [`crate::dump::Losses`].
@@ -77,7 +79,7 @@ pub struct Losses {
     pub dropped_spans: Long,
 }
 
-/// The part of a CPU's memory whose size is fixed.
+/// The part of a CPU's memory whose size is fixed. A reset zeroes runs of its fields, so their order matters.
 #[repr(C)]
 pub struct Block {
     /// Nodes that stand for no path. A hook finds no child under them.
@@ -106,6 +108,8 @@ pub struct Block {
     pub frames: [Frame; FRAMES],
     pub spans: super::spans::OpenSpans,
     pub totals: super::totals::Index,
+    pub slow_clock: super::slow_clock::SlowClock,
+    pub overflow: super::overflow::Overflow,
 }
 
 /// The hash table follows the block.

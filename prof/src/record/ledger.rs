@@ -65,12 +65,6 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    pub(super) fn clear(&self) {
-        let others = [&self.elapsed, &self.clock_steps, &self.clock.excluded];
-        self.ticks.iter().chain(&self.counts).chain(others).for_each(|word| word.set(0));
-        self.obstacles.set(UNUSUAL_MODE);
-    }
-
     pub(super) fn start(&self, now: u64, has_shortcuts: bool) {
         self.nested_at.set(0);
         self.started.set(now);

@@ -144,7 +144,8 @@ impl<'a> Memory<'a> {
 
 /// One CPU's part of the memory, which starts with its block.
 ///
-/// Like the hooks, it trusts the offsets that are stored in the part. [`super::Arena::create`] has the promise for that.
+/// In a kernel it trusts the offsets that it is given, as the hooks do. There, only an `unsafe` function makes one, and
+/// [`super::Arena::create`] has the promise. The host opens memory that nobody vouches for, so it checks every offset.
 #[derive(Clone, Copy)]
 pub struct Part<'a>(&'a Block);
 
@@ -184,10 +185,15 @@ impl<'a> Part<'a> {
     /// Likewise for several.
     #[inline(always)]
     pub(super) fn slice<T: Plain>(self, offset: usize, count: usize) -> &'a [T] {
-        invariant!(fits::<T>(self.0.pool.part_bytes.get() as usize, offset, count), "an offset is inside the part");
+        #[cfg(feature = "alloc")]
+        assert!(fits::<T>(self.0.pool.part_bytes.get() as usize, offset, count), "an offset is outside the part");
         let start = core::ptr::with_exposed_provenance::<T>(self.address() as usize + offset);
-        // SAFETY: such offsets are inside the part, whose address `new` exposed, and are aligned. `T` is plain.
-        unsafe { core::slice::from_raw_parts(start, count) }
+        // SAFETY: by that check or that promise, the range is aligned and inside the part, whose address `new` exposed.
+        // `T` is plain.
+        unsafe {
+            core::hint::assert_unchecked(!start.is_null());
+            core::slice::from_raw_parts(start, count)
+        }
     }
 }
 

@@ -2,8 +2,11 @@
 
 use super::cpu::BETWEEN_EVENTS;
 use super::layout::{Long, Node};
+use super::totals::spell;
 use super::{Arena, Cpu, Places};
-use crate::dump::{self, BUCKET_BYTES, Cause, Encoder, Item, Losses, NodeKind, Overhead, Samples, Totals, Unsure};
+use crate::dump::{
+    self, BUCKET_BYTES, Cause, Doubt, DoubtKind, Encoder, Item, Losses, NodeKind, Overhead, Samples, Totals, Unsure,
+};
 
 const CAUSES: [Cause; 8] = {
     use Cause::*;
@@ -15,6 +18,7 @@ impl Arena<'_> {
     pub fn dump(&self, out: &mut dyn FnMut(&[u8])) {
         let mut encoder = Encoder::new(out);
         dump_header(self, &mut encoder);
+        dump_unit_and_lack(self, &mut encoder);
         dump_places(&self.places, &mut encoder);
         for (cpu, number) in self.cpus().zip(0..).filter(|(cpu, _)| cpu.block.attached.get() != 0) {
             let elapsed = dump_totals(&cpu, number, &mut encoder);
@@ -56,6 +60,16 @@ fn header(arena: &Arena) -> dump::Header {
         spans: header.spans.get() != 0,
         threads: !arena.is_sampling(),
         ..dump::Header::default()
+    }
+}
+
+#[inline(never)]
+fn dump_unit_and_lack(arena: &Arena, encoder: &mut Encoder) {
+    if arena.is_on_counter() {
+        encoder.put(Item::Unit(spell(&arena.header.unit, &mut [0; _])));
+    }
+    if let bound @ 1.. = arena.enough_bytes() {
+        encoder.put(Item::Doubt(Doubt { kind: DoubtKind::FullPool, count: 0, bound, place: 0 }, &[]));
     }
 }
 
@@ -182,8 +196,7 @@ fn dump_profile(cpu: &Cpu, encoder: &mut Encoder) {
 fn dump_spans(cpu: &Cpu, encoder: &mut Encoder) {
     for total in super::totals::Totals(cpu.part).all() {
         let (key, count, max, max_at) = (total.key.get(), total.count.get(), total.max.get(), total.max_at.get());
-        let name = total.name.each_ref().map(|word| word.get().to_le_bytes());
-        if let Some(name) = name.as_flattened().split(|&byte| byte == 0).next().filter(|name| !name.is_empty()) {
+        if let name @ [_, ..] = spell(&total.name, &mut [0; _]) {
             encoder.put(Item::Name { key, name });
         }
         let Some(kind) = total.kind() else {

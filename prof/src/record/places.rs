@@ -156,7 +156,7 @@ impl Places<'_> {
     }
 
     /// Whether a jump inside this function may lead to its entry sled, which is then no call.
-    pub(super) fn restarts(&self, function: u32) -> bool {
+    pub fn restarts(&self, function: u32) -> bool {
         self.has(function, RESTARTS)
     }
 

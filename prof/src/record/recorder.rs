@@ -5,6 +5,7 @@
 use super::interval::Interval;
 use super::layout::{BUSY, Block};
 use super::node::{CONTROL, LOST, NOWHERE, Path, WATCH};
+use super::overflow;
 use super::stack::{OpenCall, Role, Stack};
 use super::thread::{self, Thread};
 use super::tracker::Tracker;
@@ -37,6 +38,10 @@ pub enum Interrupted {
     Kernel(Option<Position>),
     /// The kernel with interrupts off, and so perhaps another stub that has not yet said whose time this is.
     Masked(Option<Position>),
+    /// The kernel, with interrupts on, right after a byte that reads as `hlt`.
+    Halted(Position),
+    /// Any of these. There was no time to tell, so only an announced wait has a shortcut.
+    Doubtful,
 }
 
 /// Where and when an event happened.
@@ -129,7 +134,7 @@ impl<'a> Recorder<'a> {
     #[inline(never)]
     pub fn call(&mut self, call: &Call) {
         if self.cpu().arena.is_sampling() {
-            return self.cpu().count_arc(call.pc, call.site);
+            return self.count_call(call);
         }
         self.0.close_watches();
         if self.is_turn_of_loop(call) {
@@ -152,7 +157,20 @@ impl<'a> Recorder<'a> {
         }
     }
 
+    /// When sampling, only a function that may jump to its own entry sled has a frame, and hooks at its exits.
+    #[inline(always)]
+    fn count_call(&mut self, call: &Call) {
+        if !self.is_turn_of_loop(call) {
+            self.cpu().count_arc(call.pc, call.site);
+            let places = self.0.places();
+            if let Some(function) = places.function_at(call.pc).filter(|&function| places.restarts(function)) {
+                self.0.stack.push(OpenCall::hidden(LOST, function, call.sp));
+            }
+        }
+    }
+
     /// Whether the running function came to its own entry sled by a jump that is no tail call.
+    #[inline(never)]
     fn is_turn_of_loop(&self, call: &Call) -> bool {
         let (open, places) = (self.0.stack.top(), self.0.places());
         let function = places.function_at(call.pc).filter(|&function| places.restarts(function));
@@ -200,7 +218,7 @@ impl<'a> Recorder<'a> {
         if watched && tree.unfolded(id) == id {
             self.0.stack.push(OpenCall::hidden(WATCH, NOWHERE, self.0.interval.now));
         }
-        self.enter(place, OpenCall { node: id, ..open });
+        self.enter(place, site, OpenCall { node: id, ..open });
         let Tracker { stack, interval } = &self.0;
         interval.block().running.depth.note_top(interval.cpu.arena, tree, stack.top_offset(), open.sp());
     }
@@ -212,10 +230,13 @@ impl<'a> Recorder<'a> {
     }
 
     #[inline(never)]
-    fn enter(&mut self, place: u32, open: OpenCall) {
+    fn enter(&mut self, place: u32, site: u64, open: OpenCall) {
         if open.node == LOST {
             self.cpu().count_unplaced(place);
+            let (tree, parent) = (self.0.tree(), self.0.top_parent());
+            let seed = if parent == LOST { &self.0.stack.top_frame().jumper } else { &tree.node(parent).seed }.get();
             self.0.stack.push(OpenCall::hidden(LOST, place, open.sp()));
+            overflow::note_call(tree.0, self.0.stack.top_offset() as usize, place, seed, site);
             self.0.interval.trace_node(EventKind::Call, LOST);
         } else {
             self.0.stack.push(open);
@@ -244,6 +265,9 @@ impl<'a> Recorder<'a> {
     /// The function at `at` jumps to another, after `rest` more ticks.
     #[inline(never)]
     pub fn jump(&mut self, at: Position, rest: i64) {
+        if self.cpu().arena.is_sampling() {
+            return self.ret(at, rest);
+        }
         self.0.interval.extend(rest);
         self.0.locate(&at);
         self.0.charge_top();
@@ -270,7 +294,7 @@ impl<'a> Recorder<'a> {
         let id = (parent != LOST).then(|| tree.child(at.pc.wrapping_mul(node.mark_seed.get()), path));
         let id = id.flatten().unwrap_or(LOST);
         self.vacate(id);
-        self.enter(place, OpenCall { node: id, ..open });
+        self.enter(place, 0, OpenCall { node: id, ..open });
     }
 
     /// An interrupt came, and its stub has run for `stub` ticks.
@@ -299,11 +323,21 @@ impl<'a> Recorder<'a> {
                 let ticks = self.0.interval.take();
                 self.0.interval.give(self.0.tree().root(NodeKind::User, 0), ticks);
             }
-            Interrupted::Kernel(Some(at)) | Interrupted::Masked(Some(at)) if !is_jumping(at) => {
+            Interrupted::Kernel(Some(at)) | Interrupted::Masked(Some(at)) | Interrupted::Halted(at)
+                if !is_jumping(at) =>
+            {
                 self.0.locate(at);
+                let ticks = self.0.interval.pending;
                 self.0.charge_top();
+                let cpu = &self.0.interval.cpu;
+                if matches!((from, self.0.stack.top_role()), (Interrupted::Halted(_), Role::Code(_)))
+                    && ticks > 0
+                    && !cpu.arena.is_sampling()
+                {
+                    cpu.note_halt(self.0.top_parent(), at.pc, ticks as u64, self.0.interval.now);
+                }
             }
-            Interrupted::Kernel(_) => self.close_unwrapped(),
+            Interrupted::Kernel(_) | Interrupted::Halted(_) | Interrupted::Doubtful => self.close_unwrapped(),
             Interrupted::Masked(_) => {}
         }
     }

@@ -6,6 +6,7 @@
 
 use super::layout::{Block, FRAME_BYTES, Frame, JUMPED, Long, Node};
 use super::node::{CONTROL, ELIDED, LOST, NOWHERE};
+use super::overflow;
 use super::stack::{OpenCall, Stack};
 use super::thread::{self, Thread};
 use super::tracker::NEAR_BYTES;
@@ -149,44 +150,31 @@ impl<'a> Shortcut<'a> {
     #[inline(always)]
     pub fn call(self, call: &Call, arena: &'a Arena<'a>, on_new_path: impl FnOnce()) -> Option<u64> {
         let (tree, above, places) = (self.tree, self.above()?, &arena.places);
-        let (caller, bucket) = match self.id {
-            LOST => {
-                return self.call_with_no_path(
-                    call,
-                    arena,
-                    above,
-                    places.plain(call.pc)?.0,
-                    self.lost(call.caller.sp)?.1,
-                );
+        let (seed, bucket, place) = 'no_path: {
+            let (caller, bucket) = match self.id {
+                LOST => {
+                    break 'no_path (self.frame.jumper.peek(), self.lost(call.caller.sp)?.1, places.plain(call.pc)?.0);
+                }
+                ELIDED => self.elided(call.caller, places)?,
+                _ => self.running(call.caller.sp)?,
+            };
+            let seed = if caller == LOST { self.frame.jumper.peek() } else { tree.node(caller).seed.peek() };
+            let hash = call_hash(seed, call.site, call.pc);
+            let mut id = if caller == LOST { None } else { tree.find(hash) };
+            if id.is_none() {
+                let (place, pc) = places.plain(call.pc)?;
+                if caller == LOST || !tree.has_room(NodeKind::Call) {
+                    break 'no_path (seed, bucket, place);
+                }
+                id = Some(tree.grow_call(hash, tree.unfolded(caller), pc, places.site(call.site), place)?);
+                on_new_path();
             }
-            ELIDED => self.elided(call.caller, places)?,
-            _ => self.running(call.caller.sp)?,
+            above.write(OpenCall::plain(id?, call.sp));
+            return Some(self.end_call(call, arena, bucket, tree.count_call(tree.node(id?))));
         };
-        let hash = call_hash(tree.node(caller).seed.peek(), call.site, call.pc);
-        let mut id = if caller == LOST { None } else { tree.find(hash) };
-        if id.is_none() {
-            let (place, pc) = places.plain(call.pc)?;
-            if caller == LOST || !tree.has_room(NodeKind::Call) {
-                return self.call_with_no_path(call, arena, above, place, bucket);
-            }
-            id = Some(tree.grow_call(hash, tree.unfolded(caller), pc, places.site(call.site), place)?);
-            on_new_path();
-        }
-        above.write(OpenCall::plain(id?, call.sp));
-        Some(self.end_call(call, arena, bucket, tree.count_call(tree.node(id?))))
-    }
-
-    #[inline(always)]
-    fn call_with_no_path(
-        self,
-        call: &Call,
-        arena: &'a Arena<'a>,
-        above: &Frame,
-        place: u32,
-        bucket: &Long,
-    ) -> Option<u64> {
-        self.tree.unplaced(place)?.calls.add(1);
+        tree.unplaced(place)?.calls.add(1);
         above.write(OpenCall::hidden(LOST, place, call.sp));
+        overflow::note_call(tree.0, usize::from(self.top as u16) + FRAME as usize, place, seed, call.site);
         Some(self.end_call(call, arena, bucket, 0))
     }
 
@@ -267,6 +255,8 @@ impl<'a> Shortcut<'a> {
         let root = self.node().and(tree.find_root(NodeKind::Interrupt, vector))?;
         let bucket = match from {
             Interrupted::Kernel(Some(at)) => Some(self.running(at.sp)?.1),
+            Interrupted::Doubtful if self.node()?.is(NodeKind::Idle) => Some(&self.node()?.own),
+            Interrupted::Doubtful | Interrupted::Halted(_) => return None,
             Interrupted::Masked(_) => None,
             _ if self.is_unwrapped_handler() => return None,
             Interrupted::Kernel(None) => None,

@@ -6,7 +6,7 @@
 
 use super::layout::{Long, Short};
 use super::totals::{Total, Totals, spread, store_name};
-use super::{Cpu, Moment};
+use super::{Cpu, Moment, Part};
 use crate::dump::{EventKind, SpanKind};
 
 const LOCK_BITS: u32 = 6;
@@ -233,8 +233,7 @@ impl<'a> Spans<'a> {
         if span.cpu.get() == self.cpu.block.number.get() {
             return (Totals(self.cpu.part), self.now.time);
         }
-        let home = self.cpu.arena.cpu(span.cpu.get() as usize).unwrap_or(self.cpu);
-        (Totals(home.part), self.now.reading.wrapping_sub(home.block.spans.overhead.get()))
+        other_home(self.cpu.arena, self.cpu.part, span, self.now.reading)
     }
 
     /// Ends a span, if it is open, and returns its total.
@@ -297,6 +296,14 @@ fn open(span: &OpenSpan, totals: Totals, id: u32, time: u64) {
     }
     span.since.set(time);
     span.total.set(id);
+}
+
+/// [`Spans::home`], for a span that began on another CPU. Each CPU has a counter of its own.
+#[inline(never)]
+fn other_home<'a>(arena: &'a super::Arena<'a>, here: Part<'a>, span: &OpenSpan, reading: u64) -> (Totals<'a>, u64) {
+    let home = arena.cpu(span.cpu.get() as usize).map_or(here, |cpu| cpu.part);
+    let reading = if arena.is_on_counter() { home.block().slow_clock.now.get() } else { reading };
+    (Totals(home), reading.wrapping_sub(home.block().spans.overhead.get()))
 }
 
 /// A thread that sleeps with a lock may wake on another CPU.

@@ -14,7 +14,7 @@ pub struct Frame {
     pub node: Long,
     /// The stack pointer in the entry hook. A return with another one goes to the slow path.
     pub sp: Long,
-    /// An address in the function that set [`JUMPED`].
+    /// An address in the function that set [`JUMPED`]. Until then, a [`LOST`] frame has the seed of its path here.
     pub jumper: Long,
     /// The size of the hash table, or zero where a call must go to the slow path.
     pub slots: Long,

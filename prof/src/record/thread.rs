@@ -67,7 +67,7 @@ pub struct Thread {
     key: Short,
     /// It was woken before it left the CPU.
     is_woken_early: Byte,
-    /// Some open call has reached a tail jump.
+    /// Some open call has reached a tail jump, or may have no node.
     has_jumper: Byte,
     name: Name,
     stack: [Long; 2],
@@ -262,8 +262,9 @@ impl Thread {
             node.set(frame.node.peek());
             sp.set(frame.sp.peek());
         }
-        self.has_jumper.set(all as u8 & JUMPED as u8);
-        if all as u32 & JUMPED != 0 {
+        let has_jumper = all as u32 & JUMPED != 0 || !cpu.tree().has_room(NodeKind::Call);
+        self.has_jumper.set(has_jumper.into());
+        if has_jumper {
             self.jumpers.iter().zip(frames).for_each(|(jumper, frame)| jumper.set(frame.jumper.get()));
         }
         self.depth.set(stack.depth() as u32);

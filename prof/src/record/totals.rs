@@ -67,6 +67,20 @@ pub(super) fn store_name(name: &Name, bytes: impl IntoIterator<Item = u8>) {
     }
 }
 
+/// The bytes of a name.
+#[inline(never)]
+pub(super) fn spell<'a>(name: &Name, bytes: &'a mut [u8; NAME_BYTES]) -> &'a [u8] {
+    let mut len = 0;
+    while let (Some(byte), Some(word)) = (bytes.get_mut(len), name.get(len / 8)) {
+        *byte = (word.get() >> (8 * (len % 8))) as u8;
+        if *byte == 0 {
+            break;
+        }
+        len += 1;
+    }
+    &bytes[..len.min(NAME_BYTES)]
+}
+
 /// Fibonacci hashing: the top bits of this are a slot.
 #[inline(always)]
 pub(super) fn spread(value: u64) -> u32 {
@@ -130,14 +144,12 @@ impl<'a> Totals<'a> {
 
     /// Every total, in the order of their making. This is safe on damaged memory.
     pub(super) fn all(self) -> impl Iterator<Item = &'a Total> {
-        let (tree, count) = (Tree(self.0), self.index().count.get() as usize);
+        let (tree, count) = (Tree(self.0), self.count());
         self.0.slice::<Total>(tree.top_root() as usize, tree.room() as usize).iter().rev().take(count)
     }
 
-    /// Forgets them all. Their memory is the tree's to clear.
-    pub(super) fn clear(self) {
-        let index = self.index();
-        index.slots.iter().chain([&index.count]).for_each(|word| word.set(0));
-        index.spans.set(0);
+    /// How many there are, in memory that is not damaged.
+    pub(super) fn count(self) -> usize {
+        self.index().count.get() as usize
     }
 }

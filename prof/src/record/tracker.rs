@@ -337,7 +337,7 @@ impl<'a> Tracker<'a> {
     }
 
     /// The node under which the top frame's calls go, or `LOST`.
-    #[inline]
+    #[inline(never)]
     pub(super) fn top_parent(&self) -> u32 {
         let (open, tree) = (self.stack.top(), self.tree());
         match open.node {

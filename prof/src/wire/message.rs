@@ -236,14 +236,16 @@ const STOP_WHEN_FULL: u64 = 16;
 const TRIGGER: u64 = 32;
 const PRECISE: u64 = 64;
 const SPANS: u64 = 128;
+const COUNTER: u64 = 256;
 /// A kernel refuses this bit and any higher one, so that it never ignores an option of a later release.
-const FIRST_UNKNOWN: u64 = 256;
+const FIRST_UNKNOWN: u64 = 512;
 
 fn put_options(frame: &mut Frame, options: &Option<Options>) {
     let Some(Options { rate, clock, trace, trigger, precise, spans }) = *options else { return frame.put(&[0]) };
     let clock = match clock {
         Clock::Tsc => 0,
         Clock::I8254 => I8254,
+        Clock::Counter => COUNTER,
     };
     let trace = match trace {
         None => 0,
@@ -265,7 +267,11 @@ fn options(fields: &mut Fields<'_>) -> Option<Option<Options>> {
     let has = |bit: u64| bits & bit != 0;
     let options = Options {
         rate: if has(SAMPLING) { Some(fields.next()?) } else { None },
-        clock: if has(I8254) { Clock::I8254 } else { Clock::Tsc },
+        clock: match bits & (I8254 | COUNTER) {
+            0 => Clock::Tsc,
+            I8254 => Clock::I8254,
+            _ => Clock::Counter,
+        },
         trace: has(TRACE).then_some(if has(STOP_WHEN_FULL) { TraceMode::StopWhenFull } else { TraceMode::KeepLatest }),
         trigger: if has(TRIGGER) {
             Some(Trigger { function: fields.next()?, nanoseconds: fields.next()? })

@@ -1,6 +1,8 @@
 //! Finds the rows whose time may be a halted CPU's, because the kernel did not announce the wait.
 
 use super::{RowId, View};
+use crate::sources::halts;
+use guprof::dump::{Source, SpanKind};
 use std::collections::BTreeMap;
 
 /// A function is suspected if its self time is this part of the work, and long enough to be a wait for a timer.
@@ -15,6 +17,11 @@ pub(super) fn unannounced(view: &View) -> BTreeMap<RowId, i64> {
     let (model, symbols) = (view.model, &view.model.executable.symbols);
     let mut rows = BTreeMap::new();
     let Some(profile) = model.profile().filter(|_| !model.is_observed()) else { return rows };
+    // A counter need not move while the CPU is halted.
+    let has_halts = view.recorded().flat_map(|(cpu, _)| &cpu.spans).any(|it| it.kind == SpanKind::Halt && it.total > 0);
+    if profile.header.source == Source::Counter && !has_halts {
+        return rows;
+    }
     let saw_interrupts =
         view.recorded().any(|(cpu, _)| cpu.totals.interrupts + cpu.totals.losses.unwrapped_interrupts > 0);
     let seconds = LEAST_SECONDS * if saw_interrupts { 1.0 } else { WITHOUT_INTERRUPTS };
@@ -37,13 +44,15 @@ pub(super) fn unannounced(view: &View) -> BTreeMap<RowId, i64> {
         }
     }
     times.retain(|_, ticks| *ticks >= least);
-    let Some(sleds) = (!times.is_empty()).then(|| model.executable.sleds()).flatten() else { return rows };
-    let is_skipped = |callee: &crate::symbols::Symbol| {
-        profile.skipped.iter().any(|range| range.contains(&callee.address.wrapping_add(model.slide)))
-    };
-    for ((row, _), ticks) in
-        times.into_iter().filter(|&((_, function), _)| sleds.may_wait(&symbols[function], is_skipped))
-    {
+    let code = (!times.is_empty()).then(|| halts::code(&model.executable, model.slide, &profile.skipped));
+    let Some(code) = code.flatten() else { return rows };
+    // A handler with no stub, or a path with no room, leaves even a plain halt in its function's time.
+    let sees_halts =
+        view.recorded().any(|(cpu, _)| cpu.spans.iter().any(|it| it.kind == SpanKind::Halt && it.total == 0))
+            && view.recorded().all(|(cpu, _)| cpu.unplaced.is_empty() && cpu.totals.losses.unwrapped_interrupts == 0);
+    let is_idle = |end| sees_halts && (profile.header.source == Source::Samples || code.is_plain_halt(end));
+    times.retain(|&(_, function), _| code.sleds.may_wait(&symbols[function], &code.is_skipped, is_idle));
+    for ((row, _), ticks) in times {
         let sum = rows.entry(row).or_default();
         *sum = work(row).min(*sum + ticks);
     }

@@ -58,6 +58,7 @@ fn open_one(executable: &Executable, path: &Path, reading: Reading) -> Result<Re
     let mut doubts = Vec::new();
     match if reading.ignore_companion { Companion::Missing } else { store::load_companion(path, &bytes)? } {
         Companion::Found(mut profile) => {
+            crate::sources::halts::settle(&mut profile, executable);
             // A choice of threads or of rows must mean the same in each run.
             let mut repeats = std::mem::take(&mut profile.repeats);
             for run in &mut repeats {

@@ -1,6 +1,7 @@
 //! Getting a profile: building a kernel, running it, and taking a dump from its line, a log or a core.
 
 pub mod build;
+pub(crate) mod halts;
 pub(crate) mod image;
 pub mod kgmon;
 pub(crate) mod machine;

@@ -26,6 +26,7 @@ pub use identity::Placement;
 pub use instructions::{Flow, Instruction, Texts};
 pub use lines::{Frame, Lines, Position};
 pub use names::{is_called, module_path, plain_path, printable, select, shorten, source_name};
+pub use sleds::Sleds;
 pub use statics::Statics;
 pub use table::{Symbol, SymbolKind, Symbols};
 

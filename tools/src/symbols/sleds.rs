@@ -2,7 +2,7 @@
 
 use super::{Executable, Symbol, binary};
 use guprof::sleds::{CALL, IDLE, Table, WAKE};
-use iced_x86::{Decoder, Mnemonic};
+use iced_x86::{Decoder, Instruction, Mnemonic};
 use object::{Architecture, File, Object, ObjectSection};
 use std::collections::{BTreeMap, HashSet};
 
@@ -34,17 +34,21 @@ impl Executable {
 
 impl Sleds<'_> {
     /// Whether a function may wait unannounced, itself or in a callee whose time is its own: one that has no sleds,
-    /// or that `is_skipped`.
-    pub fn may_wait(&self, function: &Symbol, is_skipped: impl Fn(&Symbol) -> bool) -> bool {
+    /// or that `is_skipped`. A `hlt` does not count if `is_idle` holds for the address after it.
+    pub fn may_wait(
+        &self,
+        function: &Symbol,
+        is_skipped: impl Fn(&Symbol) -> bool,
+        is_idle: impl Fn(u64) -> bool,
+    ) -> bool {
         let (mut pending, mut seen) = (vec![function], HashSet::from([function.address]));
         while let Some(function) = pending.pop() {
-            let code =
-                self.file.sections().find_map(|section| section.data_range(function.address, function.size).ok()?);
             let (mut is_announced, mut is_for_good) = (false, false);
-            for instruction in Decoder::with_ip(64, code.unwrap_or_default(), function.address, 0) {
+            for instruction in self.instructions(function) {
                 match (self.events.get(&instruction.ip()), instruction.mnemonic()) {
                     (Some(&event @ (IDLE | WAKE)), _) => is_announced = event == IDLE,
                     (_, Mnemonic::Nop) => {}
+                    (_, Mnemonic::Hlt) if is_idle(instruction.next_ip()) => {}
                     (_, Mnemonic::Hlt | Mnemonic::Mwait) if !is_announced && !is_for_good => return true,
                     (_, mnemonic) => is_for_good = mnemonic == Mnemonic::Cli,
                 }
@@ -59,6 +63,17 @@ impl Sleds<'_> {
             }
         }
         false
+    }
+
+    /// A function's instructions.
+    pub fn instructions(&self, function: &Symbol) -> Vec<Instruction> {
+        let code = self.file.sections().find_map(|section| section.data_range(function.address, function.size).ok()?);
+        Decoder::with_ip(64, code.unwrap_or_default(), function.address, 0).into_iter().collect()
+    }
+
+    /// The event of the sled at this address.
+    pub fn event_at(&self, address: u64) -> Option<u32> {
+        self.events.get(&address).copied()
     }
 
     /// Whether a function has an entry sled.

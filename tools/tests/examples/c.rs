@@ -46,6 +46,8 @@ fn assert_exact(settings: &[&str]) {
 
 mod long {
     use super::*;
+    use guprof::dump::DoubtKind;
+    use guprof_tools::files::store::{Companion, load_companion};
 
     #[test]
     fn gcc_equals_the_instruction_log() {
@@ -119,6 +121,9 @@ mod long {
         let output = scratch.recorder(&kernel).args(["--cpus", "2"]).output().unwrap();
         assert!(text(&output.stderr).contains("covers 1 of the machine's 2 CPUs"), "{output:?}");
         assert!(warnings(&scratch.report_on(&kernel, &[])).contains("set up for one CPU"));
+        let path = scratch.path("gmon.out");
+        let Ok(Companion::Found(saved)) = load_companion(&path, &std::fs::read(&path).unwrap()) else { panic!() };
+        assert!(saved.doubts.iter().any(|(doubt, _)| (doubt.kind, doubt.count) == (DoubtKind::MissingCpus, 1)));
     }
 
     #[test]

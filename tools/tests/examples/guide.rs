@@ -13,7 +13,8 @@ const TOOLCHAINS: [[&str; 3]; 4] =
     [["gcc", "ld", "c"], ["gcc", "ld", "cpp"], ["clang-14", "ld.lld-14", "c"], ["clang-14", "ld", "cpp"]];
 
 const FIRST: &[&str] = &["first.c"];
-const WHOLE: &[&str] = &["cpus.c", "idle.c", "kgmon.c", "syscall.S", "thread.c", "trap.S"];
+/// Nothing calls the functions of `misses.c`, which need a real CPU.
+const WHOLE: &[&str] = &["cpus.c", "idle.c", "kgmon.c", "misses.c", "syscall.S", "thread.c", "trap.S"];
 const USER: &str = "shell.c";
 
 /// Each block of code, by the file name in its first line.

@@ -28,6 +28,14 @@ pub const THUNK: &str = "
     Second *volatile second = &both;
     unsigned run(unsigned x) { for (int i = 0; i < 10; i++) x = second->self()->call(x); return x; }";
 
+const INTERPRETER: &str = "NOINLINE void interpret(void) {
+        for (;;) switch (script[counter++ % 32]) {
+            case 0: return;  case 1: continue;  case 2: sink = 2; break;  case 3: sink += 7; break;
+            case 4: sink ^= 3; break;  case 5: sink *= 9; break;
+        }
+    }
+    unsigned run(unsigned x) { for (int i = 0; i < 10; i++) interpret(); return x; }";
+
 /// Each file gets the prelude.
 pub fn build(scratch: &Scratch, recipe: &Recipe, files: &[(&str, &str)]) -> Image {
     let files: Vec<_> = files.iter().map(|&(name, text)| (name, format!("{PRELUDE}{text}\n"))).collect();
@@ -107,15 +115,33 @@ mod long {
 
     #[test]
     fn a_jump_table_that_leads_to_the_entry_sled_makes_no_call() {
-        let source = "NOINLINE void interpret(void) {
-                for (;;) switch (script[counter++ % 32]) {
-                    case 0: return;  case 1: continue;  case 2: sink = 2; break;  case 3: sink += 7; break;
-                    case 4: sink ^= 3; break;  case 5: sink *= 9; break;
-                }
-            }
-            unsigned run(unsigned x) { for (int i = 0; i < 10; i++) interpret(); return x; }";
         for flags in ["-Os -fno-pie", "-O2 -fpie", "-O2 -fno-pie -fcf-protection"] {
-            assert_eq!(exact(&Recipe::new(Clang, Linker::Lld, flags), &[("a.c", source)]).row("interpret").calls, 10);
+            assert_eq!(
+                exact(&Recipe::new(Clang, Linker::Lld, flags), &[("a.c", INTERPRETER)]).row("interpret").calls,
+                10
+            );
+        }
+    }
+
+    #[test]
+    fn a_jump_table_that_leads_to_the_entry_sled_makes_no_call_when_sampling() {
+        for flags in ["-Os -fno-pie", "-O2 -fpie"] {
+            let scratch = Scratch::new();
+            let image = build(&scratch, &Recipe::new(Clang, Linker::Lld, flags), &[("a.c", INTERPRETER)]);
+            assert_eq!(WORKSHOP.start_with(&scratch, &image, "-b").1.row("interpret").calls, 10, "{flags}");
+        }
+    }
+
+    #[test]
+    fn a_nested_function_has_its_caller() {
+        let source = "unsigned run(unsigned x) {
+                __attribute__((noipa)) void inner(unsigned y) { sink = x += y; }
+                for (unsigned i = 0; i < 50; i++) inner(i);
+                return x;
+            }";
+        for flags in ["-O2 -fno-pie", "-O0 -fpie -fcf-protection", "-Os -fno-pie -mcmodel=large"] {
+            let report = exact(&Recipe::new(Gcc, Linker::Gnu, flags), &[("a.c", source)]);
+            assert_eq!(report.json["arcs"].as_array().unwrap().iter().filter(|arc| arc["calls"] == 50).count(), 1);
         }
     }
 

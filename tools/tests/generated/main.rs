@@ -1,5 +1,5 @@
 //! Kernels that nobody chose: seeded programs in C, C++ and Rust, built in many ways, against QEMU's instruction log.
-//! Those with no filter are observed too, and held to the same log.
+//! Those with no filter are sampled and observed too, and held to the same log.
 //!
 //! `make generated SEEDS=0..2000` runs more of them. The files of one that fails are left in `target/tmp/seed-N`.
 
@@ -59,6 +59,7 @@ fn try_seed(seed: u64) -> Outcome {
         assert!(truth.of(image.address("run")).calls == 1, "the log does not show one call of run");
         let mut verdict = Verdict::new(&image, &truth, &report);
         if filter.is_empty() {
+            verdict.add_sampled(&image, &truth, &WORKSHOP.start_with(&scratch, &image, "-b").1);
             verdict.add_observed(&image, &Truth::follow(&image, Witness::Observer, &log), &WORKSHOP.observe(&scratch));
         }
         verdict

@@ -66,6 +66,17 @@ impl Verdict {
         Self { faults, warnings, paths: truth.paths.len() }
     }
 
+    /// Compares each function's calls with those of a sampled run.
+    pub fn add_sampled(&mut self, image: &Image, truth: &Truth, report: &Report) {
+        let reading = Reading::new(image, report);
+        for (&address, function) in image.functions.iter().filter(|(_, function)| function.has_entry_sled) {
+            let (given, right) = (reading.row(address)[0], truth.of(address).calls as i64);
+            if given != right {
+                self.faults.push(format!("{} was sampled with {given} calls, not {right}", function.name));
+            }
+        }
+    }
+
     /// Compares the calls on each path with those of an observed run. Its sleds were idle, so its instructions differ.
     pub fn add_observed(&mut self, image: &Image, truth: &Truth, report: &Report) {
         let given = Reading::new(image, report).numbers();
@@ -121,7 +132,7 @@ impl<'a> Reading<'a> {
     fn row(&self, function: u64) -> [i64; 3] {
         let mut figures = [0; 3];
         for row in list(&self.report.json["functions"]) {
-            let [calls, own, inclusive] = ["calls", "self", "inclusive"].map(|key| row[key].as_i64().unwrap());
+            let [calls, own, inclusive] = ["calls", "self", "inclusive"].map(|key| row[key].as_f64().unwrap() as i64);
             match self.function(&row["id"]) {
                 Some((it, true)) if it == function => figures[1] += own,
                 Some((it, false)) if it == function => figures = [calls, figures[1] + own, inclusive],

@@ -154,6 +154,11 @@ impl Workshop {
     /// Runs the kernel in `scratch` with the functions at `skipped` left out, and returns QEMU's log and the report.
     pub fn record(&self, scratch: &Scratch, image: &Image, skipped: &[u64]) -> (Vec<u8>, Report) {
         let skips: String = skipped.iter().map(|address| format!(" --skip {address:#x}")).collect();
+        self.start_with(scratch, image, &format!("-B{skips}"))
+    }
+
+    /// The same, with these flags of kgmon.
+    pub fn start_with(&self, scratch: &Scratch, image: &Image, flags: &str) -> (Vec<u8>, Report) {
         let mut qemu = command(scratch, "timeout".as_ref());
         qemu.arg(PATIENCE.as_secs().to_string())
             .arg("qemu-system-x86_64")
@@ -161,7 +166,7 @@ impl Workshop {
             .args(words(self.stepping))
             .args(words("-d exec,nochain -D /dev/stdout"));
         qemu.args(["-dfilter", &format!("{:#x}..{:#x}", image.work.start, image.work.end - 1)]);
-        let ran = qemu.args(["-append", &format!("-B{skips}")]).output().unwrap();
+        let ran = qemu.args(["-append", flags]).output().unwrap();
         let console = text(&fs::read(scratch.path("console")).unwrap_or_default());
         assert!(
             ran.status.code() == Some(1) && console.contains("dump"),

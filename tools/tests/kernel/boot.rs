@@ -75,3 +75,15 @@ fn it_ends_as_it_is_told() {
         assert_eq!(wait_for(line, || booted.vm.end()), end);
     }
 }
+
+#[test]
+fn after_a_reboot_it_comes_to_its_prompt_and_records() {
+    let mut booted = Booted::start(Level::High, |machine| {
+        (machine.cpus, machine.extra) = (2, vec!["-action".into(), "reboot=reset".into()]);
+    });
+    assert!(booted.run("kgmon -B; run_test fib 5; crash reboot").contains("on 2 CPUs"));
+    results(&mut booted, "kgmon -B; run_test fib 20; kgmon -h");
+    let scratch = Scratch::new();
+    succeed(booted.kgmon(&scratch).arg("-p"));
+    assert_eq!(scratch.report(Level::High, &[]).row("fib").calls, FIB_20_CALLS);
+}

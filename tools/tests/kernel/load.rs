@@ -7,7 +7,7 @@ pub const EVERY_WORKLOAD: &str = "run_test fib; run_test abc; run_test skew 5; r
     run_test brief; run_test outlier 1000; run_test deep 10000; run_test json 2; run_test deflate; run_test tcp 1; \
     run_test alloc 2; run_test all; run_test masked 1; run_test spin 5; run_test threads; run_test syscalls 200; \
     run_test faults; run_test nmis 20; run_test sweep 5; run_test jumps; run_test escape 5; run_test coroutines 5; \
-    run_test paths 6; run_test nap 2; run_test locks 20; run_test events 5; run_test deep-sweep 2";
+    run_test paths 6; run_test nap 2; run_test locks 20; run_test events 5; run_test deep-sweep 2; run_test bytes 2";
 
 /// Runs `line`, which must not fail, and returns its output without the times.
 #[track_caller]

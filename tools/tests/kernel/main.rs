@@ -5,6 +5,7 @@ mod support;
 
 mod boot;
 mod builds;
+mod counter;
 mod counts;
 mod cpus;
 mod editing;

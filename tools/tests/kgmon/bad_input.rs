@@ -19,7 +19,7 @@ fn a_bad_command_line_touches_neither_the_kernel_nor_the_files() {
         ("-r -c 0", "-p"),
         ("-r -o file", "-p"),
         ("-pr -c many", "invalid value 'many'"),
-        ("-rB --clock hpet", "give tsc or 8254"),
+        ("-rB --clock hpet", "give tsc, 8254 or counter"),
         ("-rb --clock 8254", "--clock needs high resolution"),
         ("-rb --rate 99", "give a rate from 100 to 10000"),
         ("-rb --rate 10001", "give a rate from 100 to 10000"),

@@ -1,34 +1,7 @@
 //! Kernels that do what real ones do behind the profiler's back. Each needs the C library built.
 
-use crate::kernels::{CLANG, GCC, boot, c_kernel, take_dump};
-use crate::support::{Report, Scratch, fail, succeed};
-use std::path::PathBuf;
-
-struct Run {
-    scratch: Scratch,
-    kernel: PathBuf,
-    printed: String,
-}
-
-impl Run {
-    fn new(name: &str, settings: &[&str], cpus: u32, arguments: &[&str]) -> Self {
-        let scratch = Scratch::new();
-        let kernel = c_kernel(&scratch, name, settings);
-        let printed = boot(&kernel, cpus, arguments).read_until("finished");
-        assert!(!printed.contains("FAILED"), "{printed}");
-        Self { scratch, kernel, printed }
-    }
-
-    fn report(&self) -> Report {
-        succeed(&mut take_dump(&self.scratch, &self.kernel, &self.printed));
-        self.scratch.report_on(&self.kernel, &[])
-    }
-
-    #[track_caller]
-    fn assert_said(&self, text: &str) {
-        assert!(self.printed.contains(text), "{}", self.printed);
-    }
-}
+use crate::kernels::{CLANG, GCC, Run, take_dump};
+use crate::support::fail;
 
 mod long {
     use super::*;

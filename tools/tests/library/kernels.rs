@@ -1,6 +1,6 @@
 //! Builds small kernels around the files in `kernels/`. The released examples, which never change, boot them.
 
-use crate::support::{Booted, Scratch, build, c_library, root, succeed, tool};
+use crate::support::{Booted, Report, Scratch, build, c_library, root, succeed, tool};
 use guprof_qemu::{Accelerator, Machine};
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -99,4 +99,31 @@ pub fn take_dump(scratch: &Scratch, kernel: &Path, printed: &str) -> Command {
     let mut kgmon = scratch.tool("kgmon");
     kgmon.args(["-p", "-M", "log", "-N"]).arg(kernel);
     kgmon
+}
+
+/// A C kernel that has run to its end.
+pub struct Run {
+    pub scratch: Scratch,
+    pub kernel: PathBuf,
+    pub printed: String,
+}
+
+impl Run {
+    pub fn new(name: &str, settings: &[&str], cpus: u32, arguments: &[&str]) -> Self {
+        let scratch = Scratch::new();
+        let kernel = c_kernel(&scratch, name, settings);
+        let printed = boot(&kernel, cpus, arguments).read_until("finished");
+        assert!(!printed.contains("FAILED"), "{printed}");
+        Self { scratch, kernel, printed }
+    }
+
+    pub fn report(&self) -> Report {
+        succeed(&mut take_dump(&self.scratch, &self.kernel, &self.printed));
+        self.scratch.report_on(&self.kernel, &[])
+    }
+
+    #[track_caller]
+    pub fn assert_said(&self, text: &str) {
+        assert!(self.printed.contains(text), "{}", self.printed);
+    }
 }

@@ -8,5 +8,6 @@ mod guide;
 mod harm;
 mod kernels;
 mod machines;
+mod numbers;
 mod released;
 mod room;

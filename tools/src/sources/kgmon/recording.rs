@@ -12,8 +12,9 @@ use wildmatch::WildMatch;
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(about = None, long_about = None)]
 pub struct Recording {
-    /// The clock for high resolution [default: tsc]
-    #[arg(long, value_name = "tsc|8254", value_parser = |name: &str| flags::clock(name).ok_or("give tsc or 8254"))]
+    /// The clock for high resolution; `counter` is the one that the kernel gave [default: tsc]
+    #[arg(long, value_name = "tsc|8254|counter")]
+    #[arg(value_parser = |name: &str| flags::clock(name).ok_or("give tsc, 8254 or counter"))]
     pub clock: Option<Clock>,
     /// Samples a second, from 100 to 10000 [default: 1000]
     #[arg(long, value_name = "HZ")]

@@ -1,7 +1,7 @@
 /* What the guide's code takes the rest of a kernel to have. */
 #include <guprof.h>
 
-#define MAX_CPUS 8
+#define MAX_CPUS 3
 #define CPU_USER_RSP 8
 #define CPU_KERNEL_RSP 16
 

@@ -25,12 +25,15 @@ static void check(guprof_failure failure) {
 
 void __stack_chk_fail(void) { check("the stack was overwritten"); }
 
+/* No timer runs, so sampling only counts calls. */
+static void set_rate(uint32_t hz) {}
+
 /* The command line is for kgmon, and starts the recording. */
 void boot(const char *command_line) {
     static uint64_t memory[384 * 1024 / 8];
     struct guprof_console console = {.write = print};
     guprof_set_tsc_hz(1000000000);
-    check(guprof_init(&(struct guprof_config){.memory = memory, .memory_bytes = sizeof memory}));
+    check(guprof_init(&(struct guprof_config){.memory = memory, .memory_bytes = sizeof memory, .set_rate = set_rate}));
     check(guprof_kgmon(command_line, &console) ? "kgmon failed" : NULL);
     sink = run(12345);
     check(guprof_halt());

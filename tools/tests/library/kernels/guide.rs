@@ -34,6 +34,10 @@ fn send_to_other_cpus(_vector: u8) {}
 fn free_pages(_: core::ops::Range<usize>) {}
 fn write_raw(_: &[u8]) {}
 
+fn bytes_allocated_by_this_cpu() -> u64 {
+    0
+}
+
 fn try_read_raw() -> Option<u8> {
     None
 }

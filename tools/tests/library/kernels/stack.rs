@@ -60,7 +60,7 @@ fn measure_events(port: &mut Port) {
     }
 }
 
-const LINES: [&str; 17] = [
+const LINES: [&str; 18] = [
     "-rB",
     "",
     "-p",
@@ -74,6 +74,7 @@ const LINES: [&str; 17] = [
     "--help",
     "--rate x",
     "-rB --clock 8254",
+    "-rB --clock counter",
     "-rB --skip 0x1000-0x2000 --only 0x0-0xffffffffffffffff",
     "-hr --no-filter",
     "-rB --freeze-on 0x10>1.5ms",
@@ -84,6 +85,7 @@ extern "C" fn kernel_main() -> ! {
     let mut port = Port(unsafe { Serial::new(0x3f8, 115_200) }.unwrap());
     let mut com2 = measure!(port, "Serial::new", unsafe { Serial::new(0x2f8, 115_200) }).unwrap();
     let config = Config::new(guprof_x86::memory!(1 << 20)).trace_ring(guprof_x86::memory!(1 << 16)).sampler(|_| {});
+    let config = config.counter("bytes", 64, || 0);
     measure!(port, "init", unsafe { guprof_x86::init(config) }).unwrap();
     for (trace, clock) in [(None, Clock::Tsc), (Some(TraceMode::KeepLatest), Clock::Tsc), (None, Clock::I8254)] {
         let mut options = Options::high_resolution();
@@ -97,7 +99,7 @@ extern "C" fn kernel_main() -> ! {
     for line in LINES {
         measure!(port, line, guprof_x86::kgmon(line, &mut port.0));
     }
-    for mode in ["-rB", "-rB --spans", "-rB --trace --spans --precise", "-rB --clock 8254"] {
+    for mode in ["-rB", "-rB --spans", "-rB --trace --spans --precise", "-rB --clock 8254", "-rB --clock counter --trace --spans"] {
         assert_eq!(guprof_x86::kgmon(mode, &mut port.0), 0);
         measure_events(&mut port);
         guprof_x86::halt().unwrap();
