@@ -117,3 +117,22 @@ fn record_starts_runs_and_halts_in_one_line() {
     let error = session.record(&how, true, Path::new("unused"), "hang", &mut shown).unwrap_err();
     assert_eq!(error.to_string(), "the machine is gone");
 }
+
+#[test]
+fn a_shell_that_takes_no_list_gets_its_commands_one_by_one() {
+    for (low, how) in [(true, Recording::default()), (false, Recording { spans: true, ..Recording::default() })] {
+        let mock = Mock::with(Shell::OneCommand, &profile(2, 1));
+        let limits = Limits { answer: PATIENCE, run: PATIENCE };
+        let (mut session, mut shown) = (Session::open(&Address::Path(mock.socket()), limits).unwrap(), Vec::new());
+        session.record(&how, low, Path::new("unused"), "echo working", &mut shown).unwrap();
+        assert_eq!(text(&shown), "working\n");
+        assert_eq!(mock.state().history, ["halt", "reset", "start", "command"]);
+    }
+}
+
+#[test]
+fn a_console_that_gives_kgmon_nothing_is_named() {
+    let mock = Mock::with(Shell::Deaf, &profile(2, 1));
+    let mut kgmon = mock.scratch.tool("kgmon");
+    assert_has(&fail(kgmon.args(["--timeout", "3", "-p", "--port"]).arg(mock.socket())), "takes the UART's bytes");
+}

@@ -18,6 +18,12 @@ const LONGEST_WAIT: Duration = Duration::from_millis(wire::PATIENCE_MS / 4);
 const KNOCK: Duration = Duration::from_millis(400);
 /// A longer line is cut into several.
 const MAX_LINE: usize = 1 << 16;
+/// A kernel that holds its profiler for us does nothing but answer, so there is no use in waiting longer than this.
+const HELD_PATIENCE: Duration = Duration::from_secs(30);
+/// Why a kernel that answers through its shell may hear nothing once it holds the profiler.
+pub(crate) const DEAF_CONSOLE: &str = "While it holds the profiler, kgmon in the kernel reads the console itself. If an \
+    interrupt handler takes the UART's bytes, have the console's `read` take them from that handler's buffer, with \
+    interrupts on";
 const RECENT_LINES: usize = 8;
 
 /// How long to wait for a kernel.
@@ -62,6 +68,8 @@ pub(crate) struct Channel<'a> {
     request: String,
     /// Whether the kernel's shell has been seen to echo.
     pub echoes: bool,
+    /// Whether the kernel holds its profiler for us, and so reads our requests itself.
+    pub is_held: bool,
     /// Whether something may have been typed at the kernel that no line end has followed.
     unsettled: bool,
     silences: u32,
@@ -85,6 +93,7 @@ impl Channel<'_> {
             id: Id { host: RandomState::new().hash_one(std::process::id()) as u32, serial: 0 },
             request: String::new(),
             echoes: false,
+            is_held: false,
             unsettled: true,
             silences: 0,
             lines: VecDeque::new(),
@@ -113,6 +122,9 @@ impl Channel<'_> {
                 }
                 Some(Heard::Reply(reply)) => return Ok(reply),
                 Some(Heard::Garbled) | None => self.resend()?,
+            }
+            if self.is_held && !is_busy && alive.elapsed() > HELD_PATIENCE.min(self.limits.answer) {
+                return Err(self.no_answer());
             }
             if alive.elapsed() > self.limits.answer {
                 return Err(if is_busy { guprof::Error::Busy.into() } else { self.no_answer() });
@@ -245,6 +257,14 @@ impl Channel<'_> {
     }
 
     pub fn no_answer(&self) -> anyhow::Error {
+        if self.is_held {
+            let (address, waited) = (&self.address, HELD_PATIENCE.min(self.limits.answer));
+            return anyhow!(
+                "no answer from the kernel on {address} in {waited:?}, though it had just answered; check the line. \
+                 {DEAF_CONSOLE}{}",
+                self.last_words()
+            );
+        }
         let remedy = match self.port.baud {
             Some(baud) => format!("check the cable, that the kernel's port runs at {baud} baud, and that"),
             None => "check that no other program has the port open, and that".into(),

@@ -1,6 +1,6 @@
 //! A conversation with one kernel: pause, dump, reset, filter, then set the state.
 
-use super::channel::{Channel, Limits};
+use super::channel::{Channel, DEAF_CONSOLE, Limits};
 use super::fetch::fetch;
 use super::memory::Shortcut;
 use super::recording::{Filter, Recording};
@@ -27,7 +27,10 @@ pub(crate) struct LostHold;
 
 impl fmt::Display for LostHold {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("the kernel stopped waiting for kgmon; check the line, and that no other kgmon uses it")
+        write!(
+            f,
+            "the kernel stopped waiting for kgmon; check the line, and that no other kgmon uses it. {DEAF_CONSOLE}"
+        )
     }
 }
 
@@ -81,7 +84,8 @@ impl<'a> Session<'a> {
 
     /// Resets the profiler and records `line`, whose output goes to `out`.
     ///
-    /// The start, the line and the halt are one line to the kernel's shell, and nothing is sent while it runs.
+    /// The start, the line and the halt are one line to the kernel's shell, and nothing is sent while it runs. If the
+    /// shell takes no such line, the profiler is left running after `line`.
     pub fn record(&mut self, how: &Recording, low: bool, kernel: &Path, line: &str, out: &mut dyn Write) -> Result<()> {
         let options = self.prepare(how, low, kernel)?;
         self.release(None)?;
@@ -89,7 +93,16 @@ impl<'a> Session<'a> {
         let line = line.trim().trim_end_matches(';');
         let mut run = Run::new(&mut self.channel, out);
         run.recording = Some(options);
-        run.line(&format!("kgmon {}; {line}; kgmon -h", typed_flags(options)))
+        run.may_refuse_list = true;
+        let ran = run.line(&format!("kgmon {}; {line}; kgmon -h", typed_flags(options)));
+        if !run.has_refused_list {
+            return ran;
+        }
+        note(format_args!(
+            "this shell does not split a line at `;`, so the start, the line and the halt go one by one"
+        ));
+        self.start(how, low, kernel)?;
+        self.run(line, out)
     }
 
     /// Resets the profiler and starts it.
@@ -178,7 +191,9 @@ impl<'a> Session<'a> {
 
     /// Returns the recording that the hold has paused.
     fn hold(&mut self, hold: Ask) -> Result<Option<Options>> {
+        self.channel.is_held = false;
         let Reply::Status(_, resume) = self.channel.ask(hold)? else { bail!(LostHold) };
+        self.channel.is_held = true;
         Ok(resume)
     }
 
@@ -222,6 +237,7 @@ impl<'a> Session<'a> {
             // `NotHeld` may answer the second copy of a request whose first was carried out. The state tells.
             let reply =
                 self.channel.ask(Ask::Release(next)).inspect_err(|_| _ = self.channel.send(Ask::Release(None)))?;
+            self.channel.is_held = false;
             let (_, now) = self.status()?;
             if now == next || (reply == Reply::Done && now.is_some()) {
                 return Ok(now);
@@ -256,6 +272,7 @@ fn filter_requests(filter: &Filter) -> Vec<Ask> {
 fn typed_flags(options: Options) -> String {
     let mut words = vec![options.rate.map_or("-rB".into(), |rate| format!("-rb --rate {rate}"))];
     words.extend((options.clock == Clock::I8254).then(|| "--clock 8254".into()));
+    words.extend((options.clock == Clock::Counter).then(|| "--clock counter".into()));
     words.extend(options.precise.then(|| "--precise".into()));
     words.extend(options.spans.then(|| "--spans".into()));
     words.extend(

@@ -26,6 +26,10 @@ pub(crate) struct Run<'a, 'watcher> {
     out: &'a mut dyn Write,
     /// The recording that the line starts and halts, until it has halted. Meanwhile nothing at all is sent.
     pub recording: Option<Options>,
+    /// The line is a list that starts with `kgmon`, and nothing has come of it yet.
+    pub may_refuse_list: bool,
+    /// The shell passed all of it to `kgmon`, which then did nothing.
+    pub has_refused_list: bool,
     /// Any dump that the kernel printed.
     pub log: Log,
     prompt: Option<String>,
@@ -37,7 +41,17 @@ pub(crate) struct Run<'a, 'watcher> {
 
 impl<'a, 'watcher> Run<'a, 'watcher> {
     pub fn new(channel: &'a mut Channel<'watcher>, out: &'a mut dyn Write) -> Self {
-        Self { channel, out, recording: None, log: Log::default(), prompt: None, complaint: None, panic: None }
+        Self {
+            channel,
+            out,
+            recording: None,
+            may_refuse_list: false,
+            has_refused_list: false,
+            log: Log::default(),
+            prompt: None,
+            complaint: None,
+            panic: None,
+        }
     }
 
     /// Types `line`, shows its output, and waits for its end. The kernel must have answered a request just before.
@@ -157,6 +171,14 @@ impl<'a, 'watcher> Run<'a, 'watcher> {
     }
 
     fn show(&mut self, text: &str) {
+        // The flags are right, but for the `;` that clings to the last.
+        if self.may_refuse_list && text.trim_start().starts_with("kgmon: ") {
+            self.may_refuse_list = false;
+            self.has_refused_list = text.contains(";`") || text.contains(" takes ");
+            if self.has_refused_list {
+                return self.recording = None;
+            }
+        }
         if self.recording.is_some() && text.trim() == report(None) {
             self.recording = None;
         } else if !is_dialogue(text) && (self.recording.is_none() || text.trim() != report(self.recording)) {

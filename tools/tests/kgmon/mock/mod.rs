@@ -35,6 +35,10 @@ pub enum Shell {
     PartyLine,
     /// Like `Full`, but it goes on echoing for a while before it prompts, as a tty's interrupt handler does.
     Slow,
+    /// Like `Full`, but `;` means nothing to it.
+    OneCommand,
+    /// Like `Full`, but `kgmon` reads nothing, as when an interrupt handler takes the UART's bytes.
+    Deaf,
 }
 
 pub struct Mock {
@@ -54,7 +58,7 @@ impl Mock {
         let profiler = MockProfiler::new(profile.clone());
         let mock = Self { scratch: Scratch::new(), profiler, commands: Arc::default(), sockets: Scratch::new() };
         let (sender, input) = mpsc::channel();
-        let line = Line { input, next: None, clients: Arc::default() };
+        let line = Line { input, next: None, clients: Arc::default(), is_deaf: shell == Shell::Deaf };
         let (listener, clients) = (UnixListener::bind(mock.socket()).unwrap(), line.clients.clone());
         thread::spawn(move || {
             for client in listener.incoming().flatten() {
@@ -126,6 +130,7 @@ struct Line {
     input: Receiver<u8>,
     next: Option<u8>,
     clients: Arc<Mutex<Vec<UnixStream>>>,
+    is_deaf: bool,
 }
 
 impl Console for Line {
@@ -134,7 +139,7 @@ impl Console for Line {
     }
 
     fn read(&mut self) -> Option<u8> {
-        self.next.take().or_else(|| self.input.recv_timeout(Duration::from_millis(5)).ok())
+        self.next.take().or_else(|| self.input.recv_timeout(Duration::from_millis(5)).ok()).filter(|_| !self.is_deaf)
     }
 }
 
@@ -177,7 +182,8 @@ impl Kernel {
                 }
                 (b'\r' | b'\n', _) => {
                     self.show(b"\r\n");
-                    text(&std::mem::take(&mut typed)).split(';').for_each(|command| self.execute(command.trim()));
+                    let separator = if self.shell == Shell::OneCommand { '\n' } else { ';' };
+                    text(&std::mem::take(&mut typed)).split(separator).for_each(|command| self.execute(command.trim()));
                     // The prompt then comes after the first of whatever is typed early.
                     if self.shell == Shell::Slow
                         && let Ok(early) = self.line.input.recv_timeout(Duration::from_millis(100))
@@ -191,7 +197,7 @@ impl Kernel {
                     }
                     self.show(b"mock> ");
                 }
-                (wire::ERASE_LINE, Shell::Full | Shell::PartyLine | Shell::Slow) => {
+                (wire::ERASE_LINE, shell) if shell != Shell::Bare => {
                     self.show(&b"\x08 \x08".repeat(std::mem::take(&mut typed).len()));
                 }
                 _ if typed.len() < MAX_LINE => {
