@@ -10,6 +10,7 @@ use serde_json::json;
 use std::fs::{self, File};
 use std::io::Read;
 use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
@@ -222,7 +223,8 @@ fn spawn(machine: &Machine, files: &Files) -> io::Result<Child> {
         qemu.stdin(Stdio::null());
     }
     if !machine.interactive {
-        qemu.stdout(Stdio::null());
+        // Ctrl-C is then ours alone, and the guest's memory is still there to be read.
+        qemu.stdout(Stdio::null()).process_group(0);
     }
     qemu.stderr(File::create(files.complaints())?).spawn()
 }

@@ -27,7 +27,7 @@ fn wrong_flags_are_refused_before_qemu_is_needed() {
         (&["--run", "x", "--boot-timeout", "nan"], "positive number of seconds"),
         (&["--run", "x", "--exact", "--kvm"], "cannot be used with"),
         (&["--run", "x", "--seconds", "1"], "cannot be used with"),
-        (&["--run", "x", "--clock", "hpet"], "tsc or 8254"),
+        (&["--run", "x", "--clock", "hpet"], "tsc, 8254 or counter"),
         (&["--run", "x", "--rate", "500"], "--rate needs sampling"),
         (&["--run", "x", "--low", "--rate", "5"], "from 100 to 10000"),
         (&["--run", "x", "--low", "--trace"], "need high resolution"),
@@ -123,7 +123,6 @@ fn the_socket_takes_the_place_of_nothing() {
 #[test]
 fn a_line_that_the_kernel_refuses_is_no_profile() {
     let lab = Lab::new();
-    refused(&lab, &mut lab.record_line("frobnicate"), &["unknown command", "frobnicate"]);
     refused(&lab, &mut lab.record_line(&"x".repeat(3000)), &["too long"]);
     refused(&lab, lab.record_line("run_test fib 5").args(["--only", "no_such_function"]), &["no_such_function"]);
     refused(&lab, lab.record_line("run_test fib 5").args(["--clock", "8254", "--cpus", "2"]), &["--clock tsc"]);

@@ -1,7 +1,10 @@
 //! A kernel that dies under `record` gives its cause, its last lines, and what it had recorded.
 
 use crate::lab::{Lab, SPIN, assert_has};
+use crate::record::profile;
 use crate::support::{Level, fail};
+use guprof::dump::DoubtKind;
+use guprof_tools::files::facts;
 use std::fs;
 
 /// Returns the message.
@@ -13,6 +16,8 @@ fn rescued_after(death: &str, cause: &str) -> String {
     assert_has(&message, &[cause, "The last lines on COM2", "fib(20) = 6765", "gmon.out.rescued"]);
     assert_eq!(fs::read_to_string(lab.path("gmon.out")).unwrap(), "earlier");
     assert_eq!(lab.report(Level::High, &["gmon.out.rescued"]).row("fib").calls, 21_891);
+    let why = facts::detail(&profile(&lab, "gmon.out.rescued"), DoubtKind::CutShort).unwrap().to_owned();
+    assert_has(&why, &[cause.trim_end()]);
     lab.assert_tidy();
     message
 }
@@ -44,6 +49,16 @@ fn a_triple_fault_leaves_its_memory_and_its_first_exception() {
 #[test]
 fn a_reboot_leaves_its_memory() {
     rescued_after("crash reboot", "the kernel rebooted\n");
+}
+
+#[test]
+fn a_line_that_fails_is_rescued_and_marked() {
+    let lab = Lab::new();
+    let message = fail(&mut lab.record_line("run_test fib 20; frobnicate"));
+    assert_has(&message, &["unknown command", "frobnicate", "gmon.out.rescued"]);
+    assert!(!lab.path("gmon.out").exists());
+    assert_eq!(lab.report(Level::High, &["gmon.out.rescued"]).row("fib").calls, 21_891);
+    assert_has(facts::detail(&profile(&lab, "gmon.out.rescued"), DoubtKind::CutShort).unwrap(), &["unknown command"]);
 }
 
 #[test]

@@ -2,11 +2,13 @@
 
 use crate::lab::{Lab, SPIN, assert_has};
 use crate::support::{Level, fail, kernel, succeed, wait_for};
-use rustix::process::Signal;
+use guprof::dump::DoubtKind;
+use guprof_tools::files::facts;
+use rustix::process::{Pid, Signal, kill_process_group};
 use std::fs::{self, Permissions};
 use std::io::Write;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
-use std::os::unix::process::ExitStatusExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::Stdio;
 
 #[test]
@@ -88,13 +90,20 @@ fn a_signal_leaves_no_qemu_and_no_socket() {
 }
 
 #[test]
-fn a_signal_ends_a_recording_at_once_and_writes_nothing() {
+fn ctrl_c_ends_a_recording_whose_profile_so_far_is_rescued_and_marked() {
     let lab = Lab::new();
-    let mut record = lab.start(lab.record_line("run_test fib 10; run_test spin 60000").arg("--in-steps"));
+    let mut record = lab.record_line("run_test fib 10; run_test spin 600000");
+    let mut record = lab.start(record.arg("--in-steps").process_group(0));
     record.wait_for_output("fib(10)");
-    record.signal(Signal::INT);
+    // A terminal signals the whole group.
+    kill_process_group(Pid::from_child(&record.child), Signal::INT).unwrap();
     assert_eq!(record.end().signal(), Some(Signal::INT.as_raw()));
+    assert_has(&record.output(), &["interrupted", "gmon.out.rescued"]);
     assert!(!lab.path("gmon.out").exists());
+    assert_eq!(lab.report(Level::High, &["gmon.out.rescued"]).row("fib").calls, 177);
+    let rescued = crate::record::profile(&lab, "gmon.out.rescued");
+    assert_eq!(facts::detail(&rescued, DoubtKind::CutShort), Some("interrupted"));
+    assert_has(&rescued.facts[facts::FLAGS], &["--in-steps"]);
     lab.assert_tidy();
 }
 

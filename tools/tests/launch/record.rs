@@ -1,9 +1,10 @@
 //! `record` on a kernel that is well: each flag reaches the profile.
 
 use crate::lab::{Lab, assert_has};
-use crate::support::{Level, kernel, succeed, text};
+use crate::support::{Level, fail, kernel, succeed, text};
 use guprof::dump::Source;
 use guprof::profile::Profile;
+use guprof_tools::files::facts;
 use guprof_tools::files::store::{Companion, load_companion};
 use std::fs;
 
@@ -28,7 +29,28 @@ fn a_plain_recording_counts_instructions_repeats_and_shows_only_the_lines_output
     assert!(output.starts_with("fib(20) = 6765\n") && output.lines().count() == 4, "{output}");
     assert_eq!(report.row("fib").calls, 21_891);
     report.assert_conserved();
+    let saved = profile(&lab, "first").facts;
+    assert_eq!([facts::CPUS, facts::TIMERS, facts::END].map(|name| &saved[name]), ["1", "exact", "the line finished"]);
+    assert!(saved.contains_key(facts::QEMU) && !saved.contains_key(facts::DATE));
     lab.assert_tidy();
+}
+
+#[test]
+fn a_finished_recording_outlives_its_folder() {
+    let lab = Lab::new();
+    let recorder = |damage: &str| {
+        fs::create_dir_all(lab.path("out")).unwrap();
+        lab.script("qemu", &format!(r#"[ "$1" = -S ] && {damage}; exec qemu-system-x86_64 "$@""#));
+        let mut record = lab.record_line("run_test fib 10");
+        record.env("GUPROF_QEMU", lab.path("qemu")).args(["-o", "out/fib"]);
+        record
+    };
+    succeed(&mut recorder("rmdir out"));
+    assert_eq!(lab.report(Level::High, &["out/fib"]).row("fib").calls, 177);
+
+    let complaint = fail(&mut recorder("rm -r out && touch out"));
+    let elsewhere = complaint.split_once("; saved ").and_then(|(_, rest)| rest.split(' ').next()).expect(&complaint);
+    assert_eq!(lab.report(Level::High, &[elsewhere]).row("fib").calls, 177);
 }
 
 #[test]
@@ -38,6 +60,7 @@ fn the_emulators_clock_is_kept_where_it_is_asked_for_or_needed() {
         succeed(lab.record_line("run_test fib 5").args(flags));
         let profile = profile(&lab, "gmon.out");
         assert_eq!((profile.header.source, profile.doubts), (Source::Tsc, vec![]), "{flags:?}");
+        assert!(profile.facts[facts::TIMERS] == "real" && profile.facts.contains_key(facts::DATE));
     }
 }
 
@@ -87,10 +110,13 @@ fn a_span_of_time_needs_no_line() {
 #[test]
 fn precise_and_spans_reach_the_profile() {
     let lab = Lab::new();
-    for (flags, expected) in [(&["--precise"][..], (true, false)), (&["--spans", "--in-steps"], (false, true))] {
+    for (flags, expected) in
+        [(&["--precise"][..], (true, false, false)), (&["--spans", "--in-steps"], (false, true, true))]
+    {
         succeed(lab.record_line("run_test fib 5").args(flags));
+        // In steps, the waits for the host are in the profile, so it does not repeat.
         let header = profile(&lab, "gmon.out").header;
-        assert_eq!((header.precise, header.spans, header.unrepeatable), (expected.0, expected.1, false));
+        assert_eq!((header.precise, header.spans, header.unrepeatable), expected);
     }
 }
 

@@ -75,10 +75,10 @@ fn plain_command() -> clap::Command {
 /// Runs the command.
 pub fn main() -> ExitCode {
     let result = run(std::env::args_os().collect());
+    // After a signal too, since the message says where the profile went.
+    result.as_ref().err().into_iter().for_each(|error| tell(format_args!("{error:#}")));
     signals::obey();
-    let Err(error) = result else { return ExitCode::SUCCESS };
-    tell(format_args!("{error:#}"));
-    crate::sources::kgmon::exit_status(&error).into()
+    result.map_or_else(|error| crate::sources::kgmon::exit_status(&error).into(), |()| ExitCode::SUCCESS)
 }
 
 fn is_subcommand(word: &OsStr) -> bool {

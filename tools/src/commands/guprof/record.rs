@@ -3,8 +3,9 @@
 use super::guest::Guest;
 use super::repeat::Repeat;
 use crate::commands::kgmon::seconds;
-use crate::sources::kgmon::{self, Recording};
-use crate::sources::record::{Job, Work};
+use crate::files::store::Place;
+use crate::sources::kgmon::Recording;
+use crate::sources::record::{self, Job, Work};
 use crate::sources::tell;
 use crate::symbols::Language;
 use anyhow::Result;
@@ -22,7 +23,7 @@ Examples:
   cargo guprof record $kernel --image os.iso               A kernel that profiles itself
   cargo guprof record $kernel --image os.iso --repeat 5    With a disk, runs differ: keep how far
 
-If the kernel hangs, panics or resets, FILE stays as it was, and the data goes to FILE.rescued.";
+If the kernel dies, the line fails or a signal comes, FILE stays as it was, and the data goes to FILE.rescued.";
 
 #[derive(Args, Debug)]
 #[command(group(ArgGroup::new("work").args(["run", "seconds"])))]
@@ -74,11 +75,11 @@ impl Record {
             _ => Work::ByItself,
         };
         let Self { low, boot_timeout, timeout, .. } = self;
-        let job = Job { machine, work, recording: &self.recording, low, output: &self.output, boot_timeout, timeout };
+        let output = Place::new(&self.output)?;
+        let (recording, note_flags) = (&self.recording, super::flags::note);
+        let job = Job { machine, work, recording, low, output, boot_timeout, timeout, note_flags };
         let (executable, kernel) = (job.check()?, &self.guest.kernel);
-        let mut profile = self.repeat.record(|| job.run(&executable))?;
-        profile.images = executable.as_image().into_iter().collect();
-        kgmon::save(job.output, &profile.encode(), Some(kernel))?;
+        let profile = self.repeat.record(|| job.run(&executable))?;
 
         if let Some((missing, _)) = profile.doubts.iter().find(|(doubt, _)| doubt.kind == DoubtKind::MissingCpus) {
             let (covered, cpus) = (profile.cpus.len(), profile.cpus.len() as u64 + missing.count);
@@ -91,8 +92,9 @@ impl Record {
                  needs {needs}"
             ));
         }
-        self.repeat.tell_spread(kernel, job.output)?;
-        let (kernel, output) = (kernel.display(), job.output.display());
+        record::save(profile, &executable, &job.output)?;
+        self.repeat.tell_spread(kernel, &job.output.absolute())?;
+        let (kernel, output) = (kernel.display(), self.output.display());
         tell(format_args!("saved {output}; read it with `gprof4 {kernel} {output}`"));
         Ok(())
     }

@@ -19,7 +19,7 @@ pub use port::Address;
 pub use recording::Recording;
 pub use session::Session;
 pub(crate) use shell::{check as check_line, is_panic};
-pub use target::save;
+pub(crate) use target::remark_on;
 
 use crate::symbols::Language;
 use std::fmt;

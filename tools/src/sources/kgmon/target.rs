@@ -3,10 +3,11 @@
 use super::note;
 use super::recording::Names;
 use crate::files::store;
+use crate::sources::halts;
 use crate::symbols::Executable;
 use anyhow::{Result, ensure};
 use guprof::control::Identity;
-use guprof::dump::{Decoder, Item, Machine, Source};
+use guprof::dump::{Decoder, Header, Item, Machine, Source};
 use guprof::profile::Profile;
 use std::path::Path;
 
@@ -47,21 +48,18 @@ impl<'a> Output<'a> {
         if let (Some(kernel), Item::Header(header)) = (self.kernel, Decoder::new(dump)?.item()?) {
             slide = kernel.names(Identity { build: header.build, anchor: header.anchor })?.slide;
         }
-        let changed = (self.cpu.is_some() || self.is_unrepeatable).then(|| self.changed(dump)).transpose()?;
-        let header = store::save(self.path, changed.as_deref().unwrap_or(dump), slide)?.header;
-        if header.starts == 0 {
-            note(format_args!("the profile is empty, as profiling has not run since the last reset; start it with -B"));
-        } else if header.source == Source::Tsc && header.machine == Machine::VariantTsc {
-            note(format_args!("warning: this CPU's TSC is not invariant, so times may be off; try --clock 8254"));
-        }
+        let changed = self.changed(dump)?;
+        remark_on(&store::save(self.path, changed.as_deref().unwrap_or(dump), slide)?.header);
         Ok(())
     }
 
-    fn changed(&self, dump: &[u8]) -> Result<Vec<u8>> {
+    /// `None` if the dump is to be saved as it came.
+    fn changed(&self, dump: &[u8]) -> Result<Option<Vec<u8>>> {
         let mut profile = Profile::decode(dump)?;
         profile.header.unrepeatable |= self.is_unrepeatable;
         self.cpu.map_or(Ok(()), |cpu| keep_only(&mut profile, cpu, self.resets))?;
-        Ok(profile.encode())
+        let had_halts = self.kernel.is_some_and(|kernel| halts::settle(&mut profile, &kernel.0));
+        Ok((had_halts || self.cpu.is_some() || self.is_unrepeatable).then(|| profile.encode()))
     }
 }
 
@@ -73,7 +71,11 @@ fn keep_only(profile: &mut Profile, wanted: u32, resets: bool) -> Result<()> {
     Ok(())
 }
 
-/// Writes `dump` as `path` and its companion. A dump of another build than `kernel` is refused.
-pub fn save(path: &Path, dump: &[u8], kernel: Option<&Path>) -> Result<()> {
-    Output::plain(path, kernel.map(Kernel::open).transpose()?.as_ref()).save(dump)
+/// Says what is amiss with a profile that has just been saved.
+pub(crate) fn remark_on(header: &Header) {
+    if header.starts == 0 {
+        note(format_args!("the profile is empty, as profiling has not run since the last reset; start it with -B"));
+    } else if header.source == Source::Tsc && header.machine == Machine::VariantTsc {
+        note(format_args!("warning: this CPU's TSC is not invariant, so times may be off; try --clock 8254"));
+    }
 }

@@ -8,16 +8,16 @@ mod watch;
 use super::image::Image;
 use super::kgmon::memory::Shortcut;
 use super::kgmon::{self, Address, Limits, Recording, Session};
-use super::{machine, signals};
-use crate::files::store;
+use super::{halts, machine};
+use crate::files::facts;
+use crate::files::store::Place;
 use crate::symbols::{Executable, Language};
-use anyhow::{Context, Result, anyhow, ensure};
-use guprof::dump::{Doubt, DoubtKind};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use guprof::dump::{Doubt, DoubtKind, Source};
 use guprof::profile::Profile;
-use guprof_qemu::Machine;
+use guprof_qemu::{Accelerator, Machine};
 use std::cell::RefCell;
 use std::io::stdout;
-use std::path::Path;
 use std::time::Duration;
 use watch::{Fate, Stage, Watch};
 
@@ -37,11 +37,13 @@ pub struct Job<'a> {
     pub recording: &'a Recording,
     /// Sampling, in place of high resolution.
     pub low: bool,
-    pub output: &'a Path,
+    pub output: Place,
     /// For any answer of the kernel's.
     pub boot_timeout: Duration,
     /// For the work.
     pub timeout: Duration,
+    /// Writes the command's flags into a profile.
+    pub note_flags: fn(&mut Profile),
 }
 
 impl Job<'_> {
@@ -51,9 +53,8 @@ impl Job<'_> {
         if let Work::Line { line, .. } = &self.work {
             kgmon::check_line(line)?;
         }
-        store::check_writable(self.output)?;
         let kernel = &self.machine.kernel;
-        ensure!(!kgmon::is_same_file(self.output, kernel), "-o names the kernel; choose another file");
+        ensure!(!kgmon::is_same_file(&self.output.path, kernel), "-o names the kernel; choose another file");
         let (executable, image) = (Executable::open(kernel)?, Image::read(kernel)?);
         image
             .require_profiler()
@@ -73,17 +74,48 @@ impl Job<'_> {
 
         let is_driven = !matches!(self.work, Work::ByItself);
         let outcome = if is_driven { self.drive(&mut watch, executable) } else { self.await_dump(&mut watch) };
-        signals::check()?;
         watch.relay_complaints();
-        let dump =
-            outcome.map_err(|error| match watch.fate(&error).or_else(|| is_driven.then(|| watch.early_end())?) {
-                Some(fate) => {
-                    anyhow!(rescue::post_mortem(&fate, &mut watch, executable, &self.machine.kernel, self.output))
-                }
-                None => error,
-            })?;
-        let mut profile = Profile::decode(&dump)?;
-        profile.header.unrepeatable = self.machine.has_host_timed_device();
+        let error = match outcome {
+            Ok(dump) => return self.describe(&dump, cpus),
+            Err(error) => error,
+        };
+        let kernel = &self.machine.kernel;
+        let keep = |dump: &[u8], why: String| {
+            let (mut profile, place) = (self.describe(dump, cpus)?, self.output.with_extension("rescued"));
+            facts::cut_short(&mut profile, why.lines().next().unwrap_or_default());
+            (self.note_flags)(&mut profile);
+            save(profile, executable, &place)?;
+            let (kernel, rescued) = (kernel.display(), place.path.display());
+            Ok(format!("The profile up to then is rescued; read it with `gprof4 {kernel} {rescued}`."))
+        };
+        match watch.fate(&error).or_else(|| is_driven.then(|| watch.early_end())?) {
+            Some(fate) => {
+                let keep = |dump: &[u8]| keep(dump, fate.to_string());
+                Err(anyhow!(rescue::post_mortem(&fate, &mut watch, executable, kernel, keep)))
+            }
+            // The kernel is well, but its line failed or a signal came. If it never started, there is nothing to add.
+            None => {
+                let regions = watch.regions(kernel);
+                let Ok(dump) = rescue::last_dump(&watch, regions) else { return Err(error) };
+                let kept = keep(&dump, format!("{error:#}")).unwrap_or_else(|lack| format!("{lack:#}"));
+                Err(anyhow!("{error:#}\n{kept}"))
+            }
+        }
+    }
+
+    /// A dump, with what only the host knows of a run on so many CPUs.
+    fn describe(&self, dump: &[u8], cpus: usize) -> Result<Profile> {
+        let mut profile = Profile::decode(dump)?;
+        let is_exact = self.machine.accelerator == Accelerator::Exact || profile.header.source == Source::Instructions;
+        facts::note_machine(&mut profile, guprof_qemu::release(None).as_deref(), cpus, is_exact);
+        let end = match self.work {
+            Work::Line { .. } => "the line finished",
+            Work::Time(_) => "the time was up",
+            Work::ByItself => "the kernel finished",
+        };
+        facts::note(&mut profile, facts::END, end);
+        let is_host_timed = matches!(self.work, Work::Time(_) | Work::Line { in_steps: true, .. });
+        profile.header.unrepeatable = is_host_timed || self.machine.has_host_timed_device();
         // The kernel cannot always tell that it has a CPU which the profiler was not told of.
         if let Some(missing @ 1..) = cpus.checked_sub(profile.cpus.len()) {
             let doubt = Doubt { kind: DoubtKind::MissingCpus, count: missing as u64, bound: 0, place: 0 };
@@ -148,6 +180,21 @@ impl Job<'_> {
             }
         }
     }
+}
+
+/// Writes a profile where it belongs, or else where it can. One of another build than `executable` is set aside.
+pub fn save(mut profile: Profile, executable: &Executable, place: &Place) -> Result<()> {
+    let slide = match executable.place(profile.header.build, profile.header.anchor) {
+        Ok(placed) => placed.slide,
+        Err(mismatch) => {
+            let aside = place.with_extension("doubtful");
+            aside.keep(&profile.encode(), 0)?;
+            bail!("{mismatch}\nThe profile is saved as {}, to be read with that file", aside.path.display())
+        }
+    };
+    halts::settle(&mut profile, executable);
+    profile.images = executable.as_image().into_iter().collect();
+    place.keep(&profile.encode(), slide).inspect(|()| kgmon::remark_on(&profile.header))
 }
 
 /// One of guprof's functions, as a kernel in this language calls it.

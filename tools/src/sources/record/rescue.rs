@@ -3,7 +3,7 @@
 
 use super::exception;
 use super::watch::{Fate, Watch};
-use crate::sources::kgmon::{self, Regions};
+use crate::sources::kgmon::Regions;
 use crate::symbols::{Executable, printable};
 use anyhow::Result;
 use guprof::dump::NodeKind;
@@ -16,11 +16,17 @@ use std::path::Path;
 const SHOWN_CALLS: usize = 24;
 const PAGE: u64 = 4096;
 
-/// Saves what it can beside `output`, and returns the whole story.
-pub fn post_mortem(fate: &Fate, watch: &mut Watch, executable: &Executable, kernel: &Path, output: &Path) -> String {
+/// Hands what dump there is to `keep`, which says where it went, and returns the whole story.
+pub fn post_mortem(
+    fate: &Fate,
+    watch: &mut Watch,
+    executable: &Executable,
+    kernel: &Path,
+    keep: impl FnOnce(&[u8]) -> Result<String>,
+) -> String {
     let regions = watch.regions(kernel);
     let open = regions.as_ref().map(|regions| guprof::record::open_calls(&regions.memory)).unwrap_or_default();
-    let (rescued, dump) = (output.with_added_extension("rescued"), last_dump(watch, regions));
+    let dump = last_dump(watch, regions);
     // A kernel that never answered kgmon tells only in its dump where it was loaded.
     let told = || {
         let header = Profile::decode(dump.as_ref().ok()?).ok()?.header;
@@ -47,17 +53,13 @@ pub fn post_mortem(fate: &Fate, watch: &mut Watch, executable: &Executable, kern
         };
     }
 
-    let saved = dump.and_then(|dump| kgmon::save(&rescued, &dump, Some(kernel)));
-    let (kernel, rescued) = (kernel.display(), rescued.display());
-    let profile = match saved {
-        Ok(()) => format!("The profile up to then is rescued; read it with `gprof4 {kernel} {rescued}`."),
-        Err(lack) => format!("No profile could be rescued: {lack:#}."),
-    };
+    let kept = dump.and_then(|dump| keep(&dump));
+    let profile = kept.unwrap_or_else(|lack| format!("No profile could be rescued: {lack:#}."));
     format!("{story}{}\n{profile}", watch.console.last_lines())
 }
 
 /// A dump printed at a panic ends with the panic. Any other is older than what memory holds.
-fn last_dump(watch: &Watch, regions: Result<Regions>) -> Result<Vec<u8>> {
+pub fn last_dump(watch: &Watch, regions: Result<Regions>) -> Result<Vec<u8>> {
     let has_data = |dump: &Vec<u8>| Profile::decode(dump).is_ok_and(|profile| profile.header.starts > 0);
     match watch.printed_dump().and_then(Result::ok).filter(has_data) {
         Some(printed) if watch.console.dumped_after_panic => Ok(printed),
