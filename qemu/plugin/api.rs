@@ -4,12 +4,13 @@
 //! |---|---|---|
 //! | 1 | 6.0 | |
 //! | 2 | 9.0 | An inline add goes to a scoreboard, with a place for each CPU. Registers can be read |
-//! | 3 | 9.1 | An instruction's bytes are copied out |
+//! | 3 | 9.1 | An instruction's bytes are copied out. There is an inline store |
+//! | 4 | 9.2 | From 10.0 on, a block has the number of the CPU that translated it built in |
 //! | 5 | 10.2 | Traps are announced, though 10.1 has the same version |
 //! | 7 | 11.1 | Callbacks lose the plugin's id. No older plugin is loaded |
 
+use crate::stream::MAX_CPUS;
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
-use std::sync::atomic::{AtomicI32, Ordering};
 
 /// Something of QEMU's that the plugin only hands back.
 pub type Handle = *mut c_void;
@@ -23,6 +24,7 @@ const INTERRUPT: c_int = 1;
 pub const EXCEPTION: c_int = 2;
 const ANNOUNCER: &CStr = c"qemu_plugin_register_vcpu_discon_cb";
 const ADD: c_int = 0;
+const STORE: c_int = 1;
 
 /// QEMU's description of itself.
 #[repr(C)]
@@ -69,16 +71,9 @@ struct Score {
     offset: usize,
 }
 
-#[repr(C)]
-struct Whereabouts {
-    file: *const c_char,
-    rest: [usize; 3],
-}
-
 // Every version has these. A callback of ours ignores the arguments that differ, and version 7 takes one more.
 unsafe extern "C" {
     fn dlsym(library: Handle, name: *const c_char) -> Handle;
-    fn dladdr(address: Handle, found: *mut Whereabouts) -> c_int;
     pub fn qemu_plugin_register_vcpu_tb_trans_cb(id: u64, callback: extern "C" fn(Handle, Handle), data: usize);
     pub fn qemu_plugin_register_vcpu_init_cb(id: u64, callback: extern "C" fn(), data: usize);
     pub fn qemu_plugin_register_flush_cb(id: u64, callback: extern "C" fn(), data: usize);
@@ -112,90 +107,84 @@ pub unsafe fn symbol<T: Copy>(name: &CStr) -> Option<T> {
     }
 }
 
-/// QEMU reads this as soon as it has loaded us, and goes on only if it lies within the versions that it serves.
-#[unsafe(export_name = "qemu_plugin_version")]
-static VERSION: AtomicI32 = AtomicI32::new(1);
+/// Where the counter of [`crate::stream::Plan`] lives. One block runs at a time, so the CPUs' places may overlap.
+#[repr(C, align(128))]
+struct Counters([u8; MAX_CPUS + size_of::<u64>()]);
 
-#[used]
-#[unsafe(link_section = ".init_array")]
-static CONSTRUCTOR: extern "C" fn() = choose_version;
+static mut COUNTERS: Counters = Counters([0; _]);
 
-extern "C" fn choose_version() {
-    // SAFETY: any symbol's address is a `Handle`.
-    let find = |name| unsafe { symbol::<Handle>(name) };
-    let version = match (find(c"qemu_plugin_scoreboard_new"), find(c"qemu_plugin_set_pc")) {
-        (None, _) => 1,
-        // Versions 6 and 7 export the same names, so only the release tells them apart.
-        (_, Some(function)) if !is_release_11_0(function) => 7,
-        _ => 2,
-    };
-    VERSION.store(version, Ordering::Relaxed);
-}
-
-fn is_release_11_0(function: Handle) -> bool {
-    let mut found = Whereabouts { file: c"".as_ptr(), rest: [0; 3] };
-    // SAFETY: `dladdr` fills the struct with a string that lives on, or leaves ours.
-    let file = unsafe {
-        dladdr(function, &mut found);
-        CStr::from_ptr(found.file).to_string_lossy()
-    };
-    // A program that was found on PATH has only its bare name there.
-    let program = std::fs::read(if file.contains('/') { &file } else { "/proc/self/exe" }).unwrap_or_default();
-    let banner = b"QEMU emulator version 11.0.";
-    program.windows(banner.len()).any(|text| text[0] == banner[0] && text == banner)
-}
-
-/// Where the counter of [`crate::stream::Plan`] lives, and how translated code adds to it.
+/// The counter, at a place that need not be aligned. Translated code uses it only between callbacks.
 #[derive(Clone, Copy)]
-enum Counter {
-    Shared(*mut u64, unsafe extern "C" fn(Handle, c_int, *mut u64, u64)),
-    PerCpu(Handle, unsafe extern "C" fn(Handle, c_int, Score, u64), unsafe extern "C" fn(Handle, c_uint) -> *mut u64),
+pub struct Counter(*mut u64);
+
+impl Counter {
+    /// That of a block whose callback got this number. Before version 2, all have that of 0.
+    #[inline(always)]
+    pub fn of(cpu: c_uint) -> Self {
+        Self((&raw mut COUNTERS).wrapping_byte_add(cpu as usize % MAX_CPUS).cast())
+    }
+
+    #[inline(always)]
+    pub fn get(self) -> u64 {
+        // SAFETY: it lies within the static.
+        unsafe { self.0.read_unaligned() }
+    }
+
+    #[inline(always)]
+    pub fn set(self, value: u64) {
+        // SAFETY: likewise.
+        unsafe { self.0.write_unaligned(value) }
+    }
+}
+
+/// How translated code gets at the counter.
+#[derive(Clone, Copy)]
+enum Inline {
+    Shared(unsafe extern "C" fn(Handle, c_int, *mut u64, u64)),
+    /// The scoreboard has one byte for each CPU. With more, QEMU 10.0 multiplies the CPU's number in a constant that
+    /// the whole block shares, and the block then writes anywhere.
+    PerCpu(Handle, unsafe extern "C" fn(Handle, c_int, Score, u64), unsafe extern "C" fn(Handle, c_uint) -> *mut u8),
 }
 
 /// What differs between the versions.
 pub struct Api {
     pub version: c_int,
     pub announces_traps: bool,
-    counter: Counter,
+    inline: Inline,
 }
 
 impl Api {
     pub fn find(version: c_int) -> Option<Self> {
         // SAFETY: these are the functions' types in each version that has them.
-        let counter = unsafe {
+        let inline = unsafe {
             if version == 1 {
-                Counter::Shared(Box::leak(Box::new(0)), symbol(c"qemu_plugin_register_vcpu_insn_exec_inline")?)
+                Inline::Shared(symbol(c"qemu_plugin_register_vcpu_insn_exec_inline")?)
             } else {
                 let new: unsafe extern "C" fn(usize) -> Handle = symbol(c"qemu_plugin_scoreboard_new")?;
                 let add = symbol(c"qemu_plugin_register_vcpu_insn_exec_inline_per_vcpu")?;
-                Counter::PerCpu(new(size_of::<u64>()), add, symbol(c"qemu_plugin_scoreboard_find")?)
+                Inline::PerCpu(new(1), add, symbol(c"qemu_plugin_scoreboard_find")?)
             }
         };
         // SAFETY: any symbol's address is a `Handle`.
         let announces_traps = unsafe { symbol::<Handle>(ANNOUNCER) }.is_some();
-        Some(Self { version, announces_traps, counter })
+        Some(Self { version, announces_traps, inline })
     }
 
-    /// The counter of a CPU that exists. It may move when QEMU makes another CPU.
-    pub fn counter(&self, cpu: c_uint) -> *mut u64 {
-        match self.counter {
-            Counter::Shared(counter, _) => counter,
-            // SAFETY: the scoreboard is never freed, and QEMU checks the number.
-            Counter::PerCpu(board, _, find) => unsafe { find(board, cpu) },
-        }
-    }
-
-    /// Has the counter lowered before an instruction runs.
+    /// Has the counter lowered by `amount` to `left` before an instruction runs.
     ///
     /// # Safety
     /// QEMU must be translating the instruction.
-    pub unsafe fn subtract(&self, instruction: Handle, amount: u64) {
-        // SAFETY: the caller promises it, and the counter is never freed.
+    pub unsafe fn lower(&self, instruction: Handle, amount: u64, left: u64) {
+        let (operation, value) = if self.version >= 3 { (STORE, left) } else { (ADD, amount.wrapping_neg()) };
+        let counter = Counter::of(0).0;
+        // SAFETY: the caller promises it. The offset leads from the scoreboard, which is too small, to our counters.
+        // QEMU drops all blocks when it moves a scoreboard.
         unsafe {
-            match self.counter {
-                Counter::Shared(counter, add) => add(instruction, ADD, counter, amount.wrapping_neg()),
-                Counter::PerCpu(board, add, _) => {
-                    add(instruction, ADD, Score { board, offset: 0 }, amount.wrapping_neg());
+            match self.inline {
+                Inline::Shared(register) => register(instruction, operation, counter, value),
+                Inline::PerCpu(board, register, find) => {
+                    let offset = counter.expose_provenance().wrapping_sub(find(board, 0).addr());
+                    register(instruction, operation, Score { board, offset }, value);
                 }
             }
         }

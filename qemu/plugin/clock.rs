@@ -1,31 +1,42 @@
-//! The clock that tells how long a CPU was halted: the guest's, or else the host's.
+//! The clock that tells how long all CPUs were halted. Only its advance during a halt means anything.
 
-use crate::private::GuestClock;
+use crate::private::{self, Icount};
+use std::sync::LazyLock;
 use std::time::Instant;
 
 pub enum Clock {
-    Guest(GuestClock),
-    Host(Instant),
+    /// The guest sleeps for as long as its timers say, with or without `-icount`.
+    Real,
+    /// QEMU skips to the guest's next timer.
+    Skipping(Icount),
 }
 
 impl Clock {
-    pub fn find() -> Self {
-        GuestClock::find().map_or_else(|| Self::Host(Instant::now()), Self::Guest)
-    }
-
-    pub fn is_the_guests(&self) -> bool {
-        matches!(self, Self::Guest(_))
-    }
-
-    pub fn counts_instructions(&self) -> bool {
-        matches!(self, Self::Guest(clock) if clock.counts_instructions())
+    /// Make and use it only on the thread that runs the guest.
+    pub fn find() -> Option<Self> {
+        if skips() { Icount::find().map(Self::Skipping) } else { Some(Self::Real) }
     }
 
     /// Nanoseconds.
     pub fn now(&self) -> u64 {
         match self {
-            Self::Host(start) => start.elapsed().as_nanos() as u64,
-            Self::Guest(clock) => clock.now(),
+            Self::Real => real(),
+            Self::Skipping(icount) => icount.skipped(),
         }
     }
+}
+
+/// Whether QEMU has `-icount sleep=off`, which no symbol tells.
+pub fn skips() -> bool {
+    let line = std::fs::read("/proc/self/cmdline").unwrap_or_default();
+    let words: Vec<_> = line.split(|&byte| byte == 0).collect();
+    let values = words.windows(2).filter(|pair| matches!(pair[0], b"-icount" | b"--icount"));
+    let properties = values.flat_map(|pair| pair[1].split(|&byte| byte == b','));
+    matches!(properties.filter_map(|it| it.strip_prefix(b"sleep=")).next_back(), Some(b"off" | b"no" | b"false" | b"n"))
+}
+
+/// What [`Clock::Real`] reads, for any thread.
+pub fn real() -> u64 {
+    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+    private::time_running().unwrap_or_else(|| START.elapsed().as_nanos() as u64)
 }

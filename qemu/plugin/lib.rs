@@ -9,8 +9,8 @@
 mod api;
 mod cache;
 mod clock;
-mod handlers;
 mod devices;
+mod handlers;
 #[allow(dead_code, reason = "the observer uses the rest")]
 #[path = "../src/isa/mod.rs"]
 mod isa;
@@ -21,6 +21,7 @@ mod meter;
 mod pages;
 mod private;
 mod registers;
+mod repeats;
 mod ring;
 #[allow(dead_code, reason = "the observer uses the rest")]
 #[path = "../src/stream"]
@@ -30,8 +31,11 @@ mod stream {
     mod words;
     pub use {plan::Plan, unit::*, words::*};
 }
+mod symbols;
 mod tap;
 mod translate;
+mod turns;
+mod version;
 
 use api::{Api, Info};
 use isa::Isa;
@@ -45,6 +49,7 @@ use std::os::unix::net::UnixStream;
 /// `info` must be QEMU's description of itself.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn qemu_plugin_install(id: u64, info: *const Info) -> c_int {
+    version::end_trial();
     let Some(socket) = std::env::var_os(link::SOCKET_VARIABLE) else { return 0 };
     // SAFETY: the caller promises it, and QEMU's target has a name.
     let (info, target) = unsafe { (&*info, CStr::from_ptr((*info).target).to_string_lossy()) };
@@ -56,8 +61,7 @@ pub unsafe extern "C" fn qemu_plugin_install(id: u64, info: *const Info) -> c_in
 }
 
 fn install(id: u64, info: &Info, target: &str, mut host: UnixStream) -> io::Result<()> {
-    let clock = clock::Clock::find();
-    let hello = format!("{} {target} {} {} {}\n", link::HELLO, info.version, info.cpus, clock.is_the_guests());
+    let hello = format!("{} {target} {} {} true\n", link::HELLO, info.version, info.cpus);
     host.write_all(hello.as_bytes())?;
     let (mut answer, mut byte) = (Vec::new(), [0]);
     while host.read_exact(&mut byte).map(|()| byte != *b"\n")? {
@@ -77,6 +81,6 @@ fn install(id: u64, info: &Info, target: &str, mut host: UnixStream) -> io::Resu
     };
     let isa = Isa::of_target(target).ok_or_else(|| io::Error::other("its instruction set is not known"))?;
     let api = Api::find(info.version).ok_or_else(|| io::Error::other("QEMU lacks a function of its own interface"))?;
-    tap::install(id, api, isa, ring, clock, info.possible_cpus > 1 && info.version >= link::SHARES_NUMBERS);
+    tap::install(id, api, isa, ring, info.possible_cpus as usize);
     Ok(())
 }

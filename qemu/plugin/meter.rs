@@ -21,10 +21,7 @@ const IS_USERS: u64 = 1 << 14;
 const IN_REGISTER: u64 = 1 << 13;
 const OFFSET: u64 = PAGE_BYTES as u64 - 1;
 
-type MemoryCallback = extern "C" fn(cpu: c_uint, access: u32, address: u64, data: u64);
-
 unsafe extern "C" {
-    fn qemu_plugin_register_vcpu_mem_cb(at: Handle, callback: MemoryCallback, flags: c_int, kinds: c_int, data: u64);
     safe fn qemu_plugin_mem_is_store(access: u32) -> bool;
     safe fn qemu_plugin_mem_size_shift(access: u32) -> c_uint;
 }
@@ -100,7 +97,7 @@ pub unsafe fn watch(tap: &Tap, block: Handle, instructions: &[Handle], code: &De
             let flags = if repeats { REPEATS } else { 0 } | if is_users { IS_USERS } else { 0 };
             let data = u64::from(number) << 32 | port | flags | offset;
             let on_memory =
-                |callback, flags| qemu_plugin_register_vcpu_mem_cb(at, callback, flags, LOADS_AND_STORES, data);
+                |callback, flags| api::qemu_plugin_register_vcpu_mem_cb(at, callback, flags, LOADS_AND_STORES, data);
             if std::mem::take(&mut follows_port) {
                 api::qemu_plugin_register_vcpu_insn_exec_cb(at, on_passing_port, api::NO_REGISTERS, 0);
             }
@@ -168,7 +165,7 @@ impl Meter {
     }
 
     fn count_port(&mut self, tap: &mut Tap) {
-        let Some(PortAccess { data, device, cpu }) = self.port.take() else { return };
+        let Some(PortAccess { data, device, cpu }) = self.port.take().filter(|_| !tap.is_muted) else { return };
         let device = device.unwrap_or_else(|| self.port_device(tap, data, Some(cpu)));
         self.devices.send(device, (data & OFFSET) as u16, &mut tap.ring);
     }
@@ -177,31 +174,27 @@ impl Meter {
 /// What a memory callback works with, and the instruction's offset in the running block; unless no instruction made
 /// the access.
 #[inline(always)]
-fn accessing(cpu: c_uint, data: u64) -> Option<(&'static mut Tap, &'static mut Meter, u16)> {
+fn accessing(data: u64) -> Option<(&'static mut Tap, &'static mut Meter, u16)> {
     // SAFETY: only callbacks come here, each once, and on the guest's thread.
     let (tap, meter) = unsafe { (tap::get(), get().as_mut()?) };
-    if meter.devices.bus.as_ref().is_some_and(|bus| bus.is_trapping()) {
+    if tap.is_muted || meter.devices.bus.as_ref().is_some_and(|bus| bus.is_trapping()) {
         return None;
     }
-    let offset = if stream::block(data) == tap.running_block() { data } else { offset_of_retry(tap, cpu, data) };
+    let offset = if stream::block(data) == tap.running_block() { data } else { offset_of_retry(tap, data) };
     Some((tap, meter, (offset & OFFSET) as u16))
 }
 
 /// QEMU stops a block at an instruction that turns out to access a device, and runs that as a block of its own, which
 /// has only the memory callbacks. Another CPU may have run between the two.
 #[cold]
-fn offset_of_retry(tap: &mut Tap, cpu: c_uint, data: u64) -> u64 {
-    tap.attend(cpu);
-    start(tap, stream::block(data)).wrapping_add(data).wrapping_sub(start(tap, tap.running_block()))
+fn offset_of_retry(tap: &mut Tap, data: u64) -> u64 {
+    tap.attend();
+    tap.blocks.pc(stream::block(data)).wrapping_add(data).wrapping_sub(tap.blocks.pc(tap.running_block()))
 }
 
-fn start(tap: &Tap, block: u32) -> u64 {
-    tap.blocks.outlines.get(block as usize).map_or(0, |outline| outline.pc)
-}
-
-extern "C" fn on_plain<const STORES: bool>(cpu: c_uint, access: u32, address: u64, data: u64) {
+extern "C" fn on_plain<const STORES: bool>(_: c_uint, access: u32, address: u64, data: u64) {
     if qemu_plugin_mem_is_store(access) == STORES
-        && let Some((tap, meter, offset)) = accessing(cpu, data)
+        && let Some((tap, meter, offset)) = accessing(data)
     {
         let address = if data & REPEATS == 0 { 0 } else { address };
         if !meter.is_again(tap, offset, address) {
@@ -211,14 +204,14 @@ extern "C" fn on_plain<const STORES: bool>(cpu: c_uint, access: u32, address: u6
     }
 }
 
-extern "C" fn on_data(cpu: c_uint, access: u32, address: u64, data: u64) {
-    let Some((tap, meter, offset)) = accessing(cpu, data) else { return };
+extern "C" fn on_data(_: c_uint, access: u32, address: u64, data: u64) {
+    let Some((tap, meter, offset)) = accessing(data) else { return };
     let (last, shift) = (address.wrapping_add((1 << qemu_plugin_mem_size_shift(access)) - 1), meter.cache.line.ilog2());
     let mut has_missed = false;
     for line in address >> shift..(last >> shift) + 1 {
         // SAFETY: this is the access's callback.
         if let Target::Memory(physical) = unsafe { meter.devices.target(access, address.max(line << shift), true) } {
-            has_missed |= meter.misses(tap.cpu(), physical >> shift);
+            has_missed |= meter.misses(tap.cpu, physical >> shift);
         }
     }
     if has_missed {
@@ -230,13 +223,13 @@ extern "C" fn on_data(cpu: c_uint, access: u32, address: u64, data: u64) {
 extern "C" fn on_fetch(_: c_uint, data: u64) {
     // SAFETY: this is a callback of the guest's thread.
     let (tap, Some(meter)) = (unsafe { (tap::get(), get()) }) else { return };
-    if (0..data >> 12 & 0xf).filter(|index| meter.misses(tap.cpu(), (data >> 16) + index)).count() > 0 {
+    if !tap.is_muted && (0..data >> 12 & 0xf).filter(|index| meter.misses(tap.cpu, (data >> 16) + index)).count() > 0 {
         tap.ring.push(Cost { offset: (data & OFFSET) as u16, device: 0 }.word());
     }
 }
 
-extern "C" fn on_device(cpu: c_uint, access: u32, address: u64, data: u64) {
-    let Some((tap, meter, offset)) = accessing(cpu, data) else { return };
+extern "C" fn on_device(_: c_uint, access: u32, address: u64, data: u64) {
+    let Some((tap, meter, offset)) = accessing(data) else { return };
     // SAFETY: this is the access's callback.
     if let Target::Device(physical) = unsafe { meter.devices.target(access, address, false) } {
         let device = meter.devices.number(false, physical);
@@ -245,8 +238,8 @@ extern "C" fn on_device(cpu: c_uint, access: u32, address: u64, data: u64) {
 }
 
 /// QEMU reports no access of a port. But each turn of `ins` and `outs` has one in memory, or two at one address.
-extern "C" fn on_port_string(cpu: c_uint, access: u32, address: u64, data: u64) {
-    let Some((tap, meter, offset)) = accessing(cpu, data) else { return };
+extern "C" fn on_port_string(_: c_uint, access: u32, address: u64, data: u64) {
+    let Some((tap, meter, offset)) = accessing(data) else { return };
     if !meter.is_again(tap, offset, address) {
         let device = meter.port_device(tap, data, None);
         meter.devices.send(device, offset, &mut tap.ring);
@@ -278,7 +271,7 @@ extern "C" fn on_block_after_port(_: c_uint, _: u64) {
     // SAFETY: a second thread only reads that no access has begun, and is then refused by the block's own callback.
     let (tap, Some(meter @ Meter { port: Some(_), .. })) = (unsafe { (tap::get(), get()) }) else { return };
     let was_refused = |port: &mut PortAccess| {
-        let pc = start(tap, tap.running_block()).wrapping_add(port.data & OFFSET);
+        let pc = tap.blocks.pc(tap.running_block()).wrapping_add(port.data & OFFSET);
         let registers = tap.registers.as_mut().filter(|_| port.data & IS_USERS != 0);
         let fault = registers.and_then(|it| tap.isa.entry(0, Flow::Next, it)).filter(|entry| entry.is_synchronous);
         fault.and_then(|fault| fault.from).is_some_and(|from| (from ^ pc) & OFFSET == 0)

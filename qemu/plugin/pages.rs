@@ -12,6 +12,11 @@ struct State {
     is_sent: bool,
 }
 
+/// Adds a word to a hash.
+pub fn mix(hash: u64, word: u64) -> u64 {
+    (hash ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29)
+}
+
 /// A copy of the latest page in each slot.
 pub struct Pages {
     records: Vec<Record>,
@@ -45,8 +50,7 @@ impl Pages {
         let (record, state) = (&mut self.records[slot], &mut self.states[slot]);
         if record[1..] != *page {
             record[1..].copy_from_slice(page);
-            let mix = |hash: u64, word: &u64| (hash ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29);
-            *state = State { hash: record[1..].iter().fold(0, mix), is_sent: false };
+            *state = State { hash: record[1..].iter().copied().fold(0, mix), is_sent: false };
         }
         (block.slot, block.offset) = (slot as u16, offset as u16);
         state.hash

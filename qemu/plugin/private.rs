@@ -1,10 +1,11 @@
-//! All that relies on symbols which are not in QEMU's plugin interface. A QEMU that is built with modules, as the
-//! distributions' are, exports all of its functions.
+//! All that relies on symbols which are not in QEMU's plugin interface. Only a stripped build with no modules lacks them.
 //!
 //! | For | Without them |
 //! |---|---|
-//! | The guest's clock | The host's stands in |
-//! | Which CPU runs, from 9.1 on | Several CPUs are refused |
+//! | Turns, and which CPU runs | Several CPUs are refused |
+//! | The time that `-icount` skips | That is refused, and so `--exact` |
+//! | The time for which the guest has run | The host's stands in, which goes on while QEMU is paused |
+//! | The guest's power-off | What runs until QEMU has ended counts |
 //! | Registers, before 9.0 | QEMU is refused |
 //! | The guest's memory, before 9.2 | x86's traps are told by where they lead alone |
 //! | What lies at an address or a port | Devices have the interface's names, and ports their numbers |
@@ -13,10 +14,14 @@ mod bus;
 
 pub use bus::Bus;
 
-use crate::api::{Array, Handle, symbol};
+use crate::api::{Array, Handle};
 use crate::isa::{Isa, Number};
 use crate::stream::MAX_CPUS;
-use std::ffi::{CStr, c_char, c_int, c_uint};
+use crate::symbols::private as symbol;
+use std::ffi::{CStr, c_char, c_int};
+use std::ptr::null_mut;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 /// QEMU's `current_cpu`. Make and use it only on the thread that runs the guest.
 #[derive(Clone, Copy)]
@@ -35,90 +40,130 @@ impl Current {
     }
 }
 
-/// Tells which of several CPUs runs.
+/// Tells which of several CPUs runs, and ends its turn.
 ///
-/// From 9.1 on, a QEMU with one thread builds into each block the number of the CPU that translated it, and gives the
+/// From 10.0 on, a QEMU with one thread builds into each block the number of the CPU that translated it, and gives the
 /// callbacks that number whichever CPU runs the block.
 pub struct Cpus {
     current: Current,
     by_number: unsafe extern "C" fn(c_int) -> Handle,
-    /// The last that was asked about.
-    known: (Handle, c_uint),
+    exit: unsafe extern "C" fn(Handle),
+    /// The last that [`Self::note`] found.
+    noted: Handle,
+    all: Vec<Handle>,
 }
 
 impl Cpus {
     pub fn find() -> Option<Self> {
-        // SAFETY: that is its type in every QEMU.
-        let by_number = unsafe { symbol(c"qemu_get_cpu")? };
-        Some(Self { current: Current::find()?, by_number, known: (std::ptr::null_mut(), 0) })
+        // SAFETY: these are their types in every QEMU.
+        let (by_number, exit) = unsafe { (symbol(c"qemu_get_cpu")?, symbol(c"cpu_exit")?) };
+        Some(Self { current: Current::find()?, by_number, exit, noted: null_mut(), all: Vec::new() })
     }
 
-    /// Whether another CPU runs than at the last call of [`Self::number`].
+    /// Whether another CPU runs than at the last call of [`Self::note`].
     #[inline(always)]
     pub fn has_changed(&self) -> bool {
-        self.current.get() != self.known.0
+        self.current.get() != self.noted
     }
 
-    /// The number of the CPU that runs. It is `MAX_CPUS` for a CPU past those.
-    pub fn running(&self) -> c_uint {
-        // SAFETY: the function takes any number.
-        let is_current = |&number: &usize| unsafe { (self.by_number)(number as c_int) } == self.current.get();
-        (0..MAX_CPUS).find(is_current).unwrap_or(MAX_CPUS) as c_uint
+    pub fn note(&mut self) {
+        self.noted = self.current.get();
     }
 
-    /// The same, and remembers it.
-    pub fn number(&mut self) -> c_uint {
-        if self.has_changed() {
-            self.known = (self.current.get(), self.running());
+    /// The number of the CPU that runs, if it is below `MAX_CPUS`.
+    pub fn running(&mut self) -> Option<usize> {
+        let current = self.current.get();
+        if !self.all.contains(&current) {
+            // SAFETY: the function takes any number.
+            self.all = (0..MAX_CPUS).map(|number| unsafe { (self.by_number)(number as c_int) }).collect();
         }
-        self.known.1
+        self.all.iter().position(|&cpu| cpu == current)
+    }
+
+    /// Has QEMU go on with the next CPU after the running block.
+    pub fn give_way(&self) {
+        // SAFETY: it only sets flags, and QEMU's own helpers call it within a block.
+        unsafe { (self.exit)(self.current.get()) }
     }
 }
 
-/// The guest's clock.
-pub struct GuestClock {
-    read: unsafe extern "C" fn(c_int) -> i64,
-    uses_icount: *const c_int,
-    instructions: unsafe extern "C" fn() -> i64,
-    nanoseconds_for: unsafe extern "C" fn(i64) -> i64,
+/// The nanoseconds for which the guest has run, by the host's clock. Any thread may ask.
+pub fn time_running() -> Option<u64> {
+    // SAFETY: that is its type in every QEMU.
+    static READ: LazyLock<Option<extern "C" fn() -> i64>> = LazyLock::new(|| unsafe { symbol(c"cpu_get_clock") });
+    READ.map(|read| read().max(0) as u64)
 }
 
-impl GuestClock {
+/// The guest's clock under `-icount`.
+pub struct Icount {
+    current: Current,
+    now: extern "C" fn() -> i64,
+    instructions: extern "C" fn() -> i64,
+    nanoseconds_for: extern "C" fn(i64) -> i64,
+}
+
+impl Icount {
     pub fn find() -> Option<Self> {
-        Current::find()?;
         // SAFETY: these are their types in every QEMU from 6.0 on.
         unsafe {
             Some(Self {
-                read: symbol(c"qemu_clock_get_ns")?,
-                uses_icount: symbol(c"use_icount")?,
+                current: Current::find()?,
+                now: symbol(c"icount_get")?,
                 instructions: symbol(c"icount_get_raw")?,
                 nanoseconds_for: symbol(c"icount_to_ns")?,
             })
         }
     }
 
-    pub fn counts_instructions(&self) -> bool {
-        // SAFETY: QEMU sets the variable before any CPU runs.
-        unsafe { *self.uses_icount != 0 }
+    /// The nanoseconds that no instruction accounts for.
+    pub fn skipped(&self) -> u64 {
+        // SAFETY: `current_cpu` is this thread's own, and is put back.
+        unsafe {
+            // QEMU aborts if a CPU reads this clock within a block. Others get the count at its last exit.
+            let cpu = self.current.0.replace(null_mut());
+            let skipped = (self.now)() - (self.nanoseconds_for)((self.instructions)());
+            self.current.0.write(cpu);
+            skipped.max(0) as u64
+        }
+    }
+}
+
+/// Tells whether the machine has been told to power off. It runs on until QEMU's main thread gets round to that.
+pub struct Power(Option<extern "C" fn() -> c_int>);
+
+static IS_OFF: AtomicBool = AtomicBool::new(false);
+
+/// QEMU's `Notifier`.
+#[repr(C)]
+struct Notifier(extern "C" fn(), [usize; 2]);
+
+impl Power {
+    /// Only QEMU's main thread may.
+    pub fn watch() -> Self {
+        extern "C" fn on_shutdown() {
+            IS_OFF.store(true, Ordering::Relaxed);
+        }
+        extern "C" fn on_state(_: Handle, is_running: bool) {
+            IS_OFF.fetch_and(!is_running, Ordering::Relaxed);
+        }
+        // SAFETY: these are their types in every QEMU, but for arguments that ours ignore.
+        Self(unsafe {
+            let notify = symbol::<extern "C" fn(&'static mut Notifier)>(c"qemu_register_shutdown_notifier");
+            let handle = symbol::<extern "C" fn(Handle, Handle) -> Handle>(c"qemu_add_vm_change_state_handler");
+            notify.zip(handle).and_then(|(notify, handle)| {
+                notify(Box::leak(Box::new(Notifier(on_shutdown, [0; 2]))));
+                handle(on_state as Handle, null_mut());
+                symbol(c"qemu_shutdown_requested_get")
+            })
+        })
     }
 
-    /// Nanoseconds. Under `-icount`, an instruction counts as one whatever the shift.
-    pub fn now(&self) -> u64 {
-        const VIRTUAL: c_int = 1;
-        // SAFETY: any thread may call these functions. `current_cpu` is this thread's own, and is put back.
-        let now = unsafe {
-            match self.counts_instructions().then(Current::find).flatten() {
-                None => (self.read)(VIRTUAL),
-                Some(Current(current)) => {
-                    // QEMU aborts if a CPU reads this clock within a block. Others get the count at its last exit.
-                    let cpu = current.replace(std::ptr::null_mut());
-                    let (now, instructions) = ((self.read)(VIRTUAL), (self.instructions)());
-                    current.write(cpu);
-                    now - (self.nanoseconds_for)(instructions) + instructions
-                }
-            }
-        };
-        now.max(0) as u64
+    pub fn is_off(&self) -> bool {
+        // The main thread takes the request away before it notifies anyone.
+        if self.0.is_some_and(|requested| requested() != 0) {
+            IS_OFF.store(true, Ordering::Relaxed);
+        }
+        IS_OFF.load(Ordering::Relaxed)
     }
 }
 

@@ -3,10 +3,12 @@
 use crate::api::{Array, Handle, symbol};
 use crate::handlers::Handlers;
 use crate::isa::{Entry, Isa, Machine, Number};
+use crate::pages::mix;
 use crate::private::{Debugger, Memory, find_field};
 use crate::stream::MAX_CPUS;
 use std::collections::HashSet;
 use std::ffi::{CStr, c_char, c_int, c_uint};
+use std::ops::Range;
 
 /// How a register's description begins. Later versions add to it.
 #[repr(C)]
@@ -24,6 +26,8 @@ enum Source {
 /// Make and use it only while a block is translated, or in a callback that may read registers.
 pub struct Registers {
     source: Source,
+    /// The places of the general registers, which come after those that the instruction set names.
+    general: Range<usize>,
     read_memory: Option<unsafe extern "C" fn(u64, *mut Array, usize) -> bool>,
     private_memory: Option<Memory>,
     value: *mut Array,
@@ -44,12 +48,15 @@ impl Registers {
                 symbol(c"qemu_plugin_read_memory_vaddr"),
             )
         };
-        let (names, numbers): (Vec<_>, Vec<_>) = isa.registers().into_iter().unzip();
-        let source = named(&names).or_else(|| {
+        let (names, mut numbers): (Vec<_>, Vec<_>) = isa.registers().into_iter().unzip();
+        numbers.extend((0..isa.general_registers()).map(Number::Core));
+        let general = names.len()..numbers.len();
+        let source = named(&names, general.len()).or_else(|| {
             Some(Source::Numbered(numbers.into_iter().map(find_field).collect(), Debugger::find(isa, value)?))
         })?;
         Some(Self {
             source,
+            general,
             read_memory,
             private_memory: Memory::find(),
             value,
@@ -69,9 +76,14 @@ impl Registers {
         entry.iter().for_each(|entry| handlers.begin(entry));
         left
     }
+
+    /// A hash of the general registers.
+    pub fn hash(&mut self) -> u64 {
+        self.general.clone().fold(0, |hash, place| mix(hash, self.register(place).unwrap_or(0)))
+    }
 }
 
-fn named(names: &[String]) -> Option<Source> {
+fn named(names: &[String], general: usize) -> Option<Source> {
     // SAFETY: these are the functions' types, and the array holds `length` descriptions of `stride` bytes.
     unsafe {
         let list = symbol::<unsafe extern "C" fn() -> *mut Array>(c"qemu_plugin_get_registers")?();
@@ -79,7 +91,8 @@ fn named(names: &[String]) -> Option<Source> {
         let all = (0..(*list).length).map(|index| &*(*list).data.add((index * stride) as usize).cast());
         let all: Vec<&Description> = all.collect();
         let find = |name: &String| all.iter().find(|it| CStr::from_ptr(it.name).to_bytes() == name.as_bytes());
-        let handles = names.iter().map(|name| find(name).map(|it| it.handle)).collect();
+        let handles = names.iter().map(|name| find(name).map(|it| it.handle));
+        let handles = handles.chain(all.iter().take(general).map(|it| Some(it.handle))).collect();
         symbol::<unsafe extern "C" fn(*mut Array, c_int) -> Handle>(c"g_array_free")?(list, 1);
         Some(Source::Named(handles, symbol(c"qemu_plugin_read_register")?))
     }

@@ -1,5 +1,6 @@
 //! The writing end of the ring that [`crate::link`] describes.
 
+use crate::clock;
 use crate::link::{BATCH, CHUNK_WORDS, CHUNKS, FILLED, FREED, QUIT};
 use std::ffi::{c_int, c_void};
 use std::fs::{self, File};
@@ -17,6 +18,8 @@ const SIGKILL: c_int = 9;
 const SIGTERM: c_int = 15;
 /// How long QEMU has to end in good order.
 const GRACE: Duration = Duration::from_secs(10);
+/// How often the host is shown the clock.
+const TICK: Duration = Duration::from_millis(10);
 
 unsafe extern "C" {
     fn mmap(at: usize, bytes: usize, protection: c_int, flags: c_int, file: c_int, offset: isize) -> *mut c_void;
@@ -25,6 +28,12 @@ unsafe extern "C" {
 }
 
 type Chunk = [AtomicU64; CHUNK_WORDS];
+
+#[repr(C)]
+struct Shared {
+    chunks: [Chunk; CHUNKS],
+    clock: AtomicU64,
+}
 
 pub struct Ring {
     /// The one being filled. It always has room for another word.
@@ -44,8 +53,8 @@ impl Ring {
         // Now both ends have it open, and however they end, it is gone.
         fs::remove_file(path)?;
         // SAFETY: a fresh mapping of a file that the host has given this size. It is never unmapped.
-        let chunks: &[Chunk; CHUNKS] = unsafe {
-            let start = mmap(0, size_of::<[Chunk; CHUNKS]>(), READ_AND_WRITE, SHARED, file.as_raw_fd(), 0);
+        let Shared { chunks, clock } = unsafe {
+            let start = mmap(0, size_of::<Shared>(), READ_AND_WRITE, SHARED, file.as_raw_fd(), 0);
             if start.addr() == usize::MAX {
                 return Err(io::Error::last_os_error());
             }
@@ -54,7 +63,10 @@ impl Ring {
         chunks[0][0].store(1, Ordering::Release);
         let (sender, freed) = channel();
         let orders = host.try_clone()?;
-        std::thread::Builder::new().name("guprof".into()).spawn(move || obey(orders, &sender))?;
+        orders.set_read_timeout(Some(TICK))?;
+        // A clock that skips does so only to wake a CPU.
+        let clock = (!clock::skips()).then_some(clock);
+        std::thread::Builder::new().name("guprof".into()).spawn(move || obey(orders, &sender, clock))?;
         Ok(Self { chunk: &chunks[0], chunks, filled: 0, free: CHUNKS - 1, freed, host: HOST.get_or_init(|| host) })
     }
 
@@ -113,12 +125,14 @@ pub fn abort(reason: u8) -> ! {
 }
 
 /// It has a thread of its own, since a halted guest runs no callback.
-fn obey(mut host: UnixStream, freed: &Sender<()>) {
+fn obey(mut host: UnixStream, freed: &Sender<()>, shown: Option<&AtomicU64>) {
     let mut order = [0];
-    while host.read_exact(&mut order).is_ok() {
-        match order[0] {
-            FREED => _ = freed.send(()),
-            QUIT => {
+    loop {
+        shown.into_iter().for_each(|shown| shown.store(clock::real(), Ordering::Release));
+        match host.read_exact(&mut order).map(|()| order[0]) {
+            Err(error) if error.kind() != io::ErrorKind::WouldBlock => return,
+            Ok(FREED) => _ = freed.send(()),
+            Ok(QUIT) => {
                 kill(std::process::id(), SIGTERM);
                 std::thread::spawn(|| {
                     std::thread::sleep(GRACE);

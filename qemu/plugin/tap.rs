@@ -1,24 +1,27 @@
 //! The callbacks that run with the guest. The usual one costs about a dozen instructions.
 
-use crate::api::{self, Api};
+use crate::api::{self, Api, Counter};
 use crate::clock::Clock;
 use crate::isa::{Flow, Isa, Machine};
-use crate::link::{OVERFLOW, THREADS};
-use crate::private::Cpus;
+use crate::link::{NO_CLOCK, NO_REGISTERS, NO_TURNS, OVERFLOW, THREADS};
+use crate::private::{Cpus, Power};
 use crate::registers::Registers;
-use crate::ring::Ring;
-use crate::stream::{self, BELOW, CLOCK, CPU, CUT, FROM, LEFT, MASK, MAX_CPUS, SLEEP, SPACE, STACK, word};
+use crate::repeats::Repeat;
+use crate::ring::{Ring, abort};
+use crate::stream::{self, BELOW, CLOCK, CPU, CUT, FROM, LEFT, MASK, MAX_CPUS, RUN, SLEEP, SPACE, STACK, WAIT, word};
 use crate::translate::{self, Blocks};
+use crate::turns::Turns;
 use std::ffi::{c_int, c_uint};
 use std::mem::{MaybeUninit, take};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 /// A block's callback gets its `RUN` word, with its [`wants`] and this count in the bits that the observer ignores.
 pub const AT_RISK_SHIFT: u32 = 4;
+/// With several CPUs, its length lies above its number, and is not sent.
+pub const LENGTH_SHIFT: u32 = 32 + stream::MAX_BLOCKS.ilog2();
 
 /// What is to be sent before the next block of the same CPU.
 pub mod wants {
-    pub const CLOCK: u64 = 1 << 16;
     pub const MASK: u64 = 1 << 17;
     pub const STACK: u64 = 1 << 18;
     pub const SPACE: u64 = 1 << 19;
@@ -29,8 +32,9 @@ pub mod wants {
     /// QEMU has announced a trap, and whether an instruction caused it.
     pub const TRAP: u64 = 1 << 21;
     pub const SYNCHRONOUS: u64 = 1 << 22;
-    /// Unlike the rest, this is for the block itself: it may begin a handler.
+    /// Unlike the rest, these are for the block itself: it may begin a handler, or close a spin.
     pub const ENTRY: u64 = 1 << 23;
+    pub const LOOP: u64 = 1 << 16;
     /// The block may end a trap's handler.
     pub const LEFT: u64 = 1 << 25;
     /// From here up is the register that holds the vectors' address, or 0.
@@ -38,29 +42,37 @@ pub mod wants {
     pub const ANY: u64 = 0xffff_0000;
 }
 
-const NO_CPU: c_uint = c_uint::MAX;
-
 pub struct Tap {
     pub ring: Ring,
-    /// The counter of the last callback's CPU, which is `cpu` unless numbers are shared.
-    counter: *mut u64,
-    counter_cpu: c_uint,
-    /// That CPU, or `NO_CPU` if the next block has more to send than its `RUN`. So one comparison tells both.
-    plain_cpu: c_uint,
+    /// That of the last block.
+    counter: Counter,
+    /// The next block has more to send than its `RUN`.
+    is_unusual: bool,
     /// The last `RUN`, and that of each CPU that has given way.
     last: u64,
     lasts: [Option<u64>; MAX_CPUS],
     /// What each CPU has yet to send.
     owed: [u64; MAX_CPUS],
     detours: [Option<u64>; MAX_CPUS],
+    repeats: [Option<Repeat>; MAX_CPUS],
     /// The next block may never have run before.
     is_fresh: bool,
-    cpu: c_uint,
-    /// A callback's number may be another CPU's, so `cpus` tells.
-    pub shares_numbers: bool,
-    pub cpus: Option<Cpus>,
+    /// The last block has halted its CPU.
+    has_halted: bool,
+    /// It ran after the power was turned off, and was not sent.
+    pub is_muted: bool,
+    /// The CPU that the stream is telling of.
+    pub cpu: usize,
+    /// How many CPUs there may be, and how many QEMU has made.
+    possible_cpus: usize,
+    made_cpus: usize,
+    /// All ones where a callback's number tells its counter, and may be another CPU's. Zero where it is the CPU's own.
+    counter_bits: c_uint,
+    /// There are none with one CPU.
+    pub turns: Option<Turns>,
     pub registers: Option<Registers>,
     clock: Clock,
+    power: Power,
     pub api: Api,
     pub isa: Isa,
     pub blocks: Blocks,
@@ -90,33 +102,35 @@ pub unsafe fn claim() -> &'static mut Tap {
     let this = pthread_self();
     let is_first = OWNER.load(Ordering::Relaxed) != this;
     if is_first && OWNER.compare_exchange(0, this, Ordering::Relaxed, Ordering::Relaxed).is_err() {
-        crate::ring::abort(THREADS);
+        abort(THREADS);
     }
     // SAFETY: this is the guest's thread.
-    let tap = unsafe { get() };
-    if is_first && tap.shares_numbers {
-        tap.cpus = Cpus::find();
-    }
-    tap
+    unsafe { get() }
 }
 
-pub fn install(id: u64, api: Api, isa: Isa, ring: Ring, clock: Clock, shares_numbers: bool) {
+pub fn install(id: u64, api: Api, isa: Isa, ring: Ring, possible_cpus: usize) {
     api.announce_traps(id, on_trap, on_trap_with_id);
+    let on_new_cpu = if api.version >= 2 { on_new_cpu_on_its_thread } else { on_new_cpu };
     let tap = Tap {
         ring,
-        counter: Box::leak(Box::new(0)),
-        counter_cpu: NO_CPU,
-        plain_cpu: NO_CPU,
+        counter: Counter::of(0),
+        is_unusual: true,
         last: u64::MAX,
         lasts: [None; _],
         owed: [wants::ALL; _],
         detours: [None; _],
+        repeats: [None; _],
         is_fresh: false,
-        cpu: NO_CPU,
-        shares_numbers,
-        cpus: None,
+        has_halted: false,
+        is_muted: false,
+        cpu: 0,
+        possible_cpus,
+        made_cpus: 0,
+        counter_bits: if api.version >= 2 { c_uint::MAX } else { 0 },
+        turns: None,
         registers: None,
-        clock,
+        clock: Clock::Real,
+        power: Power::watch(),
         api,
         isa,
         blocks: Blocks::new(),
@@ -132,71 +146,92 @@ pub fn install(id: u64, api: Api, isa: Isa, ring: Ring, clock: Clock, shares_num
 }
 
 impl Tap {
-    fn counter(&mut self) -> &mut u64 {
-        // SAFETY: `on_new_cpu` follows it when it moves, and translated code uses it only between callbacks.
-        unsafe { &mut *self.counter }
+    /// Finds what can be found only on the guest's thread, or else ends QEMU before the first instruction.
+    pub fn prepare(&mut self) {
+        let cpus = self.possible_cpus.max(self.made_cpus);
+        self.registers = Some(Registers::find(self.isa).unwrap_or_else(|| abort(NO_REGISTERS)));
+        self.turns = (cpus > 1).then(|| Turns::new(Cpus::find().unwrap_or_else(|| abort(NO_TURNS)), self.made_cpus));
+        self.clock = Clock::find().unwrap_or_else(|| abort(NO_CLOCK));
     }
 
-    /// Says so if the last block stopped early.
+    /// Says so if the last block stopped early, and how long it has halted.
     pub fn settle(&mut self) {
-        let never_began = take(self.counter());
-        if never_began != 0 {
-            self.ring.push(word(CUT, never_began));
+        if let never_began @ 1.. = self.counter.get() {
+            self.counter.set(0);
+            if !self.is_muted {
+                self.ring.push(word(CUT, never_began));
+            }
+        }
+        if take(&mut self.has_halted) {
+            self.ring.push(word(CLOCK, self.clock.now()));
         }
     }
 
     /// Has the next block come with the stack pointer and the mask.
     pub fn tell_all_next(&mut self) {
-        (self.is_fresh, self.plain_cpu) = (true, NO_CPU);
+        (self.is_fresh, self.is_unusual) = (true, true);
     }
 
     /// The last block of each CPU.
     pub fn last_blocks(&self) -> impl Iterator<Item = u32> {
-        let running = (self.cpu != NO_CPU).then_some(self.last);
-        self.lasts.iter().flatten().copied().chain(running).map(stream::block)
+        self.lasts.iter().flatten().copied().chain([self.last]).map(stream::block)
     }
 
-    /// The CPU that the stream is telling of.
-    pub fn cpu(&self) -> usize {
-        self.cpu as usize
-    }
-
-    /// Its last block.
+    /// That of the present one.
     pub fn running_block(&self) -> u32 {
         stream::block(self.last)
     }
 
     /// Has the stream tell of the CPU that runs, which has begun no block.
-    pub fn attend(&mut self, stated: c_uint) {
-        if self.running(stated) != self.cpu() {
-            let owed = self.turn_to(stated);
-            (self.owed[self.cpu as usize], self.plain_cpu) = (owed, NO_CPU);
+    pub fn attend(&mut self) {
+        if self.running() != self.cpu {
+            self.settle();
+            self.turn();
+            self.is_unusual = true;
         }
     }
 
-    /// The CPU that runs. `stated` is the callback's.
-    fn running(&mut self, stated: c_uint) -> usize {
-        let cpu = self.cpus.as_mut().map_or(stated, Cpus::number) as usize;
-        if cpu >= MAX_CPUS { crate::ring::abort(OVERFLOW) } else { cpu }
+    /// The CPU that runs.
+    fn running(&mut self) -> usize {
+        self.turns.as_mut().map_or(0, |turns| turns.cpus.running().unwrap_or_else(|| abort(OVERFLOW)))
     }
 
-    /// Ends the last block, whichever CPU ran it, and returns what the CPU that runs now has yet to send.
-    fn turn_to(&mut self, stated: c_uint) -> u64 {
-        self.settle();
-        let cpu = self.running(stated);
-        if let Some(owed) = self.owed.get_mut(self.cpu as usize).filter(|owed| **owed & wants::CLOCK != 0) {
-            *owed &= !wants::CLOCK;
-            self.ring.push(word(CLOCK, self.clock.now()));
-        }
-        if cpu != self.cpu as usize {
-            self.lasts.get_mut(self.cpu as usize).into_iter().for_each(|last| *last = Some(self.last));
-            (self.last, self.cpu) = (self.lasts[cpu].take().unwrap_or(u64::MAX), cpu as c_uint);
+    /// Whether the last block's CPU runs. If each has a thread, QEMU is ended before that matters or the numbers differ.
+    #[inline(always)]
+    fn is_same_cpu(&self, stated: c_uint) -> bool {
+        (stated ^ self.cpu as c_uint) & !self.counter_bits == 0
+            && self.turns.as_ref().is_none_or(|turns| !turns.cpus.has_changed())
+    }
+
+    /// Makes the CPU that runs the present one.
+    fn turn(&mut self) {
+        let cpu = self.running();
+        let Some(turns) = &mut self.turns else { return };
+        turns.cpus.note();
+        if cpu != self.cpu {
+            if turns.begin() {
+                self.ring.push(WAIT);
+            }
+            self.lasts[self.cpu] = Some(self.last);
+            (self.last, self.cpu) = (self.lasts[cpu].take().unwrap_or(u64::MAX), cpu);
             self.ring.push(word(CPU, cpu as u64));
         }
-        if stated != self.counter_cpu {
-            (self.counter_cpu, self.counter) = (stated, self.api.counter(stated));
+    }
+
+    /// Sends the repetitions that the CPU has made, if any. Returns whether this block only makes more of them.
+    fn send_repetitions(&mut self, block: u32) -> bool {
+        let (Some(repeat), Some(machine)) = (&mut self.repeats[self.cpu], &mut self.registers) else { return false };
+        let (run, pc) = (u64::from(repeat.block) << 32 | RUN, |block| self.blocks.pc(block));
+        let made = self.isa.repetitions_left(machine).map_or(0, |left| repeat.take(left));
+        for _ in 0..made {
+            self.ring.push(run);
+            self.last = run;
         }
-        take(&mut self.owed[cpu])
+        self.turns.iter_mut().filter(|_| !repeat.is_stepwise).for_each(|turns| turns.count(made));
+        let goes_on = pc(block) == pc(repeat.block);
+        repeat.block = block;
+        self.repeats[self.cpu].take_if(|_| !goes_on);
+        goes_on
     }
 
     /// Sends what the registers say before a block.
@@ -207,15 +242,14 @@ impl Tap {
         {
             machine.vectors.insert(address);
         }
-        self.detours[self.cpu as usize].take().into_iter().for_each(|sp| ring.push(word(STACK, sp)));
+        self.detours[self.cpu].take().into_iter().for_each(|sp| ring.push(word(STACK, sp)));
         let is_announced = wanted & wants::TRAP != 0;
         let is_likely = is_announced || !self.api.announces_traps && wanted & (wants::ENTRY | wants::GATE) != 0;
         // No QEMU announces a trap that begins as another ends.
         if is_likely || wanted & wants::LEFT != 0 {
-            machine.cpu = self.cpu as usize;
-            let pc = self.blocks.outlines.get(block as usize).map_or(0, |outline| outline.pc);
+            machine.cpu = self.cpu;
             let after = if wanted & wants::GATE == 0 { Flow::Next } else { Flow::Gate(wanted & wants::FRAME != 0) };
-            let shown = isa.entry(pc, after, machine);
+            let shown = isa.entry(self.blocks.pc(block), after, machine);
             let left = machine.follow_handlers(isa, shown, wanted & wants::LEFT != 0);
             left.into_iter().for_each(|stored| ring.push(word(LEFT, stored)));
             wanted |= if is_likely || left.is_some() || shown.is_some() { wants::ALL } else { 0 };
@@ -237,47 +271,114 @@ impl Tap {
         send(MASK, wants::MASK, &|machine| isa.interrupts_are_on(machine).map(u64::from));
     }
 
+    /// Counts a block towards its CPU's turn, and returns its `RUN`.
+    #[inline(always)]
+    fn count(&mut self, stated: c_uint, data: u64, is_loop: bool) -> u64 {
+        let run = data % (1 << LENGTH_SHIFT);
+        self.counter = Counter::of(stated & self.counter_bits);
+        if let Some(turns) = &mut self.turns {
+            turns.count(data >> LENGTH_SHIFT);
+            if is_loop {
+                turns.come_round(stream::block(run), || self.registers.as_mut().map_or(0, Registers::hash));
+            }
+        }
+        run
+    }
+
     #[inline(always)]
     fn run(&mut self, run: u64) {
-        *self.counter() = u64::from(run as u16 >> AT_RISK_SHIFT);
+        self.counter.set(u64::from(run as u16 >> AT_RISK_SHIFT));
         self.last = run;
         self.ring.push(run);
     }
 }
 
-pub extern "C" fn on_block(cpu: c_uint, run: u64) {
-    // SAFETY: another thread's CPU is never the plain one, so it reads that much and is then refused.
+pub extern "C" fn on_block(stated: c_uint, run: u64) {
+    // SAFETY: there is one CPU, and so one thread.
     let tap = unsafe { get() };
-    if cpu == tap.plain_cpu && *tap.counter() == 0 { tap.run(run) } else { on_unusual_block(cpu, run) }
+    if u64::from(tap.is_unusual) | tap.counter.get() == 0 { tap.run(run) } else { on_unusual_block(stated, run) }
 }
 
-/// For a QEMU whose CPUs share their numbers.
-pub extern "C" fn on_shared_block(cpu: c_uint, run: u64) {
-    // SAFETY: as in `on_block`.
-    let has_changed = unsafe { get() }.cpus.as_ref().is_some_and(Cpus::has_changed);
-    if has_changed { on_unusual_block(cpu, run) } else { on_block(cpu, run) }
-}
-
-#[inline(never)]
-pub extern "C" fn on_unusual_block(cpu: c_uint, run: u64) {
-    // SAFETY: this is a callback of a thread that runs guest code.
-    let tap = unsafe { claim() };
-    let fresh = if take(&mut tap.is_fresh) { wants::STACK | wants::MASK } else { 0 };
-    let wanted = tap.turn_to(cpu) | run & wants::ENTRY | fresh;
-    tap.tell(wanted, stream::block(run));
-    if run & wants::CLOCK != 0 && !tap.clock.counts_instructions() {
-        tap.ring.push(word(SLEEP, tap.clock.now()));
+pub extern "C" fn on_block_of_several<const IS_LOOP: bool>(stated: c_uint, data: u64) {
+    // SAFETY: another thread's CPU is never the same, so it reads that much and is then refused.
+    let tap = unsafe { get() };
+    if u64::from(tap.is_unusual) | tap.counter.get() != 0 || !tap.is_same_cpu(stated) {
+        return on_unusual_block(stated, data);
     }
-    let owed = run & wants::ANY & !wants::ENTRY;
-    (tap.owed[tap.cpu as usize], tap.plain_cpu) = (owed, if owed == 0 { cpu } else { NO_CPU });
+    let run = tap.count(stated, data, IS_LOOP);
     tap.run(run);
 }
 
-/// Does the work of [`Api::subtract`] where that is not safe.
-pub extern "C" fn on_passing(_: c_uint, amount: u64) {
+#[inline(never)]
+pub extern "C" fn on_unusual_block(stated: c_uint, data: u64) {
+    // SAFETY: this is a callback of a thread that runs guest code.
+    let tap = unsafe { claim() };
+    tap.settle();
+    // What follows a power-off has seldom run before, so it comes here.
+    tap.is_muted = tap.power.is_off();
+    if tap.is_muted {
+        (tap.counter, tap.is_unusual) = (Counter::of(stated & tap.counter_bits), true);
+        return;
+    }
+    tap.turn();
+    let run = tap.count(stated, data, data & wants::LOOP != 0);
+    if tap.send_repetitions(stream::block(run)) {
+        tap.is_unusual = true;
+        return;
+    }
+    let fresh = if take(&mut tap.is_fresh) { wants::STACK | wants::MASK } else { 0 };
+    let owed = run & wants::ANY & !(wants::ENTRY | wants::LOOP);
+    let wanted = std::mem::replace(&mut tap.owed[tap.cpu], owed) | run & wants::ENTRY | fresh;
+    if wanted != 0 {
+        tap.tell(wanted, stream::block(run));
+    }
+    tap.is_unusual = owed != 0;
+    tap.run(run);
+}
+
+/// For a block that is nothing but an instruction that repeats.
+pub extern "C" fn on_repeating_block(stated: c_uint, data: u64) {
+    let block = stream::block(data % (1 << LENGTH_SHIFT));
+    // SAFETY: as in `on_block_of_several`.
+    let tap = unsafe { get() };
+    if tap.is_same_cpu(stated)
+        && let Some(repeat) = tap.repeats[tap.cpu % MAX_CPUS].as_mut().filter(|it| it.block == block && it.is_stepwise)
+    {
+        repeat.runs += 1;
+        tap.turns.iter_mut().for_each(|turns| turns.count(1));
+    } else {
+        on_unusual_block(stated, data);
+        on_repeat(stated, block.into());
+    }
+}
+
+/// An instruction is about to repeat, which that block has alone.
+pub extern "C" fn on_repeat(_: c_uint, block: u64) {
     // SAFETY: the block's own callback has come first.
-    let counter = unsafe { get() }.counter();
-    *counter = counter.wrapping_sub(amount);
+    let tap = unsafe { get() };
+    if tap.repeats[tap.cpu].is_none() && !tap.is_muted {
+        // The repetitions are blocks to the observer, so what this one hides must come before them.
+        tap.tell(tap.owed[tap.cpu] & wants::ALL, 0);
+        let left = tap.registers.as_mut().and_then(|machine| tap.isa.repetitions_left(machine));
+        (tap.repeats[tap.cpu], tap.is_unusual) = (left.map(|left| Repeat::new(block as u32, left)), true);
+    }
+}
+
+/// The last instruction of a block is about to halt its CPU. If it calls firmware, that depends on the registers.
+pub extern "C" fn on_halt(_: c_uint, calls_firmware: u64) {
+    // SAFETY: the block's own callback has come first.
+    let tap = unsafe { get() };
+    let mut suspends = || tap.registers.as_mut().is_some_and(|machine| tap.isa.asks_to_sleep(machine));
+    if (calls_firmware == 0 || suspends()) && !tap.is_muted {
+        tap.ring.push(word(SLEEP, tap.clock.now()));
+        (tap.has_halted, tap.is_unusual) = (true, true);
+    }
+}
+
+/// One of several CPUs hints that it spins.
+pub extern "C" fn on_pause(_: c_uint, _: u64) {
+    // SAFETY: the block's own callback has come first.
+    unsafe { get() }.turns.iter_mut().for_each(Turns::pause);
 }
 
 /// A handler writes what may be the registers of the thread that it has interrupted.
@@ -285,7 +386,7 @@ pub extern "C" fn on_saving(_: c_uint, _: u32, address: u64, _: u64) {
     // SAFETY: the block's own callback has come first.
     let tap = unsafe { get() };
     if let Some(registers) = &mut tap.registers {
-        registers.handlers[tap.cpu as usize].note_store(address);
+        registers.handlers[tap.cpu].note_store(address);
     }
 }
 
@@ -293,15 +394,15 @@ pub extern "C" fn on_saving(_: c_uint, _: u32, address: u64, _: u64) {
 pub extern "C" fn on_detour(_: c_uint, _: u64) {
     // SAFETY: the block's own callback has come first.
     let tap = unsafe { get() };
-    tap.detours[tap.cpu as usize] = tap.registers.as_mut().and_then(|registers| tap.isa.stack_pointer(registers));
+    tap.detours[tap.cpu] = tap.registers.as_mut().and_then(|registers| tap.isa.stack_pointer(registers));
 }
 
-extern "C" fn on_trap(cpu: c_uint, kind: c_int) {
+extern "C" fn on_trap(_: c_uint, kind: c_int) {
     // SAFETY: this is a callback of a thread that runs guest code.
     let tap = unsafe { claim() };
-    let cpu = tap.running(cpu);
+    let cpu = tap.running();
     tap.owed[cpu] |= wants::TRAP | if kind == api::EXCEPTION { wants::SYNCHRONOUS } else { 0 };
-    tap.plain_cpu = NO_CPU;
+    tap.is_unusual = true;
 }
 
 extern "C" fn on_trap_with_id(_: u64, cpu: c_uint, kind: c_int) {
@@ -310,10 +411,12 @@ extern "C" fn on_trap_with_id(_: u64, cpu: c_uint, kind: c_int) {
 
 extern "C" fn on_new_cpu() {
     // SAFETY: QEMU makes a CPU on the guest's thread, or while that is stopped.
-    let tap = unsafe { get() };
-    if tap.counter_cpu != NO_CPU {
-        tap.counter = tap.api.counter(tap.counter_cpu);
-    }
+    unsafe { get() }.made_cpus += 1;
+}
+
+extern "C" fn on_new_cpu_on_its_thread() {
+    // SAFETY: from version 2 on, this comes on the thread that is to run the CPU.
+    unsafe { claim() }.made_cpus += 1;
 }
 
 /// A device may end QEMU in the middle of a block. From any other thread, QEMU stops the guest between two.

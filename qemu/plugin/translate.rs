@@ -1,7 +1,7 @@
 //! Declares each block as QEMU translates it, and puts on it the callbacks that its [`Plan`] asks for.
 
 use crate::api::{self, Handle};
-use crate::isa::Flow;
+use crate::isa::{Flow, Habit};
 use crate::link::{NO_REGISTERS, OVERFLOW};
 use crate::pages::Pages;
 use crate::registers::Registers;
@@ -38,6 +38,10 @@ impl Blocks {
     pub fn new() -> Self {
         Self { numbers: HashMap::new(), outlines: Vec::new(), pages: Pages::new() }
     }
+
+    pub fn pc(&self, block: u32) -> u64 {
+        self.outlines.get(block as usize).map_or(0, |outline| outline.pc)
+    }
 }
 
 pub extern "C" fn on_translation(first: Handle, second: Handle) {
@@ -50,39 +54,41 @@ pub extern "C" fn on_translation(first: Handle, second: Handle) {
         let all = (0..api::qemu_plugin_tb_n_insns(block)).map(|index| api::qemu_plugin_tb_get_insn(block, index));
         (api::qemu_plugin_tb_vaddr(block), all.collect())
     };
-    let Some(&head) = instructions.first() else { return };
-    if tap.registers.is_none() {
-        tap.registers = Registers::find(tap.isa);
+    if instructions.is_empty() {
+        return;
+    } else if tap.registers.is_none() {
+        tap.prepare();
     }
     let Some((mut context, registers)) = tap.registers.as_mut().and_then(|it| Some((tap.isa.context(it)?, it))) else {
         ring::abort(NO_REGISTERS)
     };
-    let prelude = tap.isa.prelude(pc, &mut context.mode, registers);
+    let (isa, prelude) = (tap.isa, tap.isa.prelude(pc, &mut context.mode, registers));
     let mut declaration = Declaration { pc: pc - prelude.len() as u64, context, ..Declaration::default() };
     let mut room = [0; LONGEST];
-    // SAFETY: as above.
-    let page = unsafe {
-        if !prelude.is_empty() {
-            declaration.push(prelude);
-        }
-        for &instruction in &instructions {
-            // Near the end of a page, QEMU 7.2 looks ahead in Thumb code and lists those bytes too.
-            let bytes = tap.api.bytes(instruction, &mut room);
-            declaration
-                .push(tap.isa.length(bytes, context.mode).and_then(|length| bytes.get(..length)).unwrap_or(bytes));
-        }
-        let host = api::qemu_plugin_insn_haddr(head);
-        tap.blocks.pages.place(&mut declaration, if host.is_null() { host } else { host.sub(prelude.len()) })
-    };
     if !prelude.is_empty() {
-        instructions.insert(0, head);
+        declaration.push(prelude);
+    }
+    for &instruction in &instructions {
+        // SAFETY: as above.
+        let bytes = unsafe { tap.api.bytes(instruction, &mut room) };
+        // Near the end of a page, QEMU 7.2 looks ahead in Thumb code and lists those bytes too.
+        declaration.push(isa.length(bytes, context.mode).and_then(|length| bytes.get(..length)).unwrap_or(bytes));
+    }
+    if !prelude.is_empty() {
+        instructions.insert(0, instructions[0]);
     }
     let plan = Plan::new(tap.isa, &declaration);
-    let number = declare(tap, &declaration, page, &plan);
+    let instructions = &instructions[..plan.passed.len()];
+    declaration.truncate(instructions.len());
+    // SAFETY: as above.
+    let number = unsafe { declare(tap, &mut declaration, instructions[0], prelude.len(), &plan) };
+    let habits = || declaration.instructions().map(|(_, bytes)| isa.habit(bytes, context.mode));
+    let leads_back = matches!(plan.flow, Flow::Branch(to) | Flow::Jump(Some(to)) if to < declaration.end());
+    let spins = tap.turns.as_mut().filter(|_| leads_back && habits().all(|habit| habit != Habit::Stores));
+    let is_loop = spins.map(|turns| turns.note_loop(number)).is_some();
 
     let mut wanted = plan.vectors.map_or(0, |register| u64::from(register) << wants::VECTORS_SHIFT);
     for (is_wanted, what) in [
-        (plan.halts, wants::CLOCK),
         (plan.hides_mask, wants::MASK),
         (plan.hides_stack, wants::STACK),
         (plan.switches_stack, wants::SPACE),
@@ -95,43 +101,62 @@ pub extern "C" fn on_translation(first: Handle, second: Handle) {
         wanted |= if is_wanted { what } else { 0 };
     }
     tap.tell_all_next();
+    let (is_several, last) = (tap.turns.is_some(), instructions[instructions.len() - 1]);
     let on_block = match wanted {
-        0 if tap.shares_numbers => tap::on_shared_block,
+        _ if plan.flow == Flow::Repeat && instructions.len() == 1 => tap::on_repeating_block,
+        0 if is_loop => tap::on_block_of_several::<true>,
+        0 if is_several => tap::on_block_of_several::<false>,
         0 => tap::on_block,
         _ => tap::on_unusual_block,
     };
-    // To find its place on a scoreboard, such a QEMU multiplies the CPU's number in a constant that the whole block
-    // shares. Unless that number is 0, the block then writes anywhere.
-    let may_add_in_line = !tap.shares_numbers || tap.cpus.as_ref().is_some_and(|cpus| cpus.running() == 0);
-    let run = u64::from(number) << 32 | wanted | plan.at_risk << tap::AT_RISK_SHIFT | stream::RUN;
+    wanted |= if is_loop { wants::LOOP } else { 0 };
+    let length = if is_several { (instructions.len() as u64) << tap::LENGTH_SHIFT } else { 0 };
+    let run = length | u64::from(number) << 32 | wanted | plan.at_risk << tap::AT_RISK_SHIFT | stream::RUN;
     // SAFETY: as above.
     unsafe {
-        crate::meter::watch(tap, block, &instructions, &declaration, &plan, number);
+        crate::meter::watch(tap, block, instructions, &declaration, &plan, number);
         // Any block may follow one that hides something.
         api::qemu_plugin_register_vcpu_tb_exec_cb(block, on_block, api::READS_REGISTERS, run);
-        for &index in &plan.savers {
-            api::qemu_plugin_register_vcpu_mem_cb(
-                instructions[index],
-                tap::on_saving,
-                api::NO_REGISTERS,
-                api::STORES,
-                0,
-            );
+        let mut left = plan.at_risk;
+        for (&passed, &at) in plan.passed.iter().zip(instructions).filter(|(passed, _)| **passed > 0) {
+            left -= passed;
+            tap.api.lower(at, passed, left);
         }
-        if let Some(index) = plan.detour {
-            api::qemu_plugin_register_vcpu_insn_exec_cb(instructions[index], tap::on_detour, api::READS_REGISTERS, 0);
+        let before =
+            |at, callback, data| api::qemu_plugin_register_vcpu_insn_exec_cb(at, callback, api::READS_REGISTERS, data);
+        plan.detour.into_iter().for_each(|index| before(instructions[index], tap::on_detour, 0));
+        for at in plan.savers.iter().map(|&index| instructions[index]) {
+            api::qemu_plugin_register_vcpu_mem_cb(at, tap::on_saving, api::NO_REGISTERS, api::STORES, 0);
         }
-        for (&passed, &at) in plan.passed.iter().zip(&instructions).filter(|(passed, _)| **passed > 0) {
-            match may_add_in_line {
-                true => tap.api.subtract(at, passed),
-                false => api::qemu_plugin_register_vcpu_insn_exec_cb(at, tap::on_passing, api::NO_REGISTERS, passed),
+        match plan.flow {
+            Flow::Halt => before(last, tap::on_halt, 0),
+            Flow::Gate(_) if habits().last() == Some(Habit::CallsFirmware) => before(last, tap::on_halt, 1),
+            Flow::Repeat if instructions.len() > 1 => {
+                let mut alone = Declaration { context, ..Declaration::default() };
+                declaration.instructions().last().into_iter().for_each(|(pc, bytes)| {
+                    alone.pc = pc;
+                    alone.push(bytes);
+                });
+                before(last, tap::on_repeat, declare(tap, &mut alone, last, 0, &plan).into());
             }
+            _ => {}
+        }
+        if is_several && let Some(index) = habits().position(|habit| habit == Habit::Pauses) {
+            before(instructions[index], tap::on_pause, 0);
         }
     }
 }
 
 /// Returns the block's number, which the observer then knows.
-fn declare(tap: &mut Tap, block: &Declaration, page: u64, plan: &Plan) -> u32 {
+///
+/// # Safety
+/// QEMU must be translating `head`, which lies `offset` bytes into the block and in the same page as its start.
+unsafe fn declare(tap: &mut Tap, block: &mut Declaration, head: Handle, offset: usize, plan: &Plan) -> u32 {
+    // SAFETY: the caller promises it.
+    let page = unsafe {
+        let host = api::qemu_plugin_insn_haddr(head);
+        tap.blocks.pages.place(block, if host.is_null() { host } else { host.sub(offset) })
+    };
     let (blocks, mut words) = (&mut tap.blocks, block.words(0));
     // The same page may lie in another slot next time.
     let key = words.iter().enumerate().map(|(index, &word)| if index == 2 { page ^ word & 0xffff } else { word });

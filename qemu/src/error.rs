@@ -40,6 +40,12 @@ pub enum Error {
         "QEMU has over 64 CPUs or holds over 4 million blocks of code; lower -smp, or give `-accel tcg,tb-size=512`"
     )]
     TooMuchToObserve,
+    /// The plugin lacks QEMU's own symbols for the first, and the second does without them.
+    #[error(
+        "this QEMU was stripped of the symbols that the observer needs to {0}; {1}, or use a QEMU that was not \
+         stripped, or one that was configured with --enable-modules, as the distributions' are"
+    )]
+    Stripped(&'static str, &'static str),
     /// The system refused what the text describes.
     #[error("cannot {0}: {1}")]
     Io(String, io::Error),

@@ -1,7 +1,8 @@
 //! What the units other than instructions ask of QEMU's memory system.
 
 use super::Current;
-use crate::api::{Handle, symbol};
+use crate::api::Handle;
+use crate::symbols::private as symbol;
 use std::ffi::{CStr, c_char, c_int};
 
 /// Where a `MemoryRegion` says that it is RAM or ROM: after its `Object`, and one other flag.

@@ -19,10 +19,8 @@ pub(crate) struct Clock {
     /// When recording last started, and how long it had run before.
     pub started_at: u64,
     pub recorded: u64,
-    /// The guest's clock when it was last read, and the instructions of all CPUs then.
-    reading: (u64, u64),
-    /// What it has gained on those since a CPU halted.
-    slept: u64,
+    /// The plugin's latest reading, while no CPU has run since one halted.
+    reading: Option<u64>,
 }
 
 impl Counter {
@@ -64,8 +62,10 @@ impl Counter {
 
     /// Brings all CPUs to one time.
     pub fn line_up(&mut self) {
-        let slept = std::mem::take(&mut self.clock.slept);
-        let wall = self.wall() + if self.cpu.is_halted { slept } else { 0 };
+        self.bring_all_to(self.wall());
+    }
+
+    fn bring_all_to(&mut self, wall: u64) {
         self.clock.round = wall;
         self.each_cpu(|counter| counter.wait_until(wall));
     }
@@ -90,15 +90,22 @@ impl Counter {
         }
     }
 
-    /// Notes the guest's clock. After a halt, what it has gained on the instructions is time in which none ran.
-    pub fn read_clock(&mut self, nanoseconds: u64, after_halt: bool) {
-        self.settle();
-        let (retired, (before, then)) = (self.cpus().map(|cpu| cpu.ran).sum::<u64>(), self.clock.reading);
-        let slept = nanoseconds.saturating_sub(before).saturating_sub(retired.saturating_sub(then));
-        if after_halt && slept <= LONGEST_SLEEP && self.wall().saturating_add(self.clock.slept) < LATEST {
-            self.clock.slept += slept;
+    /// The present CPU has halted, when the plugin's clock read this. Its block must have ended.
+    pub fn sleep(&mut self, nanoseconds: u64) {
+        if !self.cpu.is_halted {
+            self.begin_idle();
         }
-        self.clock.reading = (nanoseconds, retired);
+        self.clock.reading = Some(nanoseconds);
+    }
+
+    /// No CPU has run up to this reading. If all are halted, the time has passed for all.
+    pub fn sleep_until(&mut self, nanoseconds: u64) {
+        let Some(before) = self.clock.reading.filter(|&before| before < nanoseconds) else { return };
+        self.clock.reading = Some(nanoseconds);
+        let (slept, wall) = (nanoseconds - before, self.wall());
+        if slept <= LONGEST_SLEEP && wall < LATEST && self.cpus().all(|cpu| cpu.is_halted) {
+            self.bring_all_to(wall + slept);
+        }
     }
 
     pub fn begin_idle(&mut self) {
@@ -112,12 +119,9 @@ impl Counter {
 
     /// The present CPU is about to run a block.
     pub fn wake(&mut self) {
-        let slept = std::mem::take(&mut self.clock.slept);
+        self.clock.reading = None;
         if self.cpu.is_halted {
-            self.wait_until(self.wall() + slept);
-            if slept > 0 {
-                self.clock.round = self.cpu.now;
-            }
+            self.wait_until(self.wall());
             self.trace(EventKind::Return(Some(self.idle)));
             self.cpu.is_halted = false;
         }

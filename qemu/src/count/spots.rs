@@ -184,9 +184,12 @@ impl Spots {
         self.put_by.count(id, &mut self.all[id as usize], owner);
     }
 
-    /// Takes back the run that was just counted.
-    pub fn uncount(&mut self, id: SpotId) {
-        self.all[id as usize].count -= 1;
+    /// Takes back the last run that was counted for a CPU. Another may have had a turn since.
+    pub fn uncount(&mut self, id: SpotId, owner: u8) {
+        match &mut self.all[id as usize] {
+            spot if spot.owner == owner && spot.count > 0 => spot.count -= 1,
+            _ => self.put_by.0.get_mut(&(id, owner)).into_iter().for_each(|[runs, _]| *runs = runs.saturating_sub(1)),
+        }
     }
 
     pub fn link(&mut self, from: SpotId, edge: usize, to: SpotId) {

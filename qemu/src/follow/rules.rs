@@ -459,7 +459,8 @@ impl<N: Notes> Step<'_, N> {
 
     /// A signal goes to the thread that was interrupted nearest to the routine's stack pointer.
     fn signal(&self, is_program: bool) -> Option<Move> {
-        let is_another = self.leaves_by_another_stack(self.sp) || self.space != 0 && self.target.shape.privilege == USER;
+        let is_another =
+            self.leaves_by_another_stack(self.sp) || self.space != 0 && self.target.shape.privilege == USER;
         let parked = self.history.parked.around(self.sp, self.space).filter(|_| is_another);
         let stacks = [(None, self.stack)].into_iter().chain(parked.map(|(ticket, stack)| (Some(ticket), stack)));
         let fits = stacks.filter_map(|(ticket, stack)| {

@@ -6,6 +6,8 @@ const FP: u32 = 29;
 const LR: u32 = 30;
 const SP: u32 = 31;
 const NOP: u32 = 0xd503_201f;
+const YIELD: u32 = 0xd503_203f;
+const WFE: u32 = 0xd503_205f;
 const WFI: u32 = 0xd503_207f;
 /// The bit for IRQs in the operand of `daifset` and `daifclr`.
 const IRQ: u32 = 1 << 9;
@@ -32,7 +34,9 @@ impl Conventions for Aarch64 {
         let (rd, rn) = (field(bits, 0, 5), field(bits, 5, 5));
         let target = |low, count| relative(pc, field(bits, low, count) << 2, count + 2);
         let flow = match bits {
-            WFI => Flow::Halt,
+            WFI | WFE => Flow::Halt,
+            // wfet and wfit.
+            _ if is(0xffff_ffc0, 0xd503_1000) => Flow::Halt,
             _ if is(0xfc00_0000, 0x1400_0000) => Flow::Jump(Some(target(0, 26))),
             _ if is(0xfc00_0000, 0x9400_0000) => Flow::Call(Some(target(0, 26))),
             // b.cond, and cbz and cbnz; then tbz and tbnz; then the compare-and-branch family.
@@ -167,6 +171,34 @@ impl Conventions for Aarch64 {
             _ => None,
         };
         Some(Entry { cause, is_synchronous, below, from, ..Entry::default() })
+    }
+
+    fn habit(&self, bytes: &[u8], _: u8) -> Habit {
+        let bits = bits_of(bytes);
+        let is = |mask: u32, pattern: u32| bits & mask == pattern;
+        let stores = match bits {
+            YIELD => return Habit::Pauses,
+            // hvc and smc.
+            _ if is(0xffe0_001e, 0xd400_0002) => return Habit::CallsFirmware,
+            // Of the atomic operations, only ldadd.
+            _ if is(0x3f20_0c00, 0x3820_0000) => field(bits, 12, 4) == 0,
+            // str and its kin; then stp; then stlr.
+            _ => {
+                is(0x3ec0_0000, 0x3800_0000)
+                    || is(0x3e40_0000, 0x3c00_0000)
+                    || is(0x3a40_0000, 0x2800_0000)
+                    || is(0x3fe0_0000, 0x0880_0000)
+            }
+        };
+        if stores { Habit::Stores } else { Habit::Plain }
+    }
+
+    fn general_registers(&self) -> u16 {
+        32
+    }
+
+    fn asks_to_sleep(&self, machine: &mut dyn Machine) -> bool {
+        machine.register(X0).is_some_and(is_psci_sleep)
     }
 
     fn cause(&self, number: u16) -> Option<Cause> {

@@ -80,6 +80,19 @@ pub enum Mask {
     Unknown,
 }
 
+/// What an instruction says of whether its CPU only waits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Habit {
+    /// Nothing.
+    Plain,
+    /// It changes memory, other than as a try for a lock does. So a loop that has it is no spin.
+    Stores,
+    /// It hints at a spin.
+    Pauses,
+    /// It calls firmware, in whose place QEMU may halt the CPU.
+    CallsFirmware,
+}
+
 /// What is known of one instruction.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Instruction {
@@ -203,7 +216,9 @@ trait Conventions: Sync {
     fn decode(&self, pc: u64, bytes: &[u8], before: &[u8], mode: u8) -> Instruction;
     fn length(&self, bytes: &[u8], mode: u8) -> Option<usize>;
     fn access(&self, bytes: &[u8], mode: u8) -> Access;
+    fn habit(&self, bytes: &[u8], mode: u8) -> Habit;
     fn registers(&self) -> Vec<(String, Number)>;
+    fn general_registers(&self) -> u16;
     fn reader(&self) -> &'static CStr;
     fn context(&self, machine: &mut dyn Machine) -> Option<Context>;
     fn interrupts_are_on(&self, machine: &mut dyn Machine) -> Option<bool>;
@@ -224,6 +239,14 @@ trait Conventions: Sync {
     }
 
     fn handled(&self, _: &mut dyn Machine) -> Option<u16> {
+        None
+    }
+
+    fn asks_to_sleep(&self, _: &mut dyn Machine) -> bool {
+        false
+    }
+
+    fn repetitions_left(&self, _: &mut dyn Machine) -> Option<u32> {
         None
     }
 
@@ -366,6 +389,26 @@ impl Isa {
         self.conventions().entry(pc, after, machine)
     }
 
+    /// What an instruction says of whether its CPU only waits.
+    pub fn habit(self, bytes: &[u8], mode: u8) -> Habit {
+        self.conventions().habit(bytes, mode)
+    }
+
+    /// How many registers hold a loop's state. They are the first by gdb's numbers.
+    pub fn general_registers(self) -> u16 {
+        self.conventions().general_registers()
+    }
+
+    /// Whether the call of firmware that is about to be made halts the CPU.
+    pub fn asks_to_sleep(self, machine: &mut dyn Machine) -> bool {
+        self.conventions().asks_to_sleep(machine)
+    }
+
+    /// The low half of the register that a [`Flow::Repeat`] counts down.
+    pub fn repetitions_left(self, machine: &mut dyn Machine) -> Option<u32> {
+        self.conventions().repetitions_left(machine)
+    }
+
     /// The name of an [`Entry::cause`].
     pub fn cause(self, number: u16) -> Option<Cause> {
         self.conventions().cause(number)
@@ -380,6 +423,11 @@ impl Isa {
     pub fn narrow(self, mode: u8) -> u8 {
         self.conventions().narrow(mode)
     }
+}
+
+/// Whether this function of Arm's PSCI is `CPU_SUSPEND` or `CPU_OFF`, for either width.
+fn is_psci_sleep(function: u64) -> bool {
+    matches!(function as u32 & !(1 << 30), 0x8400_0001 | 0x8400_0002)
 }
 
 /// An instruction of up to four bytes, as a number.

@@ -11,6 +11,8 @@ const LOAD: u32 = 0x03;
 const OP_IMM: u32 = 0x13;
 const AUIPC: u32 = 0x17;
 const OP_IMM_32: u32 = 0x1b;
+const STORE: u32 = 0x23;
+const STORE_FP: u32 = 0x27;
 const AMO: u32 = 0x2f;
 const OP: u32 = 0x33;
 const LUI: u32 = 0x37;
@@ -24,6 +26,8 @@ const ECALL: u32 = 0x73;
 /// sret, mret and mnret.
 const TRAP_RETURNS: [u32; 3] = [0x1020_0073, 0x3020_0073, 0x7020_0073];
 const WFI: u32 = 0x1050_0073;
+/// pause, wrs.nto and wrs.sto.
+const PAUSES: [u32; 3] = [0x0100_000f, 0x00d0_0073, 0x01d0_0073];
 const SSTATUS: u32 = 0x100;
 const MSTATUS: u32 = 0x300;
 const SIE: u32 = 2;
@@ -162,6 +166,22 @@ impl Conventions for Riscv {
             from: machine.register(place + 2),
             ..Entry::default()
         })
+    }
+
+    fn habit(&self, bytes: &[u8], _: u8) -> Habit {
+        let bits = bits_of(bytes);
+        let stores = match field(bits, 0, 7) {
+            _ if PAUSES.contains(&bits) => return Habit::Pauses,
+            STORE | STORE_FP => true,
+            // amoadd
+            AMO => bits >> 27 == 0,
+            opcode => opcode & 1 == 0 && field(bits, 13, 3) > 4,
+        };
+        if stores { Habit::Stores } else { Habit::Plain }
+    }
+
+    fn general_registers(&self) -> u16 {
+        32
     }
 
     fn cause(&self, number: u16) -> Option<Cause> {

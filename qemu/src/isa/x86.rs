@@ -19,6 +19,7 @@ const CR0: usize = 3;
 const CR3: usize = 4;
 const EFER: usize = 5;
 const DX: u8 = 6;
+const COUNT: usize = 7;
 
 pub(super) struct X86 {
     pub is_64: bool,
@@ -97,9 +98,10 @@ impl Conventions for X86 {
     fn registers(&self) -> Vec<(String, Number)> {
         let (name, stack, flags) = if self.is_64 { ("rsp", 7, 17) } else { ("esp", 4, 9) };
         let [eflags, cs, cr0, cr3, efer] = [0, 1, 10, 12, 15].map(|after| Number::Core(flags + after));
-        let dx = if self.is_64 { ("rdx", Number::Core(3)) } else { ("edx", Number::Core(2)) };
+        let count = (if self.is_64 { "rcx" } else { "ecx" }, Number::Core(if self.is_64 { 2 } else { 1 }));
+        let dx = (if self.is_64 { "rdx" } else { "edx" }, Number::Core(if self.is_64 { 3 } else { 2 }));
         let stack = (name, Number::Core(stack));
-        named([stack, ("eflags", eflags), ("cs", cs), ("cr0", cr0), ("cr3", cr3), ("efer", efer), dx])
+        named([stack, ("eflags", eflags), ("cs", cs), ("cr0", cr0), ("cr3", cr3), ("efer", efer), dx, count])
     }
 
     fn reader(&self) -> &'static CStr {
@@ -159,6 +161,31 @@ impl Conventions for X86 {
             })
         };
         frame(0).or_else(|| frame(1)).or(after_gate.then(Entry::default))
+    }
+
+    fn habit(&self, bytes: &[u8], _: u8) -> Habit {
+        let (prefixes, code) = split(bytes);
+        let stores = match *code {
+            [0x90] if prefixes.contains(&REP) => return Habit::Pauses,
+            [0x6c..=0x6f | 0xa2..=0xa5 | 0xaa | 0xab | 0xe6 | 0xe7 | 0xee | 0xef, ..] => true,
+            [0x0f, opcode, ..0xc0, ..] => {
+                matches!(opcode, 0x11 | 0x29 | 0x2b | 0x7e | 0x7f | 0xc0..=0xc3 | 0xd6 | 0xe7)
+            }
+            [opcode @ ..0x38, ..0xc0, ..] => opcode & 6 == 0,
+            [0x88 | 0x89 | 0xc0 | 0xc1 | 0xc6 | 0xc7 | 0xd0..=0xd3, ..0xc0, ..] => true,
+            [0x80..=0x83, modrm @ ..0xc0, ..] => reg(modrm) != 7,
+            [0xfe | 0xff, modrm @ ..0xc0, ..] => reg(modrm) < 2,
+            _ => false,
+        };
+        if stores { Habit::Stores } else { Habit::Plain }
+    }
+
+    fn general_registers(&self) -> u16 {
+        if self.is_64 { 16 } else { 8 }
+    }
+
+    fn repetitions_left(&self, machine: &mut dyn Machine) -> Option<u32> {
+        machine.register(COUNT).map(|count| count as u32)
     }
 
     fn link_bytes(&self, mode: u8) -> u8 {

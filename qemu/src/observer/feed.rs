@@ -58,12 +58,12 @@ impl Observer {
                 self.0.turn_to(value as u8);
             }
             stream::WAIT => cpu.is_waiting = true,
-            stream::CLOCK => {
+            stream::SLEEP => {
                 self.end_block(0);
-                self.0.read_clock(value, true);
+                self.0.sleep(value);
             }
-            stream::SLEEP => self.0.read_clock(value, false),
             stream::STACK => cpu.facts.detour = cpu.facts.sp.replace(stream::address(word)),
+            stream::CLOCK => self.0.sleep_until(value),
             stream::SPACE => cpu.facts.space = Some(value),
             stream::MASK => cpu.facts.interrupts_are_on = Some(value != 0),
             stream::TRAP => cpu.facts.entry = Some(stream::entry(word)),
@@ -76,7 +76,7 @@ impl Observer {
             }
             _ => return Err(Error::Damaged),
         }
-        if stream::tag(word) != stream::RUN && stream::tag(word) != stream::SLEEP {
+        if stream::tag(word) != stream::RUN && stream::tag(word) != stream::CLOCK {
             // The next step is for the rules, which take these facts.
             self.end_block(0);
         }

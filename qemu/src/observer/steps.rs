@@ -363,7 +363,7 @@ impl Observer {
         let whole = counter.spots[id];
         let block = counter.blocks.shorten(whole.block(), usize::from(whole.instructions).saturating_sub(instructions));
         let spot = counter.spot(whole.node, block, whole.is_entry());
-        counter.spots.uncount(id);
+        counter.spots.uncount(id, counter.owner());
         counter.pass(-i64::from(whole.instructions));
         let (was_logged, cpu) = (counter.counts_instructions(), &mut counter.cpu);
         cpu.interrupts.log.pop_if(|last| was_logged && *last == id);

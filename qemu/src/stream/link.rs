@@ -7,7 +7,7 @@
 //!
 //! The ring is a file of [`CHUNKS`] chunks, which the plugin maps and fills in turn. A chunk's first word tells how
 //! many of its words are in use, itself included, and is raised after each whole record. So whenever QEMU is killed,
-//! all that it ran is in the file.
+//! all that it ran is in the file. One more word follows the chunks: a recent reading of the clock that times halts.
 
 use std::ops::RangeInclusive;
 
@@ -41,6 +41,10 @@ pub const THREADS: u8 = b't';
 pub const OVERFLOW: u8 = b'o';
 /// From the plugin: QEMU does not let it read registers, so the plugin ends it.
 pub const NO_REGISTERS: u8 = b'n';
+/// From the plugin: QEMU has several CPUs, and does not let it end their turns, so the plugin ends it.
+pub const NO_TURNS: u8 = b'u';
+/// From the plugin: QEMU skips idle time, and does not tell how much, so the plugin ends it.
+pub const NO_CLOCK: u8 = b'c';
 /// From the host: the oldest [`BATCH`] chunks may be filled again.
 pub const FREED: u8 = b'r';
 /// From the host: QEMU is to end.

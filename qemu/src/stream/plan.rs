@@ -14,7 +14,7 @@ const LONGEST_FIELD: u64 = 8;
 pub struct Plan {
     /// What the counter starts at. It is below 4096.
     pub at_risk: u64,
-    /// For each instruction, what to take from the counter before it runs. It is mostly zero.
+    /// For each instruction that can run, what to take from the counter before it runs. It is mostly zero.
     pub passed: Vec<u64>,
     /// How it ends.
     pub flow: Flow,
@@ -24,8 +24,6 @@ pub struct Plan {
     pub may_end_trap: bool,
     /// The places of the instructions that [may save](crate::isa::Instruction::may_save) a thread's registers.
     pub savers: Vec<usize>,
-    /// It has a halt, which calls for `SLEEP` and `CLOCK`.
-    pub halts: bool,
     /// Only a register tells whether it leaves interrupts on, which calls for `MASK`.
     pub hides_mask: bool,
     /// Only a register tells where it leaves the stack pointer, which calls for `STACK`.
@@ -59,13 +57,16 @@ impl Plan {
             (plan.flow, plan.through) = (instruction.flow, instruction.through);
             plan.may_end_trap = instruction.may_end_trap;
             plan.savers.extend(instruction.may_save.then_some(index));
-            plan.halts |= instruction.flow == Flow::Halt;
             plan.hides_mask |= instruction.mask == Some(Mask::Unknown);
             plan.hides_stack |= matches!(instruction.stack, Stack::Adjusted | Stack::Switched);
             if instruction.stack == Stack::Switched {
                 (plan.detour, plan.switches_stack) = (plan.switches_stack.then_some(index), true);
             }
             plan.vectors = instruction.sets_vectors.or(plan.vectors);
+            if instruction.flow == Flow::Halt {
+                // RISC-V's does not end a translation, but always leaves it.
+                break;
+            }
         }
         plan.detour = plan.detour.filter(|_| plan.flow == Flow::TrapReturn);
         plan

@@ -3,8 +3,10 @@
 //! It reads the file rather than map it. That keeps this crate free of `unsafe`, and costs little: the words have to
 //! cross to this core's cache anyway.
 
-use super::link::{BATCH, CHUNK_WORDS, CHUNKS, FILLED, FREED, NO_REGISTERS, OVERFLOW, QUIT, THREADS};
-use super::{Cache, Unit};
+use super::link::{
+    BATCH, CHUNK_WORDS, CHUNKS, FILLED, FREED, NO_CLOCK, NO_REGISTERS, NO_TURNS, OVERFLOW, QUIT, THREADS,
+};
+use super::{CLOCK, Cache, SLEEP, Unit, tag, word};
 use crate::Error;
 use crate::error::cannot;
 use std::io::{self, ErrorKind, Read, Write};
@@ -15,8 +17,8 @@ use std::sync::atomic::{Ordering, fence};
 use tempfile::NamedTempFile;
 
 const WORD_BYTES: usize = size_of::<u64>();
-const WITHOUT_REGISTERS: &str = "it does not let a plugin read registers; use QEMU 9.0 or later, or an earlier one that \
-    was configured with --enable-modules, as the distributions' are";
+/// Where the plugin shows its clock, after the chunks.
+const CLOCK_WORD: usize = CHUNKS * CHUNK_WORDS;
 
 /// The stream from one QEMU. Its descriptor becomes readable when there is much to read, or QEMU has ended.
 pub struct Ring {
@@ -27,6 +29,8 @@ pub struct Ring {
     /// The first word of the next chunk that has not been read.
     next: usize,
     words: Vec<u64>,
+    /// The last word may have been a `SLEEP`.
+    is_asleep: bool,
 }
 
 impl Ring {
@@ -35,17 +39,19 @@ impl Ring {
         let create = |folder| {
             let file = tempfile::Builder::new().prefix("guprof-ring-").tempfile_in(folder)?;
             // A mapped page for which there is no room would kill QEMU.
-            io::copy(&mut io::repeat(0).take((CHUNKS * CHUNK_WORDS * WORD_BYTES) as u64), &mut file.as_file())?;
+            io::copy(&mut io::repeat(0).take(((CLOCK_WORD + 1) * WORD_BYTES) as u64), &mut file.as_file())?;
             io::Result::Ok(file)
         };
         let file = create("/dev/shm".into()).or_else(|_| create(std::env::temp_dir()))?;
         plugin.write_all(format!("{} {cache} {}\n", unit.name(), file.path().display()).as_bytes())?;
         plugin.set_nonblocking(true)?;
-        Ok(Self { file, plugin, chunks: 0, next: 1, words: vec![0; CHUNK_WORDS] })
+        Ok(Self { file, plugin, chunks: 0, next: 1, words: vec![0; CHUNK_WORDS], is_asleep: false })
     }
 
     /// Hands over what the guest has run since the last call, in whole records. Returns whether QEMU still runs.
     pub fn read(&mut self, take: &mut dyn FnMut(&[u64])) -> Result<bool, Error> {
+        // This comes first: if no word follows it, the guest was still halted then.
+        let clock = self.steady_word(CLOCK_WORD).map_err(cannot("read the plugin's ring"))?;
         let mut news = [0; 2 * CHUNKS];
         let (news, is_running) = match self.plugin.read(&mut news) {
             Ok(count) => (&news[..count], count > 0),
@@ -56,11 +62,16 @@ impl Ring {
                 FILLED => self.finish_chunk(take)?,
                 THREADS => return Err(Error::SeveralThreads),
                 OVERFLOW => return Err(Error::TooMuchToObserve),
-                NO_REGISTERS => return Err(Error::DidNotStart(WITHOUT_REGISTERS.into())),
+                NO_REGISTERS => return Err(Error::Stripped("read registers", "use QEMU 9.0 or later")),
+                NO_TURNS => return Err(Error::Stripped("follow several CPUs", "give it one CPU")),
+                NO_CLOCK => return Err(Error::Stripped("time a halt that it skips", "drop --exact and -icount")),
                 _ => {}
             }
         }
-        self.read_chunk(take).map_err(cannot("read the plugin's ring"))?;
+        let is_drained = self.read_chunk(take).map_err(cannot("read the plugin's ring"))?;
+        if let Some(clock @ 1..) = clock.filter(|_| is_drained && self.is_asleep) {
+            take(&[word(CLOCK, clock)]);
+        }
         Ok(is_running)
     }
 
@@ -79,24 +90,31 @@ impl Ring {
         Ok(())
     }
 
-    fn read_chunk(&mut self, take: &mut dyn FnMut(&[u64])) -> io::Result<()> {
-        let (file, chunk) = (self.file.as_file(), self.chunks % CHUNKS);
-        let offset = |word: usize| ((chunk * CHUNK_WORDS + word) * WORD_BYTES) as u64;
-        let used = || {
+    /// `None` if the read may have been torn by the plugin's write.
+    fn steady_word(&self, place: usize) -> io::Result<Option<u64>> {
+        let read = || {
             let mut bytes = [0; WORD_BYTES];
-            file.read_exact_at(&mut bytes, offset(0)).map(|()| u64::from_ne_bytes(bytes) as usize)
+            self.file
+                .as_file()
+                .read_exact_at(&mut bytes, (place * WORD_BYTES) as u64)
+                .map(|()| u64::from_ne_bytes(bytes))
         };
-        // A read may be torn by the plugin's write. Then the guest is busy, and will soon have filled the chunk.
-        let end = used()?;
-        if end == used()?
-            && let Some(words) = self.words.get_mut(self.next..end).filter(|words| !words.is_empty())
-        {
+        let first = read()?;
+        Ok((first == read()?).then_some(first))
+    }
+
+    /// Returns false if the guest is too busy. It will then soon have filled the chunk.
+    fn read_chunk(&mut self, take: &mut dyn FnMut(&[u64])) -> io::Result<bool> {
+        let start = self.chunks % CHUNKS * CHUNK_WORDS;
+        let Some(end) = self.steady_word(start)? else { return Ok(false) };
+        if let Some(words) = self.words.get_mut(self.next..end as usize).filter(|words| !words.is_empty()) {
             fence(Ordering::Acquire);
-            file.read_exact_at(bytemuck::cast_slice_mut(words), offset(self.next))?;
+            let offset = ((start + self.next) * WORD_BYTES) as u64;
+            self.file.as_file().read_exact_at(bytemuck::cast_slice_mut(words), offset)?;
             take(words);
-            self.next = end;
+            (self.next, self.is_asleep) = (end as usize, words.last().is_some_and(|&last| tag(last) == SLEEP));
         }
-        Ok(())
+        Ok(true)
     }
 }
 

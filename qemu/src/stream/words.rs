@@ -1,7 +1,7 @@
 //! The stream's 64-bit words. Each has a tag in its low four bits.
 //!
-//! Between two blocks the order is `CUT`, `WAIT`, `CLOCK`, `CPU`, what the registers say, `SLEEP`, `RUN`. `PAGE` and
-//! `DECLARE` may come anywhere after the `CUT`, and `COST` anywhere.
+//! Between two blocks the order is `CUT` or `SLEEP` and `CLOCK`; `WAIT`, `CPU`, what the registers say, `RUN`. `PAGE`
+//! and `DECLARE` may come anywhere after the `CLOCK`, and `COST` anywhere.
 
 use crate::isa::{Context, Entry};
 
@@ -19,9 +19,9 @@ pub const DECLARE: u64 = 4;
 pub const CUT: u64 = 5;
 /// The CPU of this number runs from here on.
 pub const CPU: u64 = 6;
-/// The guest's clock in nanoseconds, when a CPU runs after one has halted.
+/// A later reading of the clock, before which no CPU has run since the `SLEEP`. There may be many.
 pub const CLOCK: u64 = 7;
-/// The same, when a CPU is about to halt. It is not sent where that clock counts instructions.
+/// The last block has halted its CPU, when a clock read so many nanoseconds.
 pub const SLEEP: u64 = 8;
 /// 1 if interrupts are on, and 0 if off.
 pub const MASK: u64 = 9;
@@ -152,6 +152,12 @@ impl Declaration {
     pub fn push(&mut self, instruction: &[u8]) {
         self.lengths.push(instruction.len() as u8);
         self.bytes.extend_from_slice(instruction);
+    }
+
+    /// Keeps only so many instructions.
+    pub fn truncate(&mut self, count: usize) {
+        self.lengths.truncate(count);
+        self.bytes.truncate(self.lengths.iter().map(|&length| usize::from(length)).sum());
     }
 
     /// The words that declare this as the block of that number.

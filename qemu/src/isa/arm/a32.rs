@@ -19,6 +19,23 @@ pub(super) fn decode(pc: u64, bits: u32, before: u32) -> Instruction {
     }
 }
 
+pub(super) fn is_exclusive_store(bits: u32) -> bool {
+    bits & 0x0f90_00f0 == 0x0180_0090
+}
+
+pub(super) fn habit(bits: u32) -> Habit {
+    let is = |mask: u32, pattern: u32| bits & mask == pattern;
+    match field(bits, 0, 28) {
+        // yield and wfe; then hvc and smc.
+        0x0320_f001 | 0x0320_f002 => Habit::Pauses,
+        _ if is(0x0fd0_00f0, 0x0140_0070) => Habit::CallsFirmware,
+        // str and strb; then stm and vstr; then strh and strd.
+        _ if is(0x0e10_0000, 0x0400_0000) || is(0x0e10_0010, 0x0600_0000) => Habit::Stores,
+        _ if is(0x0a10_0000, 0x0800_0000) || is(0x0e10_00b0, 0xb0) => Habit::Stores,
+        _ => Habit::Plain,
+    }
+}
+
 fn branch(pc: u64, bits: u32) -> u64 {
     target(pc.wrapping_add(8), field(bits, 0, 24) << 2, 26)
 }

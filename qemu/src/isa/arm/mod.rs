@@ -72,6 +72,26 @@ impl Conventions for Arm {
         Some(if mode & THUMB != 0 && *bytes.get(1)? < 0xe8 { 2 } else { 4 })
     }
 
+    fn access(&self, bytes: &[u8], mode: u8) -> Access {
+        let is_exclusive = match (mode & THUMB, bytes.len()) {
+            (0, _) => a32::is_exclusive_store(bits_of(bytes)),
+            (_, length) => length == 4 && thumb::is_exclusive_store(bits_of(bytes).rotate_left(16)),
+        };
+        if is_exclusive { Access::OnlyStores } else { Access::AsReported }
+    }
+
+    fn habit(&self, bytes: &[u8], mode: u8) -> Habit {
+        if mode & THUMB == 0 { a32::habit(bits_of(bytes)) } else { thumb::habit(bits_of(bytes), bytes.len()) }
+    }
+
+    fn general_registers(&self) -> u16 {
+        PC as u16
+    }
+
+    fn asks_to_sleep(&self, machine: &mut dyn Machine) -> bool {
+        machine.register(R0).is_some_and(is_psci_sleep)
+    }
+
     fn registers(&self) -> Vec<(String, Number)> {
         let mut all = named([
             ("sp", Number::Core(13)),

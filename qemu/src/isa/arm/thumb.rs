@@ -22,6 +22,26 @@ pub(super) fn decode(pc: u64, bits: u32, length: usize, before: u32, mode: u8) -
     }
 }
 
+/// The first half is in the high bits.
+pub(super) fn is_exclusive_store(bits: u32) -> bool {
+    bits & 0xfff0_0000 == 0xe840_0000 || bits & 0xfff0_0040 == 0xe8c0_0040
+}
+
+pub(super) fn habit(bits: u32, length: usize) -> Habit {
+    let is = |mask: u32, pattern: u32| length == 4 && bits.rotate_left(16) & mask == pattern;
+    match bits {
+        // yield and wfe; then hvc and smc.
+        0xbf10 | 0xbf20 => Habit::Pauses,
+        _ if is(0xffe0_f000, 0xf7e0_8000) => Habit::CallsFirmware,
+        _ if length == 2 && matches!(bits >> 8, 0x50..=0x55 | 0x60..=0x67 | 0x70..=0x77 | 0x80..=0x87) => Habit::Stores,
+        _ if length == 2 && matches!(bits >> 8, 0x90..=0x97 | 0xc0..=0xc7) => Habit::Stores,
+        _ if is_exclusive_store(bits.rotate_left(16)) => Habit::Plain,
+        // str and its kin; then stm, strd and vstr.
+        _ if is(0xff10_0000, 0xf800_0000) || is(0xfa10_0000, 0xe800_0000) => Habit::Stores,
+        _ => Habit::Plain,
+    }
+}
+
 fn hint(number: u32, is_m: bool) -> Instruction {
     match number {
         0 => plain(),
