@@ -3,7 +3,7 @@
 use crate::sample::{TEXT, load, node, profile};
 use crate::support::{Scratch, root, succeed};
 use guprof::dump::*;
-use guprof::profile::{Block, Profile, Trace};
+use guprof::profile::{Block, Image, Profile, Trace};
 use std::fs;
 
 /// What the fixtures of version 1 hold: every kind of item, node and event.
@@ -95,9 +95,56 @@ fn version_2() -> Profile {
     data
 }
 
+/// What those of version 3 hold: the same again, and all that it added.
+fn version_3() -> Profile {
+    let (mut data, program) = (version_2(), Address { image: 1, offset: 0x40 }.word());
+    (data.header.source, data.header.instruction_set, data.unit) =
+        (Source::Counter, InstructionSet::Arm, "loads".into());
+    let image = |build, path: &[u8]| Image { build, path: path.into() };
+    data.images = vec![image(data.header.build, b"/os/kernel"), image(BuildId::gnu(b"a program"), b"/os/s\xe9")];
+    data.facts.extend([("qemu".into(), "7.2.19".into()), ("end".into(), "cut short".into())]);
+    data.run = Some(Run { wall: 4100, resets: 2 });
+    let kinds = {
+        use DoubtKind::*;
+        [
+            CutShort,
+            LostPath,
+            GuessedImage,
+            UnknownCode,
+            OtherBuild,
+            MissingCpus,
+            UnreadMasks,
+            UnreadStacks,
+            HostIdle,
+            FullPool,
+        ]
+    };
+    data.doubts.extend(kinds.map(|kind| (Doubt { kind, count: 3, bound: 40, place: program }, "a détail".into())));
+    data.labels.push(Label { key: key(1), kind: NodeKind::Trap, entry: TEXT + 0x60 });
+    let namesakes = [(2, Namesake::Function(TEXT + 0x20)), (3, Namesake::Program(1))];
+    data.members.extend(namesakes.map(|(id, namesake)| Member { key: key(id), id, namesake }));
+    data.branches.push(Branch { pc: TEXT + 0x26, taken: 20, not_taken: 1 });
+    data.devices.insert("serial".into(), 22);
+    let cpu = &mut data.cpus[0];
+    cpu.nodes.extend([
+        node(NodeKind::Before, None, 0, 0, 23),
+        node(NodeKind::Call, Some(0), program, 1, 24),
+        node(NodeKind::Call, Some(1), key(1), 1, 25),
+    ]);
+    cpu.spans.push(Span { kind: SpanKind::Halt, ..cpu.spans[0] });
+    cpu.open_spans.push(Span { ended_at: 0, ..cpu.spans[2] });
+    cpu.interrupted.push(Interrupted { thread: HANDLERS, node: 3 });
+    cpu.masked.push(Spent { node: Some(1), pc: TEXT + 0x20, ticks: 26 });
+    cpu.costs.push(Spent { node: None, pc: program, ticks: 27 });
+    let latency = Latency { function: TEXT + 0x20, is_trap: true, least: 5, most: 900, worst: Some(1), worst_at: 28 };
+    cpu.latencies.push((latency, vec![Durations { from: 5, count: 2 }, Durations { from: 896, count: 1 }]));
+    data
+}
+
 #[test]
 fn the_files_of_every_version_open_whole() {
-    for (version, held) in [("v1", version_1()), ("v2", version_2())] {
+    let versions: [_; VERSION as usize] = [("v1", version_1()), ("v2", version_2()), ("v3", version_3())];
+    for (version, held) in versions {
         let (fixtures, scratch) = (root().join("tools/tests/kgmon/fixtures").join(version), Scratch::new());
         assert_eq!(load(&fixtures.join("profile.gmon")), held);
         succeed(scratch.tool("kgmon").args(["-p", "-M"]).arg(fixtures.join("console.log")));
