@@ -43,12 +43,16 @@ APART void never(void) { sink = 1; }
 
 APART void finish(unsigned code) { FINISHER = code; }
 
+APART void wait_for_key(void) {
+    while (!(UART[5] & 1))
+        for (int i = 0; i < 100; i++)
+            __asm__ volatile("");
+}
+
 APART void shell(void) {
     for (;;) {
         UART[0] = '>';
-        while (!(UART[5] & 1))
-            for (int i = 0; i < 100; i++)
-                __asm__ volatile("");
+        wait_for_key();
         switch (UART[0]) {
         case 'w': work(); break;
         case 'n': never(); break;

@@ -7,6 +7,7 @@ mod agreement;
 mod commands;
 mod control;
 mod endings;
+mod in_ci;
 mod lab;
 mod refusals;
 mod source;
