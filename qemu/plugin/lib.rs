@@ -61,7 +61,7 @@ pub unsafe extern "C" fn qemu_plugin_install(id: u64, info: *const Info) -> c_in
 }
 
 fn install(id: u64, info: &Info, target: &str, mut host: UnixStream) -> io::Result<()> {
-    let hello = format!("{} {target} {} {} true\n", link::HELLO, info.version, info.cpus);
+    let hello = format!("{} {target} {} {}\n", link::HELLO, info.version, info.cpus);
     host.write_all(hello.as_bytes())?;
     let (mut answer, mut byte) = (Vec::new(), [0]);
     while host.read_exact(&mut byte).map(|()| byte != *b"\n")? {

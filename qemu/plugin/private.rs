@@ -5,7 +5,7 @@
 //! | Turns, and which CPU runs | Several CPUs are refused |
 //! | The time that `-icount` skips | That is refused, and so `--exact` |
 //! | The time for which the guest has run | The host's stands in, which goes on while QEMU is paused |
-//! | The guest's power-off | What runs until QEMU has ended counts |
+//! | The guest's power-off | What runs until QEMU has ended counts, and a reset or a signal passes for a power-off |
 //! | Registers, before 9.0 | QEMU is refused |
 //! | The guest's memory, before 9.2 | x86's traps are told by where they lead alone |
 //! | What lies at an address or a port | Devices have the interface's names, and ports their numbers |
@@ -18,6 +18,7 @@ use crate::api::{Array, Handle};
 use crate::isa::{Isa, Number};
 use crate::stream::MAX_CPUS;
 use crate::symbols::private as symbol;
+use crate::{link, ring};
 use std::ffi::{CStr, c_char, c_int};
 use std::ptr::null_mut;
 use std::sync::LazyLock;
@@ -135,13 +136,20 @@ static IS_OFF: AtomicBool = AtomicBool::new(false);
 
 /// QEMU's `Notifier`.
 #[repr(C)]
-struct Notifier(extern "C" fn(), [usize; 2]);
+struct Notifier(extern "C" fn(Handle, &c_int), [usize; 2]);
 
 impl Power {
     /// Only QEMU's main thread may.
     pub fn watch() -> Self {
-        extern "C" fn on_shutdown() {
+        extern "C" fn on_shutdown(_: Handle, cause: &c_int) {
             IS_OFF.store(true, Ordering::Relaxed);
+            // These are values of QEMU's `ShutdownCause`.
+            match cause {
+                4 => ring::tell(link::SIGNALLED),
+                7 => ring::tell(link::RESET),
+                8 => ring::tell(link::PANICKED),
+                _ => {}
+            }
         }
         extern "C" fn on_state(_: Handle, is_running: bool) {
             IS_OFF.fetch_and(!is_running, Ordering::Relaxed);

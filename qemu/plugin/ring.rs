@@ -118,9 +118,14 @@ impl Ring {
     }
 }
 
-/// Tells the host why the stream cannot go on, and ends QEMU. Any thread may.
+/// Sends the host one byte. Any thread may.
+pub fn tell(news: u8) {
+    _ = HOST.get().map(|mut host| host.write_all(&[news]));
+}
+
+/// Tells the host why the stream cannot go on, and ends QEMU.
 pub fn abort(reason: u8) -> ! {
-    _ = HOST.get().map(|mut host| host.write_all(&[reason]));
+    tell(reason);
     _exit(1)
 }
 

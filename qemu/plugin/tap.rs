@@ -427,4 +427,5 @@ extern "C" fn on_exit() {
         // SAFETY: this is the guest's thread.
         unsafe { get() }.settle();
     }
+    crate::ring::tell(crate::link::EXITED);
 }

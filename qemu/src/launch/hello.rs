@@ -15,19 +15,14 @@ pub struct Hello {
     pub version: i32,
     /// How many CPUs it starts with.
     pub cpus: usize,
-    /// If not, idle time is by the host's clock.
-    pub has_guest_clock: bool,
     plugin: UnixStream,
 }
 
 impl Hello {
     /// Reads the plugin's first line.
     pub(super) fn parse(line: &str, plugin: UnixStream) -> Option<Self> {
-        let [link::HELLO, target, version, cpus, clock] = line.split_whitespace().collect::<Vec<_>>()[..] else {
-            return None;
-        };
-        let (version, cpus, has_guest_clock) = (version.parse().ok()?, cpus.parse().ok()?, clock.parse().ok()?);
-        Some(Self { target: target.into(), version, cpus, has_guest_clock, plugin })
+        let [link::HELLO, target, version, cpus] = line.split_whitespace().collect::<Vec<_>>()[..] else { return None };
+        Some(Self { target: target.into(), version: version.parse().ok()?, cpus: cpus.parse().ok()?, plugin })
     }
 
     /// Lets it run, observed in this unit.

@@ -9,8 +9,8 @@ mod rewrite;
 mod shim;
 mod start;
 
-pub use crate::stream::link::{SHARES_NUMBERS, VERSIONS};
-pub use crate::stream::ring::Ring;
+pub use crate::stream::link::VERSIONS;
+pub use crate::stream::ring::{Ending, Ring};
 pub use arguments::Arguments;
 pub(crate) use arguments::escaped;
 pub use hello::Hello;

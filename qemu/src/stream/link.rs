@@ -1,9 +1,8 @@
 //! How the plugin and its host talk. The plugin includes this file as source.
 //!
 //! The plugin connects to the socket that [`SOCKET_VARIABLE`] names and sends one line: [`HELLO`], QEMU's target, the
-//! version of its plugin interface, its number of CPUs, and whether the guest's clock can be read. The host answers
-//! with one line: [`PASS`], [`STOP`], or the unit, the cache and the path of the ring. From then on both send single
-//! bytes.
+//! version of its plugin interface, and its number of CPUs. The host answers with one line: [`PASS`], [`STOP`], or the
+//! unit, the cache and the path of the ring. From then on both send single bytes.
 //!
 //! The ring is a file of [`CHUNKS`] chunks, which the plugin maps and fills in turn. A chunk's first word tells how
 //! many of its words are in use, itself included, and is raised after each whole record. So whenever QEMU is killed,
@@ -15,9 +14,6 @@ use std::ops::RangeInclusive;
 pub const SOCKET_VARIABLE: &str = "GUPROF_OBSERVER";
 /// The versions of QEMU's plugin interface that the plugin knows.
 pub const VERSIONS: RangeInclusive<i32> = 1..=7;
-
-/// From this version on, only a QEMU that exports its variables can tell which of several CPUs runs.
-pub const SHARES_NUMBERS: i32 = 3;
 
 /// The first word of the plugin's line.
 pub const HELLO: &str = "plugin";
@@ -45,6 +41,14 @@ pub const NO_REGISTERS: u8 = b'n';
 pub const NO_TURNS: u8 = b'u';
 /// From the plugin: QEMU skips idle time, and does not tell how much, so the plugin ends it.
 pub const NO_CLOCK: u8 = b'c';
+/// From the plugin: QEMU ends because of a signal, a reset that is not to reboot, or a panic that the guest reported.
+pub const SIGNALLED: u8 = b's';
+/// See [`SIGNALLED`].
+pub const RESET: u8 = b'b';
+/// See [`SIGNALLED`].
+pub const PANICKED: u8 = b'p';
+/// From the plugin: QEMU ends in good order.
+pub const EXITED: u8 = b'x';
 /// From the host: the oldest [`BATCH`] chunks may be filled again.
 pub const FREED: u8 = b'r';
 /// From the host: QEMU is to end.

@@ -4,7 +4,7 @@
 //! cross to this core's cache anyway.
 
 use super::link::{
-    BATCH, CHUNK_WORDS, CHUNKS, FILLED, FREED, NO_CLOCK, NO_REGISTERS, NO_TURNS, OVERFLOW, QUIT, THREADS,
+    self, BATCH, CHUNK_WORDS, CHUNKS, FILLED, FREED, NO_CLOCK, NO_REGISTERS, NO_TURNS, OVERFLOW, QUIT, THREADS,
 };
 use super::{CLOCK, Cache, SLEEP, Unit, tag, word};
 use crate::Error;
@@ -20,6 +20,21 @@ const WORD_BYTES: usize = size_of::<u64>();
 /// Where the plugin shows its clock, after the chunks.
 const CLOCK_WORD: usize = CHUNKS * CHUNK_WORDS;
 
+/// Why QEMU ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    /// It was killed, or it crashed.
+    Died,
+    /// It obeyed a signal.
+    Signal,
+    /// The guest reported a panic to it.
+    Panic,
+    /// The machine was reset, and was not to reboot.
+    Reset,
+    /// The guest powered off, or the user quit.
+    Exit,
+}
+
 /// The stream from one QEMU. Its descriptor becomes readable when there is much to read, or QEMU has ended.
 pub struct Ring {
     file: NamedTempFile,
@@ -31,6 +46,8 @@ pub struct Ring {
     words: Vec<u64>,
     /// The last word may have been a `SLEEP`.
     is_asleep: bool,
+    /// It holds once [`Self::read`] has said that QEMU has ended.
+    pub ending: Ending,
 }
 
 impl Ring {
@@ -45,7 +62,8 @@ impl Ring {
         let file = create("/dev/shm".into()).or_else(|_| create(std::env::temp_dir()))?;
         plugin.write_all(format!("{} {cache} {}\n", unit.name(), file.path().display()).as_bytes())?;
         plugin.set_nonblocking(true)?;
-        Ok(Self { file, plugin, chunks: 0, next: 1, words: vec![0; CHUNK_WORDS], is_asleep: false })
+        let words = vec![0; CHUNK_WORDS];
+        Ok(Self { file, plugin, chunks: 0, next: 1, words, is_asleep: false, ending: Ending::Died })
     }
 
     /// Hands over what the guest has run since the last call, in whole records. Returns whether QEMU still runs.
@@ -65,6 +83,12 @@ impl Ring {
                 NO_REGISTERS => return Err(Error::Stripped("read registers", "use QEMU 9.0 or later")),
                 NO_TURNS => return Err(Error::Stripped("follow several CPUs", "give it one CPU")),
                 NO_CLOCK => return Err(Error::Stripped("time a halt that it skips", "drop --exact and -icount")),
+                // The first cause holds.
+                link::SIGNALLED | link::PANICKED | link::RESET | link::EXITED if self.ending != Ending::Died => {}
+                link::SIGNALLED => self.ending = Ending::Signal,
+                link::PANICKED => self.ending = Ending::Panic,
+                link::RESET => self.ending = Ending::Reset,
+                link::EXITED => self.ending = Ending::Exit,
                 _ => {}
             }
         }

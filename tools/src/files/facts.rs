@@ -70,6 +70,11 @@ pub fn add(sum: &mut Profile, next: &Profile) {
     });
 }
 
+/// Whether any of its boots had the end [`RESET`].
+pub fn has_ended_by_reset(profile: &Profile) -> bool {
+    profile.facts.get(END).is_some_and(|end| end.split(OR).any(|end| end == RESET))
+}
+
 /// Adds a doubt that has no size.
 pub fn doubt(profile: &mut Profile, kind: DoubtKind, detail: impl Display) {
     profile.doubts.push((Doubt { kind, count: 0, bound: 0, place: 0 }, detail.to_string()));

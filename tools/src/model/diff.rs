@@ -209,7 +209,7 @@ fn conditions(profile: &Profile, is_one_build: bool) -> [(&'static str, Option<S
         ("QEMU's release", series),
         ("the board", fact(facts::BOARD)),
         ("the number of CPUs", fact(facts::CPUS)),
-        ("the cache", fact("cache")),
+        ("the cache", fact(facts::CACHE)),
         ("the timers' clock", fact(facts::TIMERS)),
         ("the window", fact(facts::WINDOW)),
         ("the line", fact(facts::LINE).filter(|_| !is_one_build)),

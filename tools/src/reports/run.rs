@@ -15,7 +15,7 @@ pub fn phrase(model: &Model) -> Option<String> {
     let parts = [
         fact(facts::LINE).map(|line| format!("`{line}`")).or(fact(facts::WINDOW).cloned()),
         unless(facts::BOOTS, "1").map(|boots| format!("{boots} boots summed")),
-        fact(facts::END).filter(|end| end.contains(facts::RESET)).map(|end| format!("ended by {end}")),
+        fact(facts::END).filter(|_| facts::has_ended_by_reset(profile)).map(|end| format!("ended by {end}")),
         unless(facts::STATUS, "0").map(|status| format!("exit status {status}")),
         fact(facts::QEMU).map(|release| format!("QEMU {release}")),
         fact(facts::BOARD).cloned(),

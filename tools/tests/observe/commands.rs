@@ -175,6 +175,24 @@ fn a_trigger_freezes_the_trace_after_the_slow_call() {
 }
 
 #[test]
+fn explain_lists_each_guess_with_its_places() {
+    let lab = Lab::new();
+    lab.observe(&format!("--explain -- {QEMU}")).assert(0, &["a certain rule explained every step"]);
+    // `stray` returns to where a call of `aside`, which has long ended, went on.
+    let stray = r#"APART void aside(void) { leaf(); __asm__ volatile("middle:"); if (sink) finish(0x5555); }
+        APART void stray(void) { sink = 1; __asm__ volatile("addi sp, sp, -256; lla ra, middle; ret"); }
+        int main(void) { aside(); stray();"#;
+    let source = fs::read_to_string(lab.0.path("kernel.c")).unwrap();
+    fs::write(lab.0.path("kernel.c"), source.replace("int main(void) {", stray)).unwrap();
+    lab.build("kernel", "");
+    let [aside, middle] = ["aside", "middle"]
+        .map(|name| u64::from_str_radix(&lab.shell(&format!("nm kernel | grep {name}"))[..16], 16).unwrap());
+    let to = format!("to   aside+{:#x}, at {middle:#x} in kernel", middle - aside);
+    lab.observe(&format!("--explain -- {QEMU}")).assert(0, &["1 time: ", "from stray+0x", &to]);
+    assert!(lab.report(&[]).json["warnings"].to_string().contains("--explain"));
+}
+
+#[test]
 fn a_profile_tells_how_it_was_made_and_the_gate_refuses_another_way() {
     let lab = Lab::new();
     lab.observe(&format!("--until finish --from work -o old.out -- {QEMU}")).assert(0, &[]);

@@ -54,6 +54,18 @@ fn a_killed_qemu_loses_nothing_and_gives_its_status() {
 }
 
 #[test]
+fn a_qemu_that_another_ends_is_cut_short_though_the_command_succeeds() {
+    ends(Some(1), false, |lab, _| kill_process(qemu(lab), Signal::TERM).unwrap()).assert(1, &["a signal ended QEMU"]);
+
+    let lab = Lab::new();
+    lab.script("run", &format!("{QEMU} {SHELL} -pidfile pid; true"));
+    let mut session = lab.start("kernel -- ./run");
+    kill_process(qemu(&lab), Signal::KILL).unwrap();
+    session.end().assert(1, &["saved gmon.out", "QEMU was killed"]);
+    assert!(!passes_the_gate(&lab));
+}
+
+#[test]
 fn seconds_ends_a_halted_guest() {
     let lab = Lab::new();
     let mut session = lab.start(&format!("kernel --from work --seconds 0.1 -- {QEMU} {SHELL}"));
@@ -142,14 +154,20 @@ fn a_failing_guest_is_saved_and_gives_its_status() {
 }
 
 #[test]
-fn a_triple_fault_saves_the_profile_even_with_kvm_asked_for() {
+fn a_triple_fault_is_saved_and_does_not_pass_for_a_whole_baselines_end() {
     let lab = Lab::new();
     fs::copy(kernel(Level::None), lab.0.path("kernel")).unwrap();
     let qemu = "qemu-system-x86_64 -kernel kernel -display none -serial stdio -no-reboot -machine accel=kvm -cpu host";
     let mut session = lab.start(&format!("kernel -- {qemu}"));
     session.send("run_test fib 15; crash triple-fault\r");
-    session.end().assert(0, &["KVM is turned off"]);
+    session.end().assert(0, &["KVM is turned off", "a reset of the machine ended QEMU"]);
     assert_eq!(lab.report(&[]).row("shapes::fib").calls, FIB_CALLS);
+
+    let mut session = lab.start(&format!("kernel -o old.out -- {qemu}"));
+    kill_process_group(session.pid(), Signal::INT).unwrap();
+    session.end().assert(0, &[]);
+    let refusal = crate::support::fail(&mut lab.gprof4("--diff --fail-over 999% old.out gmon.out"));
+    assert!(refusal.contains("`a reset of the machine` in gmon.out"), "{refusal}");
 }
 
 #[test]

@@ -3,20 +3,17 @@
 use crate::files::facts;
 use crate::sources::kgmon::Recording;
 use crate::sources::kgmon::recording::{Names, threshold};
-use crate::sources::tell;
 use crate::symbols::{Executable, images, printable};
 use anyhow::{Context, Result, bail, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{ValueHint, value_parser};
-use guprof::dump::{Address, BuildId, InstructionSet};
+use guprof::dump::{BuildId, InstructionSet};
 use guprof::kgmon::flags::Flags;
 use guprof::profile::{Image, Profile};
 use guprof_qemu::code::isa_of;
 use guprof_qemu::observer::{Observer, Watched};
 use guprof_qemu::stream::{Cache, Unit};
-use std::collections::HashMap;
-use std::ffi::OsStr;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
 /// What the observer is to record.
@@ -57,7 +54,7 @@ pub struct Observing {
     latency: Vec<String>,
     /// List each step that no certain rule explained
     #[arg(long)]
-    explain: bool,
+    pub explain: bool,
 }
 
 fn units() -> impl TypedValueParser<Value = Unit> {
@@ -87,7 +84,6 @@ pub(super) struct Follower {
     pub build: BuildId,
     /// Every file that the observer looks for, the main one first.
     files: Vec<Image>,
-    explains: bool,
     cache: Option<Cache>,
     pub is_unrepeatable: bool,
 }
@@ -127,47 +123,20 @@ impl Follower {
             observer.halt_at(names.address_of(until)?)?;
         }
         let cache = observing.count.is_modelled().then(|| observing.cache.unwrap_or_default());
-        Ok(Self { observer, build, files, cache, explains: observing.explain, is_unrepeatable: true })
+        Ok(Self { observer, build, files, cache, is_unrepeatable: true })
+    }
+
+    /// The files that ran, as addresses number them.
+    pub fn images(&self) -> impl Iterator<Item = &Image> {
+        self.observer.images().map(|file| &self.files[file])
     }
 
     pub fn profile(&self) -> Profile {
         let mut profile = self.observer.profile();
         (profile.header.build, profile.header.unrepeatable) = (self.build, self.is_unrepeatable);
-        profile.images = self.observer.images().map(|file| self.files[file].clone()).collect();
+        profile.images = self.images().cloned().collect();
         self.cache.into_iter().for_each(|cache| facts::note(&mut profile, facts::CACHE, cache.describe()));
         profile
-    }
-
-    /// Lists the guesses, if that was asked for.
-    pub fn explain(&self) {
-        if !self.explains {
-            return;
-        }
-        let (images, mut opened): (Vec<_>, _) = (self.observer.images().collect(), HashMap::new());
-        let mut name = |word: u64| {
-            let Some(Address { image, offset }) =
-                Address::of(word).filter(|_| word != guprof_qemu::observer::OUTSIDE_PC)
-            else {
-                return "code in no file".to_owned();
-            };
-            let path = Path::new(OsStr::from_bytes(&self.files[images[image as usize]].path));
-            let Some(file) = opened.entry(image).or_insert_with(|| Executable::open_code(path).ok()) else {
-                return format!("{offset:#x}");
-            };
-            let within = |symbol: &crate::symbols::Symbol| format!("{}+{:#x} ", symbol.name, offset - symbol.address);
-            format!(
-                "{}({offset:#x} in {})",
-                file.symbols.function_at(offset).map(within).unwrap_or_default(),
-                file.file_name()
-            )
-        };
-        for (guess, count) in self.observer.guesses() {
-            let line = format!("{count} from {} to {}: {}", name(guess.from), name(guess.to), guess.rule);
-            tell(format_args!("guessed {}", printable(&line)));
-        }
-        if self.observer.guesses().next().is_none() {
-            tell("a certain rule explained every step");
-        }
     }
 }
 

@@ -5,15 +5,15 @@ use super::contents::Holds;
 use super::dialogue::Cue;
 use super::follower::Follower;
 use super::kgmon::Port;
-use super::{Fit, Observed, Plan};
+use super::{Fit, Observed, Plan, explain};
 use crate::files::facts;
 use crate::files::store::Stamp;
-use crate::sources::{signals, tell};
+use crate::sources::signals;
 use crate::symbols::printable;
 use anyhow::{Error, Result, bail, ensure};
 use guprof::dump::{Address, Doubt, DoubtKind};
 use guprof::profile::Profile;
-use guprof_qemu::launch::{Hello, Ring, SHARES_NUMBERS, Tap, VERSIONS};
+use guprof_qemu::launch::{Ending, Hello, Ring, Tap, VERSIONS};
 use guprof_qemu::observer::Sighting;
 use guprof_qemu::stream::MAX_CPUS;
 use std::os::fd::{AsFd, BorrowedFd};
@@ -49,9 +49,6 @@ impl<'a> Guest<'a> {
                 return Err(refusal);
             }
         };
-        if plan.is_exact && !hello.has_guest_clock {
-            tell("warning: this QEMU does not export its clock, so idle time is the host's and will not repeat");
-        }
         let (cpus, ring) = (hello.cpus, hello.accept(plan.observing.count, plan.observing.cache.unwrap_or_default())?);
         let (began, arrived, interruption, was_ended, dumped, failure) = Default::default();
         Ok(Self { plan, claim, ring, port, follower, cpus, began, arrived, interruption, was_ended, dumped, failure })
@@ -133,7 +130,9 @@ impl<'a> Guest<'a> {
     pub fn finish(mut self) -> Result<Option<Observed>> {
         self.follower.observer.halt();
         let stale = self.check_sighting()?;
-        self.follower.explain();
+        if self.plan.observing.explain {
+            explain::list_guesses(&self.follower);
+        }
         let mut profile = self.follower.profile();
         match &self.plan.observing.from {
             _ if profile.header.starts > 0 => {}
@@ -218,16 +217,23 @@ impl<'a> Guest<'a> {
             (.., Some(limit)) => (format!("the end of {} s", limit.as_secs_f64()), self.arrived.is_some()),
             _ => (String::new(), false),
         };
-        let cause = match &self.interruption {
-            Some(cause) => cause,
-            None if self.arrived.is_some() => "--seconds ran out",
-            None => "QEMU ended",
+        let (cause, is_whole) = match (&self.interruption, self.ring.ending) {
+            (Some(cause), _) => (cause.as_str(), signals::is_ctrl_c()),
+            _ if self.arrived.is_some() => ("--seconds ran out", false),
+            // Ctrl-C may reach QEMU first.
+            (_, Ending::Signal) => ("a signal ended QEMU", signals::is_ctrl_c()),
+            (_, Ending::Died) => ("QEMU was killed or crashed", false),
+            (_, Ending::Panic) => ("the guest panicked", false),
+            (_, Ending::Reset) => ("a reset of the machine ended QEMU", true),
+            (_, Ending::Exit) => ("QEMU ended", true),
         };
         match &self.failure {
             Some(failure) => Err(format!("{failure:#}")),
             None if has_come => Ok(asked),
             None if !asked.is_empty() => Err(format!("{cause} before {asked}")),
-            None if self.interruption.is_some() && !signals::is_ctrl_c() => Err(cause.into()),
+            None if !is_whole => Err(cause.into()),
+            // Some kernels end so on purpose, and the gate tells them from a triple fault by their baseline.
+            None if self.ring.ending == Ending::Reset => Ok(facts::RESET.into()),
             None => Ok("the end of QEMU".into()),
         }
     }
@@ -248,11 +254,6 @@ fn follower(plan: &Plan, hello: &Hello, claim: &Claim) -> Result<Follower> {
         VERSIONS.end()
     );
     ensure!(hello.cpus <= MAX_CPUS, "QEMU has {} CPUs, and the observer follows {MAX_CPUS}; lower -smp", hello.cpus);
-    ensure!(
-        hello.cpus == 1 || hello.version < SHARES_NUMBERS || hello.has_guest_clock,
-        "this QEMU cannot tell a plugin which CPU runs; give it one CPU, or use one that was configured with \
-         --enable-modules, as the distributions' are"
-    );
     let mut follower = Follower::new(&claim.kernel, &plan.observing, &hello.target)?;
     let has_device = claim.launch.as_ref().is_none_or(|launch| launch.arguments.has_host_timed_device());
     // Keys, kgmon and --seconds come at the host's pace.

@@ -4,6 +4,7 @@ mod absent;
 mod claim;
 mod contents;
 mod dialogue;
+mod explain;
 mod follower;
 mod guest;
 mod kgmon;

@@ -83,6 +83,9 @@ impl Harvest {
         let killed = outcome.status.filter(|status| status.signal().is_some());
         for Crop { runs: Runs { profile, .. }, has_arrived, .. } in &mut self.0 {
             super::super::flags::note(profile);
+            if facts::has_ended_by_reset(profile) {
+                tell("warning: a reset of the machine ended QEMU; unless the kernel asked for it, it has crashed");
+            }
             if let Some(code) = outcome.status.and_then(|status| status.code()) {
                 facts::note(profile, facts::STATUS, code);
             }
