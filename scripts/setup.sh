@@ -33,6 +33,8 @@ linux       cpio                 cpio
 test,bench,linux clang-14        clang-14
 test,bench,linux lld-14          ld.lld-14
 test        llvm-14              llvm-objdump-14
+test        ovmf                 /usr/share/ovmf/OVMF.fd
+test        qemu-efi-aarch64     /usr/share/qemu-efi-aarch64/QEMU_EFI.fd
 test        lcov                 genhtml
 lint        shellcheck           shellcheck
 bench       time                 /usr/bin/time

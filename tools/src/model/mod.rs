@@ -6,6 +6,7 @@
 
 pub mod answers;
 mod clock;
+pub mod coverage;
 mod cycles;
 mod diff;
 mod doubts;

@@ -28,6 +28,7 @@ struct Report<'a> {
     numbers: Numbers<'a>,
     cpus: Vec<Cpu<'a>>,
     trace: Option<crate::reports::trace_json::Trace<'a>>,
+    coverage: Option<Value>,
     #[serde(flatten)]
     answers: serde_json::Map<String, Value>,
 }
@@ -167,9 +168,15 @@ pub fn write(out: &mut dyn Write, view: &View, selection: &Selection, options: &
         numbers: numbers(view, options, lines.as_ref()),
         cpus: cpus.collect(),
         trace: crate::reports::trace_json::Trace::new(view),
+        coverage: coverage(view, options),
         answers: super::answers::json::keys(view, options),
     };
     finish(out, &report)
+}
+
+fn coverage(view: &View, options: &Options) -> Option<Value> {
+    let lines = view.model.is_observed().then(|| view.model.executable.lines().ok())??;
+    Some(super::coverage::Chosen::new(view.model, &lines, options).ok()?.json(options))
 }
 
 fn numbers<'m>(view: &View<'m>, options: &Options, lines: Option<&Lines>) -> Numbers<'m> {

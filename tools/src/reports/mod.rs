@@ -4,6 +4,7 @@ pub mod annotated;
 pub mod answers;
 pub mod callgrind;
 pub mod chrome;
+pub mod coverage;
 pub mod diff;
 mod flame;
 pub mod folded;
@@ -90,6 +91,10 @@ pub struct Options {
     pub per_thread: bool,
     /// A traced call is measured by the clock, with interrupts and waits in it.
     pub wall: bool,
+    /// If there are any, coverage is of the files whose paths hold one of these patterns.
+    pub files: Vec<String>,
+    /// It is not of those whose paths hold one of these.
+    pub no_files: Vec<String>,
 }
 
 impl Options {

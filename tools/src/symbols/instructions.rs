@@ -32,10 +32,17 @@ pub struct Instruction<'a> {
     pub bytes: &'a [u8],
     /// Where it may send control.
     pub flow: Flow,
-    /// Whether the observer counts the ways that it goes.
+    /// Whether it is a [`Flow::Branch`], or one of Arm's returns and jumps through a register that has a condition.
     pub is_conditional: bool,
     /// Whether it counts as having run once for each repetition, as x86's `rep movs` does.
     pub repeats: bool,
+}
+
+impl Instruction<'_> {
+    /// The address after it.
+    pub fn end(&self) -> u64 {
+        self.pc.saturating_add(self.bytes.len() as u64)
+    }
 }
 
 /// The code of all images.
@@ -111,9 +118,12 @@ impl<'a> Texts<'a> {
         Some((self.0[address.image as usize].as_ref()?, address.offset))
     }
 
-    /// Whether the file that holds this address says which of its code's bytes are data.
-    pub fn marks_data(&self, word: u64) -> bool {
-        self.text(word).is_some_and(|(text, _)| !text.mappings.is_empty())
+    /// Whether a range is in a file's code, and does not begin with what is plainly data.
+    pub fn is_code(&self, range: Range<u64>) -> bool {
+        self.text(range.start).is_some_and(|(text, start)| {
+            !text.instructions(start..start.saturating_add(1)).is_empty()
+                && !text.is_string(start..start.saturating_add(range.end - range.start))
+        })
     }
 
     /// The instructions that start in a range of one image, which must begin with one.
@@ -165,13 +175,14 @@ impl<'a> Text<'a> {
     fn decode(&self, range: Range<u64>, mut rest: &'a [u8], is_thumb: bool, found: &mut Vec<Instruction<'a>>) {
         let bits = if self.set == InstructionSet::I386 { 32 } else { 64 };
         let mut decoder = Decoder::with_ip(bits, rest, range.start, 0);
-        let mut pc = range.start;
+        // How many more instructions Thumb's `it` gives a condition to.
+        let (mut pc, mut under_it) = (range.start, 0u32);
         while pc < range.end {
             let half =
                 |index: usize| rest.get(2 * index..).and_then(<[u8]>::first_chunk).map(|it| u16::from_le_bytes(*it));
             let word =
                 |index: usize| u32::from(half(index).unwrap_or(0)) | u32::from(half(index + 1).unwrap_or(0)) << 16;
-            let mut repeats = false;
+            let (mut repeats, mut has_condition) = (false, false);
             let (len, flow) = match self.set {
                 InstructionSet::X86_64 | InstructionSet::I386 => {
                     let it = decoder.decode();
@@ -179,13 +190,25 @@ impl<'a> Text<'a> {
                     x86(&it)
                 }
                 InstructionSet::AArch64 => (4, aarch64(pc, word(0))),
-                InstructionSet::Arm if is_thumb => thumb(pc, word(0)),
-                InstructionSet::Arm => (4, arm(pc, word(0))),
+                InstructionSet::Arm if is_thumb => {
+                    let is_it = word(0) & 0xff00 == 0xbf00 && word(0) & 15 != 0;
+                    has_condition = under_it > 0;
+                    under_it = if is_it { 4 - word(0).trailing_zeros() } else { under_it.saturating_sub(1) };
+                    thumb(pc, word(0))
+                }
+                InstructionSet::Arm => {
+                    has_condition = word(0) >> 28 < 14;
+                    (4, arm(pc, word(0)))
+                }
                 set => riscv(pc, word(0), word(2), set == InstructionSet::RiscV32),
             };
             let Some(bytes) = rest.split_off(..len.max(1)) else { return };
             let is_zero = bytes.iter().all(|&byte| byte == 0);
-            let (flow, is_conditional) = (if is_zero { Flow::Padding } else { flow }, matches!(flow, Flow::Branch(_)));
+            let (flow, is_conditional) = match flow {
+                _ if is_zero => (Flow::Padding, false),
+                Flow::Jump(to) if has_condition => (to.map_or(Flow::Next, Flow::Branch), true),
+                _ => (flow, matches!(flow, Flow::Branch(_))),
+            };
             found.push(Instruction { pc, bytes, flow, is_conditional, repeats });
             pc = pc.saturating_add(bytes.len() as u64);
         }
@@ -219,6 +242,7 @@ fn aarch64(pc: u64, word: u32) -> Flow {
         0x14..=0x17 => Flow::Jump(Some(offset(pc, word << 2, 28))),
         0x94..=0x97 => Flow::Call(offset(pc, word << 2, 28)),
         0x54 | 0x34 | 0x35 | 0xb4 | 0xb5 => Flow::Branch(offset(pc, word >> 5 << 2, 21)),
+        0x74 | 0x75 | 0xf4 | 0xf5 => Flow::Branch(offset(pc, word >> 5 << 2, 11)),
         0x36 | 0x37 | 0xb6 | 0xb7 => Flow::Branch(offset(pc, word >> 5 << 2, 16)),
         0xd6 | 0xd7 if word >> 21 & 1 == 0 => Flow::Jump(None),
         _ if word == 0xd503_201f => Flow::Padding,
@@ -226,6 +250,7 @@ fn aarch64(pc: u64, word: u32) -> Flow {
     }
 }
 
+/// As if it had no condition.
 fn arm(pc: u64, word: u32) -> Flow {
     let target = offset(pc.wrapping_add(8), word << 2, 26);
     let writes_pc = word & 0x0fff_fff0 == 0x012f_ff10
@@ -234,10 +259,9 @@ fn arm(pc: u64, word: u32) -> Flow {
     match (word >> 28, word >> 24 & 15) {
         (15, 10 | 11) => Flow::Call(target.wrapping_add((word >> 23 & 2).into())),
         (_, 11) => Flow::Call(target),
-        (14, 10) => Flow::Jump(Some(target)),
-        (_, 10) => Flow::Branch(target),
+        (_, 10) => Flow::Jump(Some(target)),
         _ if matches!(word, 0xe320_f000 | 0xe1a0_0000) => Flow::Padding,
-        (14, _) if writes_pc => Flow::Jump(None),
+        (..=14, _) if writes_pc => Flow::Jump(None),
         _ => Flow::Next,
     }
 }

@@ -57,7 +57,10 @@ impl Executable {
                 // NASM calls `.loop` after the latest label that has no dot.
                 let is_dotted = symbol.linkage_name.contains('.');
                 let is_branched_to = jumps.get(&address).is_some_and(|jumps| jumps.iter().any(is_within));
-                if !called.contains(&address) && (is_dotted || is_branched_to || run_into.contains(&address)) {
+                // What an earlier routine jumps to is no part of what lies between, which may even be data.
+                let is_shared = jumps.get(&address).is_some_and(|jumps| jumps.iter().any(|it| it.0 < owner.address));
+                let is_run_into = run_into.contains(&address) && !is_shared;
+                if !called.contains(&address) && (is_dotted || is_branched_to || is_run_into) {
                     continue;
                 }
                 routines.push(index);

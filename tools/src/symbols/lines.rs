@@ -77,6 +77,14 @@ impl Lines {
             .collect()
     }
 
+    /// The stretches of [`Self::rows`] that do not begin before the range. Each begins with an instruction.
+    pub fn rows_starting_in(&self, range: Range<u64>) -> Vec<Range<u64>> {
+        let first = self.table(range.start).and_then(|(table, at)| {
+            table.rows(at..at.saturating_add(1)).first().map(|(code, _)| usize::from(code.start < at))
+        });
+        self.rows(range).into_iter().skip(first.unwrap_or(0)).map(|(code, _)| code).collect()
+    }
+
     /// The line that this instruction was compiled from, which may be that of an inlined function.
     pub fn at(&self, address: u64) -> Option<Position<'_>> {
         Some(self.rows(address..address.checked_add(1)?).first()?.1)

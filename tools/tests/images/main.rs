@@ -4,5 +4,7 @@
 mod support;
 
 mod code;
+mod debug;
+mod moved;
 mod several;
 mod shop;

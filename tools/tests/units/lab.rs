@@ -62,12 +62,17 @@ pub struct Lab<'a> {
 impl<'a> Lab<'a> {
     /// `words` are the compiler's, with the sources among them.
     pub fn new(machine: &'a Machine, words: &str) -> Self {
-        let (lab, Machine { flags, address, .. }) = (Self { scratch: Scratch::new(), machine }, machine);
-        let script = format!("SECTIONS {{ . = {address}; .text : {{ *(.text.entry) *(.text*) }} }}");
+        let (lab, Machine { address, .. }) = (Self { scratch: Scratch::new(), machine }, machine);
+        let script =
+            format!("SECTIONS {{ . = {address}; .text : {{ *(.text.entry) *(.text*) }} .rodata : {{ *(.rodata*) }} }}");
         std::fs::write(lab.scratch.path("kernel.ld"), script).unwrap();
         succeed(Command::new("cp").arg("-r").arg(root().join("tools/tests/units/.")).arg(lab.scratch.folder()));
-        lab.shell(&format!("{COMPILE} -g {flags} {words} && ld.lld-14 -T kernel.ld -o kernel *.o"));
+        lab.build(words);
         lab
+    }
+
+    pub fn build(&self, words: &str) {
+        self.shell(&format!("{COMPILE} -g {} {words} && ld.lld-14 -T kernel.ld -o kernel *.o", self.machine.flags));
     }
 
     pub fn shell(&self, line: &str) -> String {

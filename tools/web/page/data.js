@@ -138,7 +138,7 @@
 
 /**
  * A function's lines, and what one scope spent on those at the positions `at`.
- * @typedef {{file: number[], line: number[], text: string[]}} Listing
+ * @typedef {{file: number[], line: number[], text: string[], mark: string[]}} Listing
  * @typedef {Record<"at" | "self" | "inlined" | "callees", number[]>} Counts
  */
 

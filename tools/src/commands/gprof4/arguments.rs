@@ -25,6 +25,7 @@ const EXAMPLES: &str = "Examples:
   gprof4 --format html -o report.html kernel
   gprof4 --format latency --top 10 kernel    The slowest calls in a trace, and where they were
   gprof4 --format waits --top 10 kernel      Where threads slept, and for how long
+  gprof4 --format coverage -z kernel         The files and functions that an observed run missed
   gprof4 --format pprof -o kernel.pb.gz kernel monday.out tuesday.out
   gprof4 --diff --fail-over 2% old/kernel old.out new/kernel new.out
 
@@ -33,7 +34,7 @@ It may also be `FILE.c`, `FILE.c:function` or `FILE.c:LINE`, or `IMAGE` or `IMAG
 KERNEL may be left out if `guprof observe` or `guprof record` made the profile, which then names it.
 
 Exit status: 0; 1 if a file or name cannot be used, or a gate cannot judge the runs; 2 for a wrong command line;
-3 if a --fail-over flag finds a regression.";
+3 if a --fail-over flag finds a regression, or fewer lines ran than --fail-under asks.";
 
 /// Shows where a kernel spent its time, from the profile that `kgmon -p` wrote or from any other gmon.out
 #[derive(Debug, Parser)]
@@ -178,6 +179,16 @@ pub struct Arguments {
     #[arg(long, help_heading = "The trace")]
     pub wall: bool,
 
+    /// Exit with status 3 if fewer of the lines ran, in a profile from `guprof observe`
+    #[arg(long, value_name = "PERCENT", value_parser = share, conflicts_with = "diff", help_heading = "Coverage")]
+    pub fail_under: Option<f64>,
+    /// Count only the source files whose paths hold this, in which * is any text [default: all but Rust's library and cargo's downloads]
+    #[arg(long, value_name = "PATTERN", conflicts_with = "diff", help_heading = "Coverage")]
+    pub files: Vec<String>,
+    /// Leave out the source files whose paths hold this
+    #[arg(long, value_name = "PATTERN", conflicts_with = "diff", help_heading = "Coverage")]
+    pub no_files: Vec<String>,
+
     /// Compare two runs, which may be of different builds
     #[arg(long, conflicts_with_all = ["symbols", "lines"], help_heading = "Comparing")]
     pub diff: bool,
@@ -211,6 +222,10 @@ pub struct Arguments {
 fn percentage(text: &str) -> Result<f64, &'static str> {
     let number = text.trim().trim_end_matches('%').trim_end().parse().ok();
     number.filter(|percent| (0.0..=1e6).contains(percent)).ok_or("give a percentage, such as 2% or 0.5")
+}
+
+fn share(text: &str) -> Result<f64, &'static str> {
+    percentage(text).ok().filter(|&percent| percent <= 100.0).ok_or("give a percentage from 0 to 100, such as 80%")
 }
 
 fn cpu(text: &str) -> Result<u32, &'static str> {

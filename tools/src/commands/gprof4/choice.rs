@@ -20,7 +20,17 @@ impl Arguments {
         let names_any = specs.into_iter().chain([&self.keep, &self.hide]).flatten().any(|name| !name.is_empty());
         let (is_latency, is_answer) = (is(&[Format::Latency]), self.format.question().is_some());
         let graphs = [&self.graph, &self.no_graph, &self.keep, &self.hide].iter().any(|names| !names.is_empty());
+        let is_coverage = is(&[Format::Coverage, Format::Lcov]) || self.fail_under.is_some();
+        let narrows = self.cpu.is_some() || self.thread.is_some() || self.focus.len() + self.exclude.len() > 0;
         let faults = [
+            (
+                is_coverage && narrows,
+                "coverage is of the whole profile; choose its files with --files, or observe less with --from and --until",
+            ),
+            (
+                self.files.len() + self.no_files.len() > 0 && !is_coverage && !is(&[Format::Json]),
+                "--files and --no-files need --format coverage, lcov or json, or --fail-under",
+            ),
             (
                 names_any && !is_text && (graphs || !is_latency),
                 "-e, -f and a name after -p, -P, -q or -Q are for the text report; use -E or -F",
@@ -45,7 +55,13 @@ impl Arguments {
                 self.threshold.is_some() && !is(&[Format::Tree]),
                 "--threshold needs --format tree; use --top to shorten a list",
             ),
-            (self.sort != Sort::Own && !is_list && !is_latency, "--sort needs --format text, json or latency"),
+            (
+                self.sort != Sort::Own
+                    && !is_list
+                    && !is_latency
+                    && (self.sort, self.format) != (Sort::Name, Format::Coverage),
+                "--sort needs --format text, json or latency; coverage can be sorted by name",
+            ),
             (self.lines && !is_list && !is(&[Format::Source]), "--lines needs --format text or json"),
             (self.top.is_some() && self.format.is_export(), "an export holds every row, so it takes no --top"),
             (
@@ -96,6 +112,8 @@ impl Arguments {
             per_cpu: self.per_cpu,
             per_thread: self.per_thread,
             wall: self.wall,
+            files: self.files.clone(),
+            no_files: self.no_files.clone(),
         }
     }
 

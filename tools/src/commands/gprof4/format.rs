@@ -18,6 +18,10 @@ pub enum Format {
     Tree,
     /// The source, with what each line cost
     Source,
+    /// How many of each file's lines, functions and branches ran, in a profile from `guprof observe`
+    Coverage,
+    /// The count of each of those, for genhtml and coverage services
+    Lcov,
     /// Every number, in ticks, for scripts
     Json,
     /// With --diff, a comment for a pull request
@@ -67,7 +71,7 @@ impl Format {
 
     /// Whether another program reads it. That may never show a warning, so standard error gets them too.
     pub(super) fn is_export(self) -> bool {
-        matches!(self, Self::Gnu | Self::Folded | Self::Pprof | Self::Callgrind | Self::Chrome)
+        matches!(self, Self::Gnu | Self::Folded | Self::Pprof | Self::Callgrind | Self::Chrome | Self::Lcov)
     }
 
     /// Whether it would garble a terminal.
@@ -98,6 +102,14 @@ pub(super) fn write(
         Format::Source => {
             let listing = arguments.annotated(view.model)?;
             reports::annotated::write(out, view, &listing, &arguments.directory_path, &options)?;
+        }
+        Format::Coverage | Format::Lcov => {
+            let lines = view.model.executable.lines()?;
+            let coverage = reports::coverage::Chosen::new(view.model, &lines, &options)?;
+            if arguments.format == Format::Lcov {
+                return coverage.lcov(out, &arguments.directory_path);
+            }
+            coverage.text(out, view, &options)?;
         }
         Format::Json => reports::json::write(out, view, selection, &options)?,
         Format::Markdown => unreachable!("it needs --diff"),

@@ -1,10 +1,11 @@
-//! The limits that a comparison may set, and its verdict on each.
+//! The limits that a comparison or coverage may be held to, and the verdict on each.
 //!
 //! A gate that passed a broken recording would hide every regression, so what it cannot judge fails.
 
 use super::{Arguments, say};
 use crate::model::answers::Gauge;
 use crate::model::{Cause, Diff, Doubt, Growth, View};
+use crate::reports::coverage::{Chosen, percent};
 use crate::reports::diff::{Outcome, Verdict};
 use crate::reports::units::decimal;
 use crate::reports::warnings;
@@ -54,6 +55,18 @@ pub fn judge(diff: &Diff, arguments: &Arguments) -> Option<Verdict> {
         cautions.extend(view.doubts.iter().filter(is_gap).map(|doubt| about(view, doubt)));
     }
     Some(Verdict { findings, cautions })
+}
+
+/// The verdict of `--fail-under`, if that was given.
+pub fn judge_coverage(view: &View, arguments: &Arguments) -> anyhow::Result<Option<Verdict>> {
+    let Some(limit) = arguments.fail_under else { return Ok(None) };
+    let [lines, ..] = Chosen::new(view.model, &view.model.executable.lines()?, &arguments.options())?.totals;
+    let mut findings: Vec<_> = faults(view).into_iter().map(|cause| (Outcome::Refused, cause)).collect();
+    if findings.is_empty() && (100 * lines.ran) as f64 / (lines.of as f64) < limit {
+        let reason = format!("{} of {} lines ran, which is {}%", lines.ran, lines.of, percent(lines));
+        findings.push((Outcome::Regression, format!("{reason}, and under the limit of {limit}%")));
+    }
+    Ok(Some(Verdict { findings, cautions: Vec::new() }))
 }
 
 /// Says on standard error what did not plainly pass, and returns the exit status.

@@ -76,7 +76,7 @@ fn run(arguments: &Arguments) -> Result<ExitCode> {
     match profiles {
         [old, new] if arguments.diff => compare(arguments, [(&arguments.kernel, old), (&arguments.kernel, new)]),
         [old, kernel, new] if arguments.diff => compare(arguments, [(&arguments.kernel, old), (kernel, new)]),
-        _ => report(arguments, profiles).map(|()| ExitCode::SUCCESS),
+        _ => report(arguments, profiles),
     }
 }
 
@@ -102,7 +102,7 @@ fn load(arguments: &Arguments, kernel: &Path, profiles: &[PathBuf]) -> Result<Mo
     Ok(model)
 }
 
-fn report(arguments: &Arguments, profiles: &[PathBuf]) -> Result<()> {
+fn report(arguments: &Arguments, profiles: &[PathBuf]) -> Result<ExitCode> {
     let model = load(arguments, &arguments.kernel, profiles)?;
     let selection = arguments.selection(&model)?;
     if arguments.sum {
@@ -112,7 +112,7 @@ fn report(arguments: &Arguments, profiles: &[PathBuf]) -> Result<()> {
     let own = output::deliver(arguments.output.as_deref(), |out| format::write(out, &view, &selection, arguments))?;
     let shared = if arguments.format.is_export() { reports::warnings::of(&view) } else { Vec::new() };
     shared.iter().chain(own.iter().flatten()).for_each(|warning| say(&format!("warning: {warning}")));
-    Ok(())
+    Ok(gate::judge_coverage(&view, arguments)?.as_ref().map_or(ExitCode::SUCCESS, gate::announce))
 }
 
 fn save_sum(model: &Model, path: &Path) -> Result<()> {

@@ -2,9 +2,10 @@
 
 use super::rows::Rows;
 use crate::model::{RowId, SourceLine, View};
+use crate::reports::coverage::mark;
 use crate::reports::source_text::SourceText;
 use crate::reports::units::{counted, readable};
-use crate::symbols::{Lines, printable};
+use crate::symbols::{Lines, Position, printable};
 use serde::Serialize;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
@@ -41,6 +42,8 @@ struct Listing {
     file: Vec<usize>,
     line: Vec<u32>,
     text: Vec<String>,
+    /// What the whole profile missed of the line, or nothing.
+    mark: Vec<&'static str>,
 }
 
 /// What one scope spent on the lines at some places of a listing.
@@ -64,13 +67,17 @@ struct Files<'a> {
 
 impl<'a> Source<'a> {
     /// Sources are also sought in `folders`.
-    pub fn new(view: &View, table: &'a Lines, folders: &[PathBuf], rows: &mut Rows) -> Self {
+    pub fn new(view: &View<'a>, table: &'a Lines, folders: &[PathBuf], rows: &mut Rows) -> Self {
         let (model, whole) = (view.model, view.source_lines(table));
         let mut functions: Vec<_> = whole.chunk_by(|a, b| a.row == b.row).collect();
         functions.sort_by_key(|lines| Reverse(view.costs[lines[0].row].own));
         let kernel = Path::new(&model.executable.name);
         let mut files = Files { folders, kernel, numbers: HashMap::new(), texts: Vec::new(), headings: Vec::new() };
         let (mut listings, mut places, mut remark) = (BTreeMap::new(), HashMap::new(), String::new());
+        let (coverage, mut gaps) = (model.coverage(table, false).unwrap_or_default(), HashMap::<_, Vec<_>>::new());
+        for &(row, position) in coverage.gaps.iter().filter(|gap| coverage.gap(gap.1).is_some()) {
+            gaps.entry(row).or_default().push(position);
+        }
         for lines in functions {
             if places.len() >= MAX_LINES {
                 let kept = counted(listings.len(), "function");
@@ -79,9 +86,10 @@ impl<'a> Source<'a> {
             }
             files.kernel = model.image_of(lines[0].row).path();
             let (row, mut listing) = (rows.number(model, lines[0].row), Listing::default());
-            for (file, line) in shown(lines, &mut files) {
+            for (file, line) in shown(lines, &gaps.remove(&lines[0].row).unwrap_or_default(), &mut files) {
                 places.insert((lines[0].row, file, line), (row, listing.line.len()));
                 listing.push(files.number(file), line, &files);
+                listing.mark.push(mark(coverage.gap(Position { file, line })));
             }
             listings.insert(row, listing);
         }
@@ -105,14 +113,14 @@ impl<'a> Source<'a> {
 }
 
 /// The lines of a function's listing. Its own file comes first, and then the lines that were inlined from others.
-fn shown<'a: 'f, 'f>(lines: &[SourceLine<'a>], files: &mut Files<'f>) -> Vec<(&'a str, u32)> {
+fn shown<'a: 'f, 'f>(lines: &[SourceLine<'a>], gaps: &[Position<'a>], files: &mut Files<'f>) -> Vec<(&'a str, u32)> {
     // An inlined function has no first line.
     let home = lines.iter().max_by_key(|line| (line.is_first, line.own)).map(|line| line.position.file);
     let mut costly: Vec<_> = lines.iter().filter(|line| Some(line.position.file) == home || line.own > 0).collect();
     costly.sort_by_key(|line| Reverse(line.own + line.inlined + line.callees));
     let mut shown = Vec::new();
-    for line in costly.into_iter().take(MAX_COUNTED) {
-        let (file, number) = (line.position.file, line.position.line);
+    let missed = gaps.iter().copied().filter(|gap| Some(gap.file) == home).take(MAX_COUNTED);
+    for Position { file, line: number } in costly.iter().take(MAX_COUNTED).map(|line| line.position).chain(missed) {
         let (is_foreign, text) = (Some(file) != home, files.number(file));
         let around = number.saturating_sub(CONTEXT).max(1)..=number.saturating_add(CONTEXT);
         let around = around.filter(|&near| !is_foreign && near as usize <= files.texts[text].len());
