@@ -8,7 +8,7 @@ static inline __attribute__((always_inline)) void inner(void) {
     __asm__ volatile("nop; nop; nop; nop; nop; nop; nop"); /* SEVEN */
 }
 void main(void) {
-    for (int round = 0; round < 100; round++) {
+    for (volatile int round = 0; round < 100; round++) {
         inner();
         __asm__ volatile("nop; nop; nop"); /* THREE */
     }
@@ -35,7 +35,7 @@ fn assert_annotated(source: &str) {
 #[test]
 fn split_dwarf_is_read_from_its_files_and_missed_aloud() {
     for compiler in [C32, &format!("{C32} -gdwarf-4"), &C32.replace("gcc", "clang-14")] {
-        let shop = observed(&format!("{compiler} -gsplit-dwarf -c kernel.c; {LINK}"));
+        let shop = observed(&format!("{compiler} -gsplit-dwarf -O1 -c kernel.c; {LINK}"));
         assert_eq!(shop.report("--inlined").row("inner").own, 700, "{compiler}");
         assert_annotated(&shop.gprof4("-A"));
         shop.shell("mv kernel.dwo gone");
@@ -49,7 +49,7 @@ fn split_dwarf_is_read_from_its_files_and_missed_aloud() {
 fn a_debug_link_is_followed_unless_it_leads_to_another_build() {
     for strip in ["--strip-debug", "--strip-all"] {
         let shop = observed(&format!(
-            "{C32} -c kernel.c; {LINK}; objcopy --only-keep-debug --compress-debug-sections kernel kernel.debug
+            "{C32} -O1 -c kernel.c; {LINK}; objcopy --only-keep-debug --compress-debug-sections kernel kernel.debug
              objcopy {strip} --add-gnu-debuglink=kernel.debug kernel"
         ));
         assert_eq!(shop.report("--inlined").row("inner").own, 700, "{strip}");
@@ -63,7 +63,7 @@ fn a_debug_link_is_followed_unless_it_leads_to_another_build() {
 #[test]
 fn discarded_code_is_not_taken_for_firmware_at_zero() {
     let source = "void discarded(void);
-        static void finish(void) { *(volatile int *)0x100000 = 0x5555; }
+        static void finish(void) { __asm__ volatile(\"li t0, 0x100000; li t1, 0x5555; sw t1, (t0)\"); }
         void discarded(void) {
             __asm__ volatile(\".rept 100\\nnop\\n.endr\");
         }
@@ -94,7 +94,7 @@ fn discarded_code_is_not_taken_for_firmware_at_zero() {
 
 #[test]
 fn sources_are_found_in_a_folder_whose_name_is_not_utf_8() {
-    let shop = observed(&format!("f=$(printf 'caf\\351'); mkdir $f; mv kernel.c $f; {C32} -c $f/kernel.c; {LINK}"));
+    let shop = observed(&format!("f=$(printf 'caf\\351'); mkdir $f; mv kernel.c $f; {C32} -O1 -c $f/kernel.c; {LINK}"));
     assert_annotated(&shop.gprof4("-A"));
     shop.gprof4("--format lcov -o lcov.info");
     assert_says(&shop.shell("genhtml -o html lcov.info | tail -n 3"), &["100.0%"]);
@@ -102,7 +102,11 @@ fn sources_are_found_in_a_folder_whose_name_is_not_utf_8() {
 
 #[test]
 fn pprof_lists_each_lines_cost() {
-    let shop = observed(&format!("{C32} -c kernel.c; {LINK}"));
-    shop.gprof4("--format pprof -o export.pb.gz");
-    assert_annotated(&shop.shell("go tool pprof -list . export.pb.gz"));
+    let shop = observed(&format!("{C32} -O1 -c kernel.c; {LINK}"));
+    let listing = |flags: &str| {
+        shop.gprof4(&format!("--format pprof -o export.pb.gz {flags}"));
+        shop.shell("go tool pprof -list . export.pb.gz")
+    };
+    assert_annotated(&listing("--inlined"));
+    assert_annotated(&listing("").replace("inner();", "SEVEN"));
 }

@@ -96,7 +96,9 @@ fn optimised_code_that_never_ran_is_never_said_to_have() {
         let report = lab.observe("");
         let file = file(&lab, "covered.c", &[]);
         let runs = |word| entry(&file["by_line"], "line", line_of(word))["runs"].as_u64().unwrap();
-        assert_eq!(["NEVER", "UNUSED", "UNUSED INLINE", "ONE WAY"].map(runs), [0, 0, 0, 16], "{compiler}");
+        assert_eq!(["NEVER", "UNUSED", "UNUSED INLINE"].map(runs), [0, 0, 0], "{compiler}");
+        // A loop may be unrolled, so that several rounds are one visit.
+        assert!((1..=23).contains(&runs("INLINED")), "{compiler}");
         let calls = |name| entry(&file["by_function"], "name", name)["calls"].as_u64().unwrap();
         assert_eq!(["many", "choose", "unused"].map(calls), [1, 16, 0], "{compiler}");
         assert_eq!(report.json["coverage"]["inferred_branches"], 0);
@@ -164,8 +166,9 @@ fn reports_name_what_was_missed_and_a_gate_holds_to_it() {
     assert!(succeed(&mut lab.gprof4("-Aunused")).contains(&format!("never {:6}  ", line_of("UNUSED"))));
     assert!(!succeed(&mut lab.gprof4("-Afib")).contains("never"));
 
-    let gate =
-        |limit: f64| lab.gprof4(&format!("--format lcov --no-files ing.c --fail-under {limit}")).output().unwrap();
+    let gate = |limit: f64| {
+        lab.gprof4(&format!("--format lcov --no-files ing.c --no-files *.h --fail-under {limit}")).output().unwrap()
+    };
     let share = 100.0 * ran as f64 / of as f64;
     assert_eq!([share - 0.01, share + 0.01].map(|limit| gate(limit).status.code()), [Some(0), Some(3)]);
     assert!(text(&gate(100.0).stderr).contains(&format!("{ran} of {of} lines ran")));

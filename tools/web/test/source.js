@@ -19,6 +19,9 @@ await check({
     const shares = (await page.locator("#source .share").allTextContents()).map(parseFloat);
     assert.ok(Math.abs(shares.reduce((sum, share) => sum + share) - 100) < 0.05 * shares.length, String(shares));
     assert.ok(await page.locator("#source").evaluate((source) => source.scrollWidth <= source.clientWidth));
+    await find(page, "main");
+    assert.deepEqual(await page.locator("#source tr:has(.never) td:last-child").allTextContents().then((all) => all.map((line) => line.trim()).slice(0, 1)), ["shell();"]);
+    assert.ok((await cells("if (MODE == SHELL)")).includes("one way"));
     await find(page, "_start");
     assert.match(await text(page, "#chart-empty"), /no source lines of _start/);
   }, LAPTOP),
