@@ -5,7 +5,7 @@
 
 use super::{Cause, Model, Naming, Recording, renumber, resolve};
 use crate::files::Data;
-use crate::symbols::{Executable, Lines};
+use crate::symbols::{Executable, Lines, Position};
 use anyhow::{Result, bail, ensure};
 use guprof::dump::{Address, BlockRuns, Node, NodeKind, Origin, Source};
 use guprof::profile::{Block, Cpu};
@@ -67,30 +67,31 @@ struct Chains<'a> {
     lines: &'a Lines,
     /// Each function's address, by its image, its name and, unless that is mangled and so says enough, its file.
     functions: HashMap<(u32, &'a str, Option<&'a str>), u64>,
-    /// Each chain's last function, and the chain before it.
-    links: Vec<(Chain, u64)>,
-    by_link: HashMap<(Chain, u64), Chain>,
+    /// Of each chain: the chain before it, its last function, and an address within it.
+    links: Vec<(Chain, u64, u64)>,
+    /// By the first two of those, and the line at which the function was inlined.
+    by_link: HashMap<(Chain, u64, Option<Position<'a>>), Chain>,
     by_address: HashMap<u64, Chain>,
 }
 
 impl<'a> Chains<'a> {
     fn new(lines: &'a Lines) -> Self {
         let (functions, by_link, by_address) = Default::default();
-        Self { lines, functions, links: vec![(0, 0)], by_link, by_address }
+        Self { lines, functions, links: vec![(0, 0, 0)], by_link, by_address }
     }
 
     fn at(&mut self, address: u64) -> Chain {
         *self.by_address.entry(address).or_insert_with(|| {
             // The outermost frame is the compiled function.
-            self.lines.frames(address).into_iter().rev().skip(1).fold(0, |outer, frame| {
+            self.lines.frames(address).array_windows().rev().fold(0, |outer, [frame, caller]| {
                 let name = frame.name.unwrap_or("<unnamed>");
                 let is_mangled = name.starts_with("_R") || name.starts_with("_Z");
                 let file = frame.file.filter(|_| !is_mangled);
                 let image = Address::of(address).map_or(0, |address| address.image);
                 let next = Address { image, offset: FIRST_ADDRESS.wrapping_add(self.functions.len() as u64) }.word();
-                let link = (outer, *self.functions.entry((image, name, file)).or_insert(next));
+                let link = (outer, *self.functions.entry((image, name, file)).or_insert(next), caller.position);
                 *self.by_link.entry(link).or_insert_with(|| {
-                    self.links.push(link);
+                    self.links.push((outer, link.1, address));
                     self.links.len() - 1
                 })
             })
@@ -140,9 +141,9 @@ impl Grown {
             }
         }
         for link in missing.into_iter().rev() {
-            let (parent, pc) = (Some(node), chains.links[link].1);
+            let (parent, pc, site) = (Some(node), chains.links[link].1, chains.links[link].2.wrapping_add(1));
             node = self.nodes.len() as u32;
-            self.nodes.push(Node { kind: NodeKind::Call, parent, folded_into: None, pc, site: 0, calls: 0, ticks: 0 });
+            self.nodes.push(Node { kind: NodeKind::Call, parent, folded_into: None, pc, site, calls: 0, ticks: 0 });
             self.inlined.insert((compiled, link), node);
         }
         node

@@ -58,12 +58,20 @@ impl View<'_> {
         let (filter, mut grower, mut unsplit) = (Filter::new(&self.selection), Grower::default(), 0);
         for (cpu, part) in self.recorded() {
             let fates = filter.fates(model, cpu, part);
+            let is_inlined = |&node: &usize| model.rows[part.nodes[node]].is_inlined;
             // For each node that counts, the frame of its caller.
             let mut callers: Vec<Option<usize>> = vec![None; cpu.nodes.len()];
             for (number, node) in cpu.nodes.iter().enumerate().filter(|&(number, _)| fates[number] == Fate::Below) {
                 let parent = node.parent.unwrap_or(0) as usize;
                 let is_called = node.kind == NodeKind::Call && model.rows[part.nodes[parent]].is_code();
-                let site = node.site.checked_sub(1).filter(|_| is_called).and_then(&mut position);
+                let site = node.site.checked_sub(1).filter(|_| is_called).and_then(|pc| {
+                    if !is_inlined(&number) {
+                        return position(pc);
+                    }
+                    // That address is within the inlined function, so the call is in a frame around it.
+                    let above = std::iter::successors(Some(parent), |&at| Some(cpu.nodes[at].parent? as usize));
+                    lines.frames(pc).iter().rev().nth(above.take_while(is_inlined).count())?.position
+                });
                 callers[number] = Some(grower.child(callers[parent], (part.nodes[parent], site)));
             }
             let is_split = heaviest(cpu, &part.node_ticks, &fates, MOST_FRAMES / self.recorded().count());

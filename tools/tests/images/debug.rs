@@ -107,6 +107,7 @@ fn pprof_lists_each_lines_cost() {
         shop.gprof4(&format!("--format pprof -o export.pb.gz {flags}"));
         shop.shell("go tool pprof -list . export.pb.gz")
     };
-    assert_annotated(&listing("--inlined"));
+    let inlined = listing("--inlined").split_whitespace().collect::<Vec<_>>().join(" ");
+    assert_says(&inlined, &[" 700 700 4: ", " . 700 8: inner();", " 300 300 9: "]);
     assert_annotated(&listing("").replace("inner();", "SEVEN"));
 }

@@ -100,7 +100,7 @@ fn optimised_code_that_never_ran_is_never_said_to_have() {
         // A loop may be unrolled, so that several rounds are one visit.
         assert!((1..=23).contains(&runs("INLINED")), "{compiler}");
         let calls = |name| entry(&file["by_function"], "name", name)["calls"].as_u64().unwrap();
-        assert_eq!(["many", "choose", "unused"].map(calls), [1, 16, 0], "{compiler}");
+        assert_eq!(["many", "never_inlined", "unused"].map(calls), [1, 0, 0], "{compiler}");
         assert_eq!(report.json["coverage"]["inferred_branches"], 0);
     }
 }
