@@ -115,14 +115,15 @@ impl<'a> Coverage<'a> {
         for steps in graph.rows() {
             let frames = table.frames(graph.steps[steps.start].pc);
             for (depth, frame) in frames.iter().enumerate() {
-                let Some(position) = frame.position else { continue };
-                let within = depth.checked_sub(1).and_then(|inner| frames[inner].copy);
                 let stretch = |within| Stretch { steps: steps.clone(), within };
-                lines.entry((frame.copy, position.line, position.file)).or_default().push(stretch(within));
                 let name = if depth + 1 == frames.len() { Some(own_name(symbol, frame)) } else { frame.name };
-                let (_, first, all) = copies.entry(frame.copy).or_insert((name, position, Vec::new()));
-                first.line = first.line.min(if first.file == position.file { position.line } else { u32::MAX });
+                let (_, first, all) = copies.entry(frame.copy).or_insert((name, None, Vec::new()));
                 all.push(stretch(Some(0)));
+                let Some(position) = frame.position else { continue };
+                let first = first.get_or_insert(position);
+                first.line = first.line.min(if first.file == position.file { position.line } else { u32::MAX });
+                let within = depth.checked_sub(1).and_then(|inner| frames[inner].copy);
+                lines.entry((frame.copy, position.line, position.file)).or_default().push(stretch(within));
             }
             // A compiler gives no line to code that several share.
             latest = frames.iter().find_map(|frame| frame.position).or(latest);
@@ -138,7 +139,7 @@ impl<'a> Coverage<'a> {
             self.gaps.extend(row.filter(|_| runs == 0).map(|row| (row, position)));
         }
         for (name, first, stretches) in copies.into_values() {
-            let Some(name) = name else { continue };
+            let Some((name, first)) = name.zip(first) else { continue };
             let functions = &mut self.files.entry(first.file).or_default().functions;
             let ((line, calls), runs) = (functions.entry(name).or_insert((first.line, 0)), graph.visits(&stretches));
             // What gcc has split off is called by the function's own beginning.
