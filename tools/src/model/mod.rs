@@ -45,7 +45,7 @@ pub use line_tree::LineTree;
 pub use open::{Reading, Recording, open};
 pub use overhead::OverheadPart;
 pub use rows::{Grouping, Naming, Row, RowId, RowKind};
-pub use selection::Selection;
+pub use selection::{Selection, Sieve};
 pub use sites::{CallSite, Line};
 pub use source::SourceLine;
 pub use spread::{RowSpread, Spread};

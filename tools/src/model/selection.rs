@@ -1,7 +1,7 @@
 //! The part of a profile that counts. Every report asks this one rule, whether of a call tree or of a trace.
 
 use super::resolve::Part;
-use super::timeline::{Role, Scope, Subject, Timeline};
+use super::timeline::{Scope, Subject, Timeline};
 use super::{Model, RowId, View};
 use guprof::profile::Cpu;
 use std::collections::HashSet;
@@ -133,27 +133,52 @@ impl Filter {
     pub fn narrows(&self) -> bool {
         !self.only.is_empty() || !self.without.is_empty()
     }
+}
 
-    /// Keeps the scopes of one thread that count. A caller's duration loses what does not count below it.
-    fn prune(&self, model: &Model, scopes: &mut Vec<Scope>) {
-        let row = |scope: &Scope| if let Subject::Row(row) = scope.subject { row } else { model.pathless };
-        // An interrupt is not below what it interrupted, but a wait is where its thread blocked.
-        let is_apart = |scope: &Scope| matches!(scope.role, Role::Interrupt | Role::Apart | Role::User);
-        let mut fates: Vec<Fate> = Vec::with_capacity(scopes.len());
-        for scope in scopes.iter() {
-            let caller = scope.parent.filter(|_| !is_apart(scope) || scope.subject == Subject::OffCpu);
-            fates.push(self.fate(caller.map(|at| (model.function_of(row(&scopes[at])), fates[at])), row(scope)));
+/// What a selection makes of a trace. Each call and span shares the fate of its node in the call tree.
+pub struct Sieve {
+    /// By CPU and node.
+    fates: Vec<Vec<Fate>>,
+    pathless: Fate,
+}
+
+impl Sieve {
+    /// It takes no notice of the selection's CPU.
+    pub fn new(model: &Model, selection: &Selection) -> Self {
+        let filter = Filter::new(selection);
+        Self {
+            fates: model.recorded(None).map(|(cpu, part)| filter.fates(model, cpu, part)).collect(),
+            pathless: if filter.keeps_pathless(model.pathless) { Fate::Below } else { Fate::Excluded },
         }
+    }
+
+    /// Whether a call or a span counts.
+    pub fn keeps(&self, scope: &Scope) -> bool {
+        self.fate(scope).counts()
+    }
+
+    fn fate(&self, scope: &Scope) -> Fate {
+        let fate = scope.node.map_or(self.pathless, |(cpu, node)| self.fates[cpu as usize][node as usize]);
+        // What is no call has borrowed its node, and is on no arc.
+        if fate.counts() && !matches!(scope.subject, Subject::Row(_)) { Fate::Below } else { fate }
+    }
+
+    /// Keeps the calls of one thread that count. A caller's duration loses what does not count below it.
+    fn prune(&self, scopes: &mut Vec<Scope>) {
         let mut lost = vec![0; scopes.len()];
         for (index, scope) in scopes.iter().enumerate().rev() {
-            if let Some(parent) = scope.parent.filter(|_| !is_apart(scope)) {
-                lost[parent] += if fates[index] == Fate::Below { lost[index] } else { scope.inclusive };
+            if let Some(parent) = scope.parent.filter(|_| !scope.role.is_root()) {
+                lost[parent] += match self.fate(scope) {
+                    Fate::Cut => scope.inclusive,
+                    fate if fate.counts() => lost[index],
+                    _ => scope.inclusive,
+                };
             }
         }
         // For each scope, the place of the innermost that is kept at or around it.
         let mut places: Vec<Option<usize>> = Vec::with_capacity(scopes.len());
-        for ((scope, fate), lost) in std::mem::take(scopes).into_iter().zip(fates).zip(lost) {
-            let parent = scope.parent.and_then(|parent| places[parent]);
+        for (scope, lost) in std::mem::take(scopes).into_iter().zip(lost) {
+            let (fate, parent) = (self.fate(&scope), scope.parent.and_then(|parent| places[parent]));
             places.push(if fate.counts() { Some(scopes.len()) } else { parent });
             if fate.counts() {
                 let depth = parent.map_or(0, |parent| scopes[parent].depth + 1);
@@ -167,17 +192,17 @@ impl Filter {
 impl View<'_> {
     /// The part of the trace that counts, if there is a trace. A call on a deleted arc has no start.
     pub fn timeline(&self) -> Option<Timeline> {
-        let (model, filter) = (self.model, Filter::new(&self.selection));
+        let model = self.model;
         let mut timeline = Timeline::decode(model.profile()?, self.cpu, Some(model.serving), |cpu, node| {
             let row = model.node_row(cpu, node as u32);
             if model.rows[row].is_profilers { model.serving } else { row }
         })?;
-        if !self.selection.threads.is_empty() {
-            timeline.keep_threads(&self.selection.threads);
-        }
-        if filter.narrows() || !filter.cut.is_empty() {
-            timeline.threads.iter_mut().for_each(|thread| filter.prune(model, &mut thread.scopes));
+        if self.selection.narrows() || !self.selection.cut.is_empty() {
+            let (filter, sieve) = (Filter::new(&self.selection), Sieve::new(model, &self.selection));
+            timeline.threads.iter_mut().for_each(|thread| sieve.prune(&mut thread.scopes));
             timeline.threads.retain(|thread| !thread.scopes.is_empty());
+            timeline.spans.values_mut().for_each(|spans| sieve.prune(spans));
+            timeline.spans.retain(|_, spans| !spans.is_empty());
             timeline.loose.retain(|&subject, _| matches!(subject, Subject::Row(row) if filter.keeps_pathless(row)));
         }
         Some(timeline)

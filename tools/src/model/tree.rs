@@ -46,11 +46,6 @@ impl Tree {
         let within = move |index: usize| (index < end).then_some(index);
         std::iter::successors(within(first), move |&index| within(self.nodes[index].end))
     }
-
-    /// A node's index, then those of the nodes above it.
-    pub fn ancestry(&self, index: usize) -> impl Iterator<Item = usize> {
-        std::iter::successors(Some(index), |&index| self.nodes[index].parent)
-    }
 }
 
 /// Gathers paths, parents first.

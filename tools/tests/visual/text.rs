@@ -198,3 +198,28 @@ mod long {
         }
     }
 }
+
+#[test]
+fn a_selection_keeps_the_same_spans_in_the_trace_as_in_the_tables() {
+    let cases: [(&[&str], &[&str]); 5] = [
+        (&["--thread", "shell"], &["<waiting for a CPU>", "interrupts off"]),
+        (&["--thread", "logger"], &[]),
+        (&["-F", "queue::push"], &["holds QUEUE", "holds TABLE+0x8", "waits for QUEUE"]),
+        (&["-E", "worker::run", "-E", "disk::read"], &["interrupts off", "interrupts off"]),
+        (&["-c", "3"], &["holds inode"]),
+    ];
+    for (flags, expected) in cases {
+        let read = |format| -> serde_json::Value {
+            serde_json::from_str(&report(&kernels::unix(3000), &[flags, &["--format", format]].concat())).unwrap()
+        };
+        let (trace, tables) = (read("chrome"), read("json"));
+        let spans = trace["traceEvents"].as_array().unwrap().iter().filter(|it| it["cat"] == "span" && it["ph"] == "B");
+        let mut names: Vec<_> = spans.map(|span| span["name"].as_str().unwrap()).collect();
+        names.sort_unstable();
+        assert_eq!(names, expected, "{flags:?}");
+        for (table, column, word) in [("locks", "acquisitions", "holds"), ("interrupts_off", "count", "interrupts")] {
+            let counted: u64 = tables[table].as_array().unwrap().iter().map(|it| it[column].as_u64().unwrap()).sum();
+            assert_eq!(names.iter().filter(|name| name.starts_with(word)).count() as u64, counted, "{flags:?}");
+        }
+    }
+}

@@ -31,7 +31,7 @@ impl Timeline {
             .filter_map(|(index, cpu)| {
                 let trace = cpu.trace.as_ref()?;
                 let rows = (0..cpu.nodes.len()).map(|node| row_of(index, node)).collect();
-                Some((cpu.totals.cpu, trace, CpuNodes::new(cpu, rows)))
+                Some((cpu.totals.cpu, trace, CpuNodes::new(index as u32, cpu, rows)))
             })
             .collect();
         let origin = traced.iter().map(|(_, trace, _)| trace.window.started_at).min()?;
@@ -254,13 +254,13 @@ impl Merge<'_> {
         let span = |number: Option<u32>| ring.tree.spans.get(number? as usize);
         self.spans.advance(ring.now, event.spent);
         match event.kind {
-            EventKind::Begin(number) if is_shown => self.spans.begin(span(number), id, ring.now),
+            EventKind::Begin(number) if is_shown => self.spans.begin(span(number), ring.tree.index, id, ring.now),
             EventKind::End(number) => self.spans.end(span(number), id, ring.now),
             EventKind::Wake(number) => {
                 let (woken, now) = (ThreadId::Numbered(number), ring.now);
                 let waiting = self.threads.get(&woken).filter(|thread| thread.left_at_stop.is_some());
-                if let Some(left) = waiting.map(|thread| thread.walk.now.time) {
-                    self.spans.wake(woken, Moment { time: now.time.max(left), ..now });
+                if let Some(Followed { walk, .. }) = waiting {
+                    self.spans.wake(woken, walk.node(), Moment { time: now.time.max(walk.now.time), ..now });
                 }
             }
             EventKind::SwitchOut(number) if ring.name(number) == id => {

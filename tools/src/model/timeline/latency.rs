@@ -84,9 +84,14 @@ impl<'a> Percentiles<'a> {
 impl Timeline {
     /// Every row in the trace, those with the slowest calls first.
     pub fn latencies(&self) -> Vec<Latency<'_>> {
+        self.latencies_of(|_| true)
+    }
+
+    /// The same, of some of the calls.
+    pub fn latencies_of(&self, counts: impl Fn(&Scope) -> bool) -> Vec<Latency<'_>> {
         let mut by_subject: BTreeMap<_, Vec<Call>> = self.loose.keys().map(|&subject| (subject, Vec::new())).collect();
         for thread in &self.threads {
-            for (index, scope) in thread.scopes.iter().enumerate() {
+            for (index, scope) in thread.scopes.iter().enumerate().filter(|(_, scope)| counts(scope)) {
                 by_subject.entry(scope.subject).or_default().push(Call { thread, scope, index });
             }
         }

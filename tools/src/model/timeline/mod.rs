@@ -37,15 +37,6 @@ pub struct Timeline {
     pub undrawn_spans: u64,
 }
 
-impl Timeline {
-    /// Keeps the threads that ever had one of these names. The key zero stands for none.
-    pub fn keep_threads(&mut self, keys: &[u64]) {
-        let has_name = |thread: &ThreadHistory| thread.names.iter().any(|name| keys.contains(name));
-        self.threads.retain(|thread| has_name(thread) || thread.names.is_empty() && keys.contains(&0));
-        self.loose.clear();
-    }
-}
-
 /// The part of the run that one CPU's ring covers.
 #[derive(Clone, Copy, Debug)]
 pub struct Window {
@@ -152,7 +143,8 @@ impl Role {
         }
     }
 
-    fn is_root(self) -> bool {
+    /// Whether its time is apart from that of the scope around it.
+    pub fn is_root(self) -> bool {
         matches!(self, Self::Interrupt | Self::Apart | Self::User)
     }
 
@@ -172,6 +164,9 @@ pub struct Moment {
     pub cpu: u32,
 }
 
+/// The index of a CPU among the profile's, and the number of one of its nodes.
+pub type NodeId = (u32, u32);
+
 /// One call, interrupt, marked region, stretch off the CPU or span.
 #[derive(Clone, Copy, Debug)]
 pub struct Scope {
@@ -179,6 +174,8 @@ pub struct Scope {
     pub subject: Subject,
     /// Whose time it is.
     pub role: Role,
+    /// Its path in the profile's trees, or else that of the scope around it.
+    pub node: Option<NodeId>,
     /// The index of the scope around it.
     pub parent: Option<usize>,
     /// How many scopes are around it.
@@ -201,9 +198,21 @@ pub struct Scope {
 
 impl Scope {
     /// One that has just been seen to start.
-    fn new(subject: Subject, role: Role, start: Moment) -> Self {
-        let (charged, own, inclusive, start_seen, end_seen) = (0, 0, 0, true, false);
-        Self { subject, role, parent: None, depth: 0, start, end: start, charged, own, inclusive, start_seen, end_seen }
+    fn new(subject: Subject, role: Role, node: Option<NodeId>, start: Moment) -> Self {
+        Self {
+            subject,
+            role,
+            node,
+            parent: None,
+            depth: 0,
+            start,
+            end: start,
+            charged: 0,
+            own: 0,
+            inclusive: 0,
+            start_seen: true,
+            end_seen: false,
+        }
     }
 
     /// Whether its duration is known. No other scope enters a statistic.

@@ -7,7 +7,7 @@
 //! among several also leaps at each switch, and lags the others' in between. So a span's end is not taken from there,
 //! and a hold starts no earlier than the lock's last one ended.
 
-use super::{Moment, Role, Scope, Subject, ThreadId, TrackId};
+use super::{Moment, NodeId, Role, Scope, Subject, ThreadId, TrackId};
 use guprof::dump::{Span, SpanKind};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
@@ -45,8 +45,8 @@ pub struct SpanLog {
 }
 
 impl SpanLog {
-    /// `span` is `None` if the recorder's table had no room for it.
-    pub fn begin(&mut self, span: Option<&Span>, thread: ThreadId, now: Moment) {
+    /// `span` is `None` if the recorder's table had no room for it. Its node is in the tree of the CPU with index `tree`.
+    pub fn begin(&mut self, span: Option<&Span>, tree: u32, thread: ThreadId, now: Moment) {
         let Some(span) = span else { return self.undrawn += 1 };
         if span.kind == SpanKind::LockHold {
             self.close(Key::Waiting(thread, span.lock), thread, now);
@@ -60,7 +60,8 @@ impl SpanLog {
             let released = self.released.get(&span.lock).filter(|_| span.kind == SpanKind::LockHold);
             let start = Moment { time: now.time.max(released.copied().unwrap_or(0)), ..now };
             let own = self.latest.get(&now.cpu).map_or(0, |latest| latest.1);
-            self.open.entry(key).or_default().push((owner, scope(span.kind, span.lock, start), own));
+            let node = span.node.map(|node| (tree, node));
+            self.open.entry(key).or_default().push((owner, scope(span.kind, span.lock, node, start), own));
         }
     }
 
@@ -71,8 +72,8 @@ impl SpanLog {
     }
 
     /// A thread that is off the CPU may run again.
-    pub fn wake(&mut self, thread: ThreadId, now: Moment) {
-        let first = || vec![(TrackId::Spans(thread, 0), scope(SpanKind::Runnable, 0, now), 0)];
+    pub fn wake(&mut self, thread: ThreadId, node: Option<NodeId>, now: Moment) {
+        let first = || vec![(TrackId::Spans(thread, 0), scope(SpanKind::Runnable, 0, node, now), 0)];
         self.open.entry(Key::Runnable(thread)).or_insert_with(first);
     }
 
@@ -123,12 +124,12 @@ impl SpanLog {
         let mut tracks: BTreeMap<TrackId, Vec<Scope>> = BTreeMap::new();
         for (owner, mut scopes) in std::mem::take(&mut self.closed) {
             scopes.sort_by_key(|scope| (scope.start.time, Reverse(scope.end.time), scope.start.clock));
-            // For each lane, the ends of the spans that are open in it.
-            let mut lanes: [Vec<u64>; MAX_LANES] = Default::default();
+            // For each lane, the end and the index of each span that is open in it.
+            let mut lanes: [Vec<(u64, usize)>; MAX_LANES] = Default::default();
             for scope in scopes {
                 let fitting = lanes.iter_mut().position(|ends| {
-                    while ends.pop_if(|&mut end| end <= scope.start.time).is_some() {}
-                    ends.last().is_none_or(|&end| scope.end.time <= end)
+                    while ends.pop_if(|&mut (end, _)| end <= scope.start.time).is_some() {}
+                    ends.last().is_none_or(|&(end, _)| scope.end.time <= end)
                 });
                 let Some(lane) = fitting else {
                     self.undrawn += 1;
@@ -138,8 +139,9 @@ impl SpanLog {
                     TrackId::Spans(thread, _) => TrackId::Spans(thread, lane),
                     _ => TrackId::InterruptsOff(scope.start.cpu, lane),
                 };
-                tracks.entry(id).or_default().push(Scope { depth: lanes[lane].len() as u32, ..scope });
-                lanes[lane].push(scope.end.time);
+                let (track, open) = (tracks.entry(id).or_default(), &mut lanes[lane]);
+                track.push(Scope { parent: open.last().map(|around| around.1), depth: open.len() as u32, ..scope });
+                open.push((scope.end.time, track.len() - 1));
             }
         }
         tracks
@@ -156,8 +158,8 @@ fn key(span: &Span, thread: ThreadId, now: Moment) -> Option<Key> {
     }
 }
 
-fn scope(kind: SpanKind, lock: u64, start: Moment) -> Scope {
-    Scope::new(Subject::Span(kind, lock), Role::Apart, start)
+fn scope(kind: SpanKind, lock: u64, node: Option<NodeId>, start: Moment) -> Scope {
+    Scope::new(Subject::Span(kind, lock), Role::Apart, node, start)
 }
 
 /// `latest` is the last event of the CPU on which it began, which need not be the one on which it ends.

@@ -4,7 +4,7 @@
 //! frame and the stack is empty, and each encloses all that the thread has done so far. So scopes are kept in the
 //! order in which they end, where enclosing costs nothing, and are sorted at the end.
 
-use super::{Moment, Role, Scope, Subject};
+use super::{Moment, NodeId, Role, Scope, Subject};
 use std::cmp::Reverse;
 
 /// What an event says about a frame.
@@ -12,10 +12,11 @@ use std::cmp::Reverse;
 pub struct Entered {
     pub subject: Subject,
     pub role: Role,
+    pub node: Option<NodeId>,
 }
 
 impl Entered {
-    pub const UNPLACED: Self = Self { subject: Subject::Unplaced, role: Role::Call };
+    pub const UNPLACED: Self = Self { subject: Subject::Unplaced, role: Role::Call, node: None };
 
     /// A path may have a node on one CPU and none on another, so an unplaced frame may be anything.
     pub fn may_be(self, other: Self) -> bool {
@@ -61,6 +62,11 @@ impl Stack {
         self.open.last().map(|open| open.frame)
     }
 
+    /// Gives the innermost frame the node that it has now, as its thread may have taken another name.
+    pub fn move_top(&mut self, node: Option<NodeId>) {
+        self.open.last_mut().into_iter().for_each(|open| open.frame.node = node.or(open.frame.node));
+    }
+
     /// Says that frames which come to light later began no earlier than `now`. The stack is empty.
     pub fn begin(&mut self, now: Moment) {
         self.origin = Origin { moment: now, first_inside: self.closed.len(), callees: 0 };
@@ -101,7 +107,7 @@ impl Stack {
             inclusive,
             start_seen,
             end_seen,
-            ..Scope::new(frame.subject, frame.role, start)
+            ..Scope::new(frame.subject, frame.role, frame.node, start)
         };
         self.closed.push((first_inside, scope));
         Some(frame)
@@ -111,12 +117,13 @@ impl Stack {
     pub fn into_scopes(self) -> Vec<Scope> {
         let mut order: Vec<usize> = (0..self.closed.len()).collect();
         order.sort_unstable_by_key(|&ended| (self.closed[ended].0, Reverse(ended)));
-        let mut scopes = Vec::with_capacity(order.len());
+        let mut scopes: Vec<Scope> = Vec::with_capacity(order.len());
         let mut around: Vec<(usize, usize)> = Vec::new();
         for ended in order {
             while around.pop_if(|&mut (_, outer_ended)| outer_ended < ended).is_some() {}
             let parent = around.last().map(|&(index, _)| index);
-            scopes.push(Scope { parent, depth: around.len() as u32, ..self.closed[ended].1 });
+            let node = self.closed[ended].1.node.or_else(|| scopes[parent?].node);
+            scopes.push(Scope { node, parent, depth: around.len() as u32, ..self.closed[ended].1 });
             around.push((scopes.len() - 1, ended));
         }
         settle(&mut scopes);

@@ -1,13 +1,15 @@
 //! Applies the events of calls and returns to the thread that was running.
 
 use super::stack::{Entered, Stack};
-use super::{Moment, Role, Scope, Subject};
+use super::{Moment, NodeId, Role, Scope, Subject};
 use guprof::dump::{EventKind, Node, NodeKind, Span};
 use guprof::profile::Cpu;
 use std::collections::BTreeMap;
 
 /// One CPU's tree, with the row of each node.
 pub struct CpuNodes<'a> {
+    /// The CPU's index among the profile's.
+    pub index: u32,
     pub nodes: &'a [Node],
     pub rows: Vec<usize>,
     pub spans: &'a [Span],
@@ -16,12 +18,12 @@ pub struct CpuNodes<'a> {
 }
 
 impl<'a> CpuNodes<'a> {
-    pub fn new(cpu: &'a Cpu, rows: Vec<usize>) -> Self {
+    pub fn new(index: u32, cpu: &'a Cpu, rows: Vec<usize>) -> Self {
         let mut names = Vec::with_capacity(rows.len());
         for node in &cpu.nodes {
             names.push(node.parent.map_or(node.thread().unwrap_or(0), |parent| names[parent as usize]));
         }
-        Self { nodes: &cpu.nodes, rows, spans: &cpu.spans, names }
+        Self { index, nodes: &cpu.nodes, rows, spans: &cpu.spans, names }
     }
 
     /// The name that an event shows the running thread to have.
@@ -45,7 +47,8 @@ impl<'a> Place<'a> {
 
     fn frame(self) -> Entered {
         let Node { kind, pc, .. } = self.tree.nodes[self.index];
-        Entered { subject: Subject::Row(self.tree.rows[self.index]), role: Role::of(kind, pc) }
+        let node = Some((self.tree.index, self.index as u32));
+        Entered { subject: Subject::Row(self.tree.rows[self.index]), role: Role::of(kind, pc), node }
     }
 
     fn parent(self) -> Option<Self> {
@@ -81,6 +84,8 @@ pub struct Walk<'a> {
     stack: Stack,
     /// The outermost frame whose call was not seen. The tree knows its callers.
     outermost: Option<Place<'a>>,
+    /// The node that runs while the stack is empty, if an event has named it.
+    top_level: Option<NodeId>,
     /// The thread's latest event.
     pub now: Moment,
 }
@@ -89,15 +94,20 @@ impl<'a> Walk<'a> {
     /// Goes on at `now` with nothing known of what came before.
     pub fn begin(&mut self, now: Moment) {
         self.now = now;
-        self.outermost = None;
+        (self.outermost, self.top_level) = (None, None);
         self.stack.begin(now);
     }
 
     /// Goes on at `now` with the stack that the thread left.
     pub fn resume(&mut self, now: Moment) {
-        self.stack.push(Entered { subject: Subject::OffCpu, role: Role::Apart }, self.now, true);
+        self.stack.push(Entered { subject: Subject::OffCpu, role: Role::Apart, node: self.node() }, self.now, true);
         self.stack.pop(now, true);
         self.now = now;
+    }
+
+    /// The node that is running, or on which the thread left the CPU.
+    pub fn node(&self) -> Option<NodeId> {
+        self.stack.top().map_or(self.top_level, |top| top.node)
     }
 
     /// Cuts every open call short at the thread's latest event.
@@ -180,7 +190,7 @@ impl<'a> Walk<'a> {
     fn expect(&mut self, running: Option<Place<'a>>, tally: &mut Tally) {
         let (frame, at_top) = (frame_of(running), running.is_some_and(Place::is_top));
         match self.stack.top() {
-            Some(top) if top.may_be(frame) && !at_top => return,
+            Some(top) if top.may_be(frame) && !at_top => return self.stack.move_top(frame.node),
             Some(_) => {
                 tally.contradictions += 1;
                 self.cut(tally);
@@ -189,6 +199,7 @@ impl<'a> Walk<'a> {
         }
         if at_top {
             self.begin(self.now);
+            self.top_level = frame.node;
         } else {
             self.outermost = running;
             self.stack.reveal(frame);

@@ -1,12 +1,12 @@
 //! The trace in the form that `web/page/data.js` describes.
 
-use super::cover::{Cover, Owner, Owners};
+use super::cover::{Cover, cpu_of};
 use super::flame::Boxes;
 use super::latency::{Bins, Latency, Worst};
 use super::rows::Rows;
 use super::scopes::Scopes;
-use crate::model::timeline::{self, Scope, Slice, Subject, ThreadHistory, ThreadId, TrackId};
-use crate::model::{RowId, ThreadName};
+use crate::model::ThreadName;
+use crate::model::timeline::{self, Percentiles, Scope, Slice, Subject, ThreadId, TrackId};
 use crate::reports::flame::longest;
 use crate::reports::traced::Traced;
 use crate::reports::units::{counted, readable};
@@ -64,25 +64,15 @@ struct Runs {
     cpu: Vec<u32>,
 }
 
-/// The calls of one row in one scope.
-#[derive(Default)]
-struct Calls<'a> {
-    whole: Vec<u64>,
-    cut: usize,
-    /// The earliest of the slowest.
-    worst: Option<(&'a ThreadHistory, &'a Scope)>,
-}
-
 impl Trace {
     pub fn new(traced: &Traced, scopes: &Scopes, rows: &mut Rows) -> Self {
         let timeline = &traced.timeline;
-        let covers = || scopes.all.iter().map(|scope| Cover::new(timeline, &scope.selection));
-        let calls: Vec<_> = covers().map(|cover| Calls::by_row(&cover)).collect();
+        let covers = || scopes.all.iter().map(|scope| Cover::new(traced.view.model, &scope.selection));
+        let calls: Vec<_> = covers().map(|cover| timeline.latencies_of(|call| cover.counts(call))).collect();
         // The worst calls and those around them, by the identity of their scopes.
         let mut needed: HashSet<*const Scope> = HashSet::new();
-        for (thread, worst) in calls.iter().flat_map(BTreeMap::values).filter_map(|calls| calls.worst) {
-            let outwards = std::iter::successors(Some(worst), |scope| Some(&thread.scopes[scope.parent?]));
-            outwards.take_while(|&scope| needed.insert(scope)).count();
+        for whole in calls.iter().flatten().filter_map(|calls| calls.whole.as_ref()) {
+            whole.running.worst.outwards().take_while(|&scope| needed.insert(scope)).count();
         }
         let mut laid_out = timeline.tracks();
         // A thread's runs show where it was off the CPU.
@@ -100,13 +90,10 @@ impl Trace {
             threads: HashMap::new(),
             spans: BTreeMap::new(),
         };
-        let finder = Owners::new(timeline);
-        let of_track = |track: &timeline::Track| track.slices.iter().map(|slice| finder.of(track.id, slice)).collect();
-        let owners: Vec<Vec<Owner>> = laid_out.iter().map(of_track).collect();
         let (mut numbers, mut places) = (HashMap::new(), HashMap::new());
-        for (at, (laid_out, owners)) in laid_out.iter().zip(&owners).enumerate() {
+        for (at, laid_out) in laid_out.iter().enumerate() {
             let mut track = Track::new(laid_out, traced);
-            for (index, &Slice { scope, depth, start, end, repeats }) in laid_out.slices.iter().enumerate() {
+            for (index, slice @ &Slice { scope, depth, start, end, repeats }) in laid_out.slices.iter().enumerate() {
                 if !repeats && needed.contains(&from_ref(scope)) {
                     places.insert(from_ref(scope), (at, index));
                 }
@@ -114,22 +101,23 @@ impl Trace {
                 track.boxes.push(*row, depth as usize, start, end - start);
                 track.inclusive.push(scope.inclusive);
                 track.flags.push(if scope.start_seen { 0 } else { NO_START } | if scope.end_seen { 0 } else { NO_END });
-                track.cpu.extend(owners[index].cpu);
+                track.cpu.extend(cpu_of(laid_out.id, slice));
             }
             trace.tracks.push(track);
             trace.note_names(laid_out.id, traced);
         }
 
         for (cover, calls) in covers().zip(calls) {
-            let boxes: Vec<_> = std::iter::zip(&laid_out, &owners)
-                .map(|(track, owners)| {
-                    ranges(track.slices.iter().zip(owners).map(|(it, &owner)| cover.keeps(owner, it)))
-                })
-                .collect();
-            let is_whole = boxes.iter().zip(&owners).all(|(ranges, owners)| *ranges == [0, owners.len()]);
-            let latency = calls.into_iter().filter_map(|(row, calls)| {
-                let (track, index) = places[&from_ref(calls.worst?.1)];
-                calls.latency(rows.number(traced.view.model, row), Worst::Drawn { track, index }, traced)
+            let drawn = |track: &timeline::Track| ranges(track.slices.iter().map(|slice| cover.draws(track, slice)));
+            let boxes: Vec<_> = laid_out.iter().map(drawn).collect();
+            let is_whole = boxes.iter().zip(&laid_out).all(|(ranges, track)| *ranges == [0, track.slices.len()]);
+            let latency = calls.into_iter().filter_map(|timeline::Latency { row, cut, whole, .. }| {
+                let Percentiles { min, median, p99, max, worst, sorted } = whole?.running;
+                let (row, count) = (rows.number(traced.view.model, row), sorted.len() as u64);
+                let (track, index) = places[&from_ref(worst.scope)];
+                let (place, worst) = (traced.place(worst), Worst::Drawn { track, index });
+                let bins = Bins::new(min, max, sorted.iter().map(|&ticks| (ticks, 1)));
+                Some(Latency { row, count, cut, min, median, p99, max, bins, place, worst })
             });
             trace.shares.push(Share { latency: latency.collect(), boxes: (!is_whole).then_some(boxes) });
         }
@@ -220,40 +208,5 @@ impl Track {
         // The title of its group says the rest.
         let named = if let TrackId::Spans(thread, _) = track.id { TrackId::Thread(thread) } else { track.id };
         Self { name: traced.track_name(named), section: section(track.id).1, runs, ..Self::default() }
-    }
-}
-
-impl<'a> Calls<'a> {
-    fn by_row(cover: &Cover<'a>) -> BTreeMap<RowId, Self> {
-        let mut by_row: BTreeMap<RowId, Self> = BTreeMap::new();
-        let rank = |scope: &Scope| (scope.inclusive, std::cmp::Reverse(scope.start.clock));
-        for (thread, scope) in cover.calls() {
-            let Subject::Row(row) = scope.subject else { continue };
-            let calls = by_row.entry(row).or_default();
-            if !scope.is_whole() {
-                calls.cut += 1;
-                continue;
-            }
-            calls.whole.push(scope.inclusive as u64);
-            if calls.worst.is_none_or(|(_, worst)| rank(scope) > rank(worst)) {
-                calls.worst = Some((thread, scope));
-            }
-        }
-        by_row
-    }
-
-    fn latency(self, row: i64, worst: Worst, traced: &Traced) -> Option<Latency> {
-        let Self { whole: mut sorted, cut, worst: Some((thread, slowest)) } = self else { return None };
-        sorted.sort_unstable();
-        let [min, median, p99, max] =
-            [0, 50, 99, 100].map(|percent| (sorted.len() * percent).div_ceil(100).max(1) - 1).map(|rank| sorted[rank]);
-        let cpu = if let ThreadId::Numbered(_) = thread.id {
-            format!(" on CPU {}", slowest.start.cpu)
-        } else {
-            String::new()
-        };
-        let place = traced.track_name(TrackId::Thread(thread.id)) + &cpu;
-        let bins = Bins::new(min, max, sorted.iter().map(|&ticks| (ticks, 1)));
-        Some(Latency { row, count: sorted.len() as u64, cut, min, median, p99, max, bins, place, worst })
     }
 }
