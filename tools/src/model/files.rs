@@ -34,7 +34,7 @@ pub(super) fn placed(name: &str, image: Option<&str>, file: Option<&str>) -> Str
 /// Gives each function its image, and those that share a name their files.
 pub(super) fn tell_apart(executable: &Executable, rows: &mut [Row], ran: impl Iterator<Item = RowId>) {
     for row in rows.iter_mut() {
-        row.image = row.address.and_then(|address| Some(executable.locate(address)?.image));
+        row.image = row.address.and_then(|address| Some(executable.locate(address)?.image)).or(row.image);
     }
     by_source(executable, rows, ran);
     by_image(executable, rows);

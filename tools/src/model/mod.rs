@@ -5,6 +5,7 @@
 //! link-time addresses unless they come straight from [`Model::profile`].
 
 pub mod answers;
+mod by_image;
 mod clock;
 pub mod coverage;
 mod cycles;
@@ -37,6 +38,7 @@ pub mod timeline;
 mod tree;
 mod view;
 
+pub use by_image::ImageTotal;
 pub use clock::{Clock, Tick};
 pub use diff::{Change, Diff, Growth, Status};
 pub use doubts::{Cause, Doubt, Figure};

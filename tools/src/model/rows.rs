@@ -210,6 +210,9 @@ impl<'a> Rows<'a> {
                 Some(group) if !is_profilers => this.named(RowKind::Group, group.as_str()),
                 _ => this.add_symbol(symbol, naming, is_profilers),
             });
+            if naming.grouping == Grouping::Image {
+                this.rows[row].image = executable.locate(symbol.address).map(|address| address.image);
+            }
             this.symbol_rows.push(row);
         }
         this

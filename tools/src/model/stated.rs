@@ -35,6 +35,11 @@ impl Model {
         doubts.map(|(doubt, _)| doubt.bound).max().filter(|&bytes| bytes > 0)
     }
 
+    /// Whether `observe --latency` kept the durations of any call.
+    pub fn has_timed_calls(&self) -> bool {
+        self.recorded(None).any(|(cpu, _)| !cpu.latencies.is_empty())
+    }
+
     /// The name and the accesses of each device in the whole run, the most first.
     pub fn devices(&self) -> Vec<(&str, u64)> {
         let devices = self.profile().into_iter().flat_map(|profile| &profile.devices);

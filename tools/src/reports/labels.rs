@@ -1,6 +1,6 @@
 //! Names and colours for the reports that are drawn.
 
-use crate::model::{Row, RowKind, View};
+use crate::model::{Model, Row, RowKind, View};
 use crate::symbols::{module_path, printable, shorten};
 use std::path::Path;
 
@@ -20,12 +20,19 @@ pub(super) fn short_name(row: &Row) -> String {
     printable(&shorten(if is_rust { &plain } else { &row.name }, 120)).into()
 }
 
-/// The crate or outermost namespace of a row, which picks its colour. It is empty if there is none.
-pub(super) fn crate_of(rows: &[Row], row: &Row) -> String {
+/// What a row's image is called, if the profile has several.
+pub(super) fn image_of<'m>(model: &'m Model, row: &Row) -> &'m str {
+    row.image.filter(|_| model.has_several_images()).map_or("", |image| model.executable.image(image).label())
+}
+
+/// What picks a row's colour: the kernel's crate or outermost namespace, or else an image. It is empty if there is none.
+pub(super) fn crate_of(model: &Model, row: &Row) -> String {
+    let image = || image_of(model, row).into();
     match row.kind {
-        RowKind::Function => module_path(&row.name).into_iter().next().unwrap_or_default(),
+        RowKind::Function if row.image > Some(0) => image(),
+        RowKind::Function => module_path(&row.name).into_iter().next().unwrap_or_else(image),
         RowKind::Group => row.name.split("::").next().unwrap_or_default().into(),
-        RowKind::Mark(function) => crate_of(rows, &rows[function]),
+        RowKind::Mark(function) => crate_of(model, &model.rows[function]),
         RowKind::Idle | RowKind::User | RowKind::Interrupt(_) | RowKind::Other => String::new(),
     }
 }

@@ -33,8 +33,7 @@ struct Line<'a> {
 /// Writes what the observer kept of the rows that `is_listed`, and then what the trace has of them.
 pub fn write(out: &mut dyn Write, view: &View, is_listed: impl Fn(RowId) -> bool, options: &Options) -> Result<()> {
     let (mut answers, traced) = (Answers::new(view), Traced::find(view));
-    let has_kept = view.model.profile().is_some_and(|it| it.cpus.iter().any(|cpu| !cpu.latencies.is_empty()));
-    if !has_kept {
+    if !view.model.has_timed_calls() {
         ensure!(
             traced.is_some() || !view.model.is_observed(),
             "{} has no trace and no timed call; observe with --trace, or with --latency and a function that returns",

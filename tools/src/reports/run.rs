@@ -7,13 +7,19 @@ use crate::symbols::printable;
 use guprof::dump::DoubtKind;
 use serde_json::{Value, json};
 
+/// What was recorded: the line that was typed, or else the window.
+pub fn work(model: &Model) -> Option<String> {
+    let fact = |name: &str| model.profile()?.facts.get(name).filter(|value| !value.is_empty());
+    fact(facts::LINE).map(|line| format!("`{line}`")).or(fact(facts::WINDOW).cloned())
+}
+
 /// What a reader needs of it, as a phrase. Resets and a run that was cut short have sentences of their own.
 pub fn phrase(model: &Model) -> Option<String> {
     let profile = model.profile()?;
     let fact = |name: &str| profile.facts.get(name).filter(|value| !value.is_empty());
     let unless = |name, usual: &str| fact(name).filter(|value| *value != usual);
     let parts = [
-        fact(facts::LINE).map(|line| format!("`{line}`")).or(fact(facts::WINDOW).cloned()),
+        work(model),
         unless(facts::BOOTS, "1").map(|boots| format!("{boots} boots summed")),
         fact(facts::END).filter(|_| facts::has_ended_by_reset(profile)).map(|end| format!("ended by {end}")),
         unless(facts::STATUS, "0").map(|status| format!("exit status {status}")),

@@ -67,14 +67,14 @@ pub fn question(view: &View, doubt: &Doubt) -> Option<Question> {
 /// The doubts that stand in the report on this question alone.
 pub fn about(view: &View, asked: Question) -> Vec<String> {
     let doubts = view.doubts.iter().filter(|doubt| question(view, doubt) == Some(asked));
-    doubts.map(|doubt| sentence(view, doubt, FEW_NAMES)).collect()
+    doubts.map(|doubt| brief(view, doubt)).collect()
 }
 
 /// Whether a doubt is a warning. The others are notes, are about one question, or stand in the head as the uncertainty.
 pub fn is_warning(view: &View, doubt: &Doubt) -> bool {
     match doubt.cause {
         _ if question(view, doubt).is_some() => false,
-        Cause::Found | Cause::Drift | Cause::HostIdle | Cause::Resets(_) => false,
+        Cause::Found | Cause::Drift | Cause::HostIdle | Cause::Resets(_) | Cause::TracesDropped => false,
         Cause::UnknownCode => share(view, doubt) >= MUCH_UNKNOWN_CODE,
         // A count should need no settling.
         Cause::Moved => view.model.clock.is_count(),
@@ -88,6 +88,11 @@ fn sentences(view: &View, most_names: usize, warnings: bool) -> Vec<String> {
     doubts.map(|doubt| sentence(view, doubt, most_names)).collect()
 }
 
+/// One doubt, as people read it.
+pub fn brief(view: &View, doubt: &Doubt) -> String {
+    sentence(view, doubt, FEW_NAMES)
+}
+
 /// One doubt, with as many rows named as a script gets.
 pub fn text(view: &View, doubt: &Doubt) -> String {
     sentence(view, doubt, MANY_NAMES)
@@ -97,6 +102,12 @@ fn sentence(view: &View, doubt: &Doubt, most_names: usize) -> String {
     let (model, clock, kernel) = (view.model, &view.model.clock, &view.model.executable.name);
     let rows: Vec<RowId> = doubt.rows.iter().flatten().map(|row| row.0).collect();
     let names = |rows: &[RowId]| names(view, rows, most_names);
+    let chosen = |rows: &[RowId]| match rows.first().and_then(|&row| model.rows[row].image) {
+        Some(image) if rows.len() > 1 && model.has_several_images() && rows == model.rows_of_image(image) => {
+            printable(model.executable.image(image).label()).into()
+        }
+        _ => names(rows),
+    };
     let at_most = clock.show(doubt.at_most.unwrap_or(0));
     let times = |count: &u64| counted(count, "time");
     let stake = || format!("{at_most}, {}% of the work", decimal(share(view, doubt)));
@@ -142,8 +153,8 @@ fn sentence(view: &View, doubt: &Doubt, most_names: usize) -> String {
         }
         Cause::Estimated => "Inclusive times and call paths are estimates, shared out by call count.".into(),
         Cause::ArcsCut => "Some arcs were deleted with -k, and their calls are not counted.".into(),
-        Cause::Focused => format!("Only the time in and below {} counts (-F).", names(&view.selection.only)),
-        Cause::Excluded => format!("The time in and below {} is left out (-E).", names(&view.selection.without)),
+        Cause::Focused => format!("Only the time in and below {} counts (-F).", chosen(&view.selection.only)),
+        Cause::Excluded => format!("The time in and below {} is left out (-E).", chosen(&view.selection.without)),
         Cause::Intruded => {
             format!("The profiler was set up for one CPU and another ran, so no number is sure; set {}.", cpus())
         }

@@ -74,7 +74,7 @@ fn the_head_has_the_wall_time_the_devices_and_the_modelled_cache() {
     for format in ["text", "callgrind"] {
         assert_says(&kernel.text(&format!("--format {format}")), &["Devices: uart 1350, pic 50"]);
     }
-    assert_says(&kernel.text("--format html"), &["Devices: uart 1,350, pic 50"]);
+    assert_says(&kernel.text("--format html"), &[r#""title":"Devices""#, r#""name":"uart""#, r#""cells":[1350]"#]);
     assert_eq!(kernel.json("").json["devices"][0], json!({"name": "uart", "accesses": 1350}));
 
     run.profile.unit = "data-misses".into();

@@ -3,9 +3,10 @@
 use crate::kernels;
 use crate::lab::{Lab, QEMU};
 use crate::made::Made;
+use crate::observed::{observe_programs, with_programs};
 use crate::support::{Scratch, succeed};
 use crate::{gprof4, in_browser};
-use guprof::dump::{NodeKind, Origin, Totals, Unsure};
+use guprof::dump::{NodeKind, Origin, SpanKind, Totals, Unsure};
 
 /// `web/test/browser.js` has the same.
 const HOSTILE: [&str; 4] = [
@@ -77,6 +78,21 @@ mod long {
     }
 
     #[test]
+    fn the_html_report_shows_images_single_threads_latencies_units_and_how_a_run_ended() {
+        let lab = with_programs();
+        let runs = [
+            ("machine", "--trace --latency spin --latency rare", 0),
+            ("devices", "--count device-accesses", 0),
+            ("cut", "--from rare --until logger", 1),
+        ];
+        for (page, flags, status) in runs {
+            observe_programs(&lab, flags).assert(status, &[]);
+            succeed(&mut lab.gprof4(&format!("--format html -o {page}.html")));
+        }
+        in_browser(&lab.0, "machine.js");
+    }
+
+    #[test]
     fn the_html_report_follows_a_reader_through_threads_cpus_and_windows() {
         let scratch = Scratch::new();
         let mut crowded = Made::default();
@@ -97,6 +113,19 @@ mod long {
         write(&scratch, "full", &full, "html");
         (full.header.spans, full.header.origin) = (true, Origin::Observer);
         write(&scratch, "unread", &full, "html");
+        let mut alike = Made::default();
+        alike.header.spans = true;
+        alike.cpu(|cpu| {
+            let end = "read_inode read_block start_the_disk sleep_on_channel acquire push_off";
+            for (path, ticks) in
+                [(format!("main sys_read {end}"), 30), (format!("main sys_write {end}"), 20), ("main".into(), 10)]
+            {
+                path.split(' ').for_each(|name| cpu.enter(name, 1));
+                cpu.span(SpanKind::InterruptsOff, 0, |cpu| cpu.leaf("spin", ticks));
+                path.split(' ').for_each(|_| cpu.leave());
+            }
+        });
+        write(&scratch, "alike", &alike, "html");
         write(&scratch, "busy", &kernels::busy(), "html");
         in_browser(&scratch, "reader.js");
     }

@@ -45,6 +45,12 @@ APART void worker(void) {
 }
 
 APART void logger(void) {
+#ifdef PROGRAMS
+    ((void (*)(void *))0x80200000)(spin);
+    ((void (*)(void *))0x80300000)(spin);
+    for (int poll = 0; poll < 7; poll++)
+        sink = *(volatile char *)0x10000005; /* The serial port's status. */
+#endif
     for (;;)
         yield();
 }

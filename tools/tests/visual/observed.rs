@@ -1,17 +1,40 @@
 //! What only an observed profile tells, on a kernel whose threads end in a deadlock.
 
 use crate::answers::columns;
-use crate::lab::{Lab, QEMU};
+use crate::lab::{Ended, Lab, QEMU};
 use crate::squeezed;
 use crate::support::{fail, succeed};
 use serde_json::{Value, json};
 
-pub fn deadlock(flags: &str) -> Lab {
+const PROGRAM: &str = "__attribute__((noinline)) void work(void (*spin)(long)) { spin(100 * ROUNDS); }
+    __attribute__((section(\".text.entry\"))) void entry(void *spin) { for (int at = 0; at < ROUNDS; at++) work(spin); }";
+
+fn deadlock(flags: &str) -> Lab {
     let lab = Lab::new();
     std::fs::write(lab.0.path("kernel.c"), include_str!("deadlock.c")).unwrap();
     lab.build("kernel", "");
     lab.observe(&format!("kernel {flags} -- {QEMU}")).assert(0, &[]);
     lab
+}
+
+/// The same kernel, whose logger first runs two programs: `cat` calls `spin(300)` 3 times, and `wc` `spin(500)` 5 times.
+pub fn with_programs() -> Lab {
+    let lab = Lab::new();
+    for (name, rounds, page) in [("cat", 3, "802"), ("wc", 5, "803")] {
+        std::fs::write(lab.0.path("kernel.c"), PROGRAM).unwrap();
+        lab.shell(&format!("sed -i 's/0x80./0x{page}/' kernel.ld"));
+        lab.build(name, &format!("-DROUNDS={rounds}"));
+    }
+    std::fs::write(lab.0.path("kernel.c"), include_str!("deadlock.c")).unwrap();
+    lab.shell("sed -i 's/0x80./0x800/' kernel.ld");
+    lab.build("kernel", "-DPROGRAMS");
+    lab
+}
+
+pub fn observe_programs(lab: &Lab, flags: &str) -> Ended {
+    lab.observe(&format!(
+        "kernel --with cat --with wc {flags} -- {QEMU} -device loader,file=cat -device loader,file=wc"
+    ))
 }
 
 fn json(lab: &Lab, flags: &str) -> Value {
@@ -132,16 +155,42 @@ fn spin_in_each_format(lab: &Lab, flags: &str) -> Vec<(&'static str, Option<u64>
 }
 
 #[test]
+fn images_and_what_ran_before_the_kernel_add_up_to_the_wall() {
+    let lab = with_programs();
+    observe_programs(&lab, "").assert(0, &[]);
+    let report = json(&lab, "--group image");
+    // The board's ROM has six instructions.
+    let wall = report["work"].as_u64().unwrap() + 6;
+    assert_eq!(["before_kernel", "elapsed", "wall"].map(|key| &report[key]), [6, wall, wall]);
+    assert_says(&lab, "-b -p", &[" work + 6 before the kernel"]);
+    let image = |name| having(&report["functions"], "image", name)[0];
+    let figure = |name, key| image(name)[key].as_u64().unwrap();
+    assert_eq!(["kernel", "cat", "wc"].map(|name| figure(name, "work")).iter().sum::<u64>(), wall - 6);
+    for (name, calls, below) in [("cat", 1 + 3, 3 * 601), ("wc", 1 + 5, 5 * 1001)] {
+        assert_eq!([figure(name, "calls"), figure(name, "inclusive") - figure(name, "self")], [calls, below]);
+        assert_says(&lab, "-b -p --group image", &[&format!(" {} {calls} ", figure(name, "self"))]);
+    }
+    assert_says(&lab, "-b -p -F wc", &["Only the time in and below wc counts"]);
+}
+
+#[test]
 fn a_selection_means_the_same_in_trees_and_in_traces() {
-    let lab = deadlock("--trace");
+    let lab = with_programs();
+    observe_programs(&lab, "--trace").assert(0, &[]);
+    let threads = json(&lab, "--per-thread")["threads"].take();
+    let second = format!("--thread {}", having(&threads, "name", "worker")[1]["id"]);
     // Each worker's hundred calls take 101,100 instructions.
+    let (cat, wc) = (3 * 601, 5 * 1001);
+    let all = 202_200 + 100_001 + 6001 + cat + wc;
     let cases = [
-        ("-c 0", 202, 202_200 + 100_001 + 6001),
+        ("-c 0", 210, all),
         ("-F rare", 1, 100_001),
         ("-F worker -E rare", 200, 202_200),
-        ("-E worker", 1, 6001),
+        ("-E worker -E cat", 6, 6001 + wc),
+        ("-F wc", 5, wc),
         ("--thread worker", 201, 202_200 + 100_001),
-        ("--thread logger", 0, 0),
+        (&second, 100, 101_100),
+        ("--thread logger -F rare", 0, 0),
     ];
     for (flags, calls, own) in cases {
         for (format, found_calls, found_own) in spin_in_each_format(&lab, flags) {
@@ -150,5 +199,5 @@ fn a_selection_means_the_same_in_trees_and_in_traces() {
     }
     // A deleted arc keeps its time, and loses its calls.
     let cut = spin_in_each_format(&lab, "-k rare spin");
-    assert_eq!([cut[0].1, cut[1].1, cut[0].2, cut[1].2, cut[2].2], [201, 201, 308_202, 308_202, 308_202].map(Some));
+    assert_eq!([cut[0].1, cut[1].1, cut[0].2, cut[1].2, cut[2].2], [209, 209, all, all, all].map(Some));
 }

@@ -85,7 +85,7 @@
  * @property {string | null} missing What it would take, if the profile cannot tell.
  * @property {string[]} remarks
  * @property {string} heading That of the entries' names.
- * @property {{title: string, isTime: boolean, isHidden?: boolean}[]} columns
+ * @property {{title: string, isTime?: boolean, isWork?: boolean, isHidden?: boolean}[]} columns Work has its share beside it.
  * @property {number} order The column that the entries are sorted by.
  * @property {Entry[]} entries
  */

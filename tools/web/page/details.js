@@ -13,6 +13,9 @@ import { follow, here, measure, set, state } from "guprof/state.js";
 /** A longer list is shown this many lines at a time. */
 const PAGE = 50;
 
+/** So many are listed of the functions that ran in an image, or in a time with interrupts off. */
+const MOST_TIMED = 8;
+
 const details = byId("details");
 const heading = (/** @type {string} */ text) => element("h2", { id: "selected" }, ...text.split(/(?<=::)/).flatMap((part) => [part, element("wbr")]));
 const remark = (/** @type {string} */ text) => (text ? element("p", { class: "faint" }, text) : "");
@@ -103,9 +106,11 @@ function ofEntry(entry) {
       byId("scope").focus();
     }));
   }
-  const paths = entry.paths.map(({ title, rows, ticks }) => {
-    const timed = ticks.map((self, at) => link(rows[at], element("span", {}, duration(self))));
-    return element("section", {}, element("h3", {}, title), timed.length > 0 ? element("ul", { class: "links" }, ...timed) : pathElement(rows));
+  // Where the time went comes before the paths, which are long.
+  const paths = entry.paths.toSorted((a, b) => b.ticks.length - a.ticks.length).map(({ title, rows, ticks }) => {
+    const timed = ticks.slice(0, MOST_TIMED).map((self, at) => link(rows[at], element("span", {}, duration(self))));
+    const rest = ticks.length > MOST_TIMED ? `and ${count(ticks.length - MOST_TIMED)} more, with ${duration(ticks.slice(MOST_TIMED).reduce((sum, self) => sum + self))}` : "";
+    return element("section", {}, element("h3", {}, title), timed.length > 0 ? element("ul", { class: "links" }, ...timed) : pathElement(rows), remark(rest));
   });
   return [heading(entry.name ?? answer.title), figures(pairs), element("p", { class: "worst" }, ...buttons), ...paths];
 }

@@ -2,7 +2,7 @@
 
 import { labelOf, marked, nameOf, report } from "guprof/data.js";
 import { count, duration } from "guprof/format.js";
-import { nameElement, shownName, textElement, trail, trailElement } from "guprof/names.js";
+import { nameElement, shownName, steps, textElement, trailElement } from "guprof/names.js";
 import { isFound, spellings } from "guprof/search.js";
 import { here, measure, select, set, state } from "guprof/state.js";
 
@@ -15,6 +15,7 @@ import { here, measure, select, set, state } from "guprof/state.js";
  * @property {number} length
  * @property {Column[]} columns
  * @property {number} order The column that sorts it at first.
+ * @property {number} total What shares are of.
  * @property {string} note
  * @property {string} empty What to say if it has no lines.
  * @property {(line: number) => string[]} names What a line is called, first as it is shown.
@@ -43,7 +44,7 @@ function ofFunctions() {
   const workIn = (times, aside) => (line) => (inclusive[line] > 0 && inclusiveAside[line] === inclusive[line] ? null : times[line] - aside[line]);
   const doubt = (/** @type {number} */ line) => (unsure[line] ? "?" : "");
   const sign = (/** @type {number} */ line) => doubt(line) || (rough[line] ? "~" : "");
-  const isWork = graph === state.view.work, slowest = new Map(state.view.latency.map(({ row, max }) => [row, max]));
+  const isWork = graph === state.view.work, slowest = new Map(state.view.latency.filter(({ worst }) => "box" in worst).map(({ row, max }) => [row, max]));
   /** @type {Column[]} */
   const columns = [
     { title: words.self, value: (line) => self[line], format: duration, work: workIn(self, selfAside), sign },
@@ -57,7 +58,8 @@ function ofFunctions() {
     length: row.length,
     columns,
     order: isWork ? 0 : 1,
-    note: `Shares are of ${words.whole}${here()}.${rough.includes(1) ? " ~ marks calls too short for this clock." : ""}${unsure.includes(1) ? " ? marks what a warning is about." : ""}`,
+    total: graph.total,
+    note: `${report.counted ? `Figures are ${report.counted}, and shares` : "Shares"} are of ${words.whole}${here()}.${rough.includes(1) ? " ~ marks calls too short for this clock." : ""}${unsure.includes(1) ? " ? marks what a warning is about." : ""}`,
     empty: `No function ran${here()}.`,
     names: (line) => namesOf(row[line]),
     label: (line) => nameElement(row[line]),
@@ -70,15 +72,41 @@ function ofFunctions() {
 /** The paths of this many entries are searched for a common end. */
 const SAMPLE = 20;
 
+/** Paths whose ends have this many characters in common may look alike in a narrow table. */
+const ALIKE = 24;
+
 /**
- * The innermost calls that the first entries share, such as the scheduler's, which would crowd out all that differs.
- * @param {Entry[]} entries
+ * The innermost calls that the first paths share, such as the scheduler's, which would crowd out all that differs.
+ * @param {number[][]} paths
  */
-function commonEnd(entries) {
-  const paths = entries.slice(0, SAMPLE).map(({ paths }) => paths[0]?.rows ?? []);
+function commonEnd(paths) {
+  const first = paths.slice(0, SAMPLE);
   let length = 0;
-  while (paths.length > 1 && paths.every((rows) => rows.length > length + 1 && rows.at(-1 - length) === paths[0].at(-1 - length))) length++;
-  return length > 1 ? paths[0].slice(-length) : [];
+  while (first.length > 1 && first.every((rows) => rows.length > length + 1 && rows.at(-1 - length) === first[0].at(-1 - length))) length++;
+  return length > 1 ? first[0].slice(-length) : [];
+}
+
+/**
+ * The words for each path. One that ends much like another is led by the call that tells them apart.
+ * @param {number[][]} paths
+ * @returns {[lead: string, rest: string][]}
+ */
+function trails(paths) {
+  const end = commonEnd(paths), shared = paths.map(() => 0);
+  // Once sorted by their ends, the paths with most in common are neighbours.
+  const keys = paths.map((path) => `${path.toReversed()},`), order = [...keys.keys()].sort((a, b) => (keys[a] < keys[b] ? -1 : 1));
+  order.slice(1).forEach((line, at) => {
+    const [path, other] = [paths[line], paths[order[at]]];
+    let length = 0;
+    while (length < path.length && path.at(-1 - length) === other.at(-1 - length)) length++;
+    for (const each of [line, order[at]]) shared[each] = Math.max(shared[each], length);
+  });
+  return paths.map((path, line) => {
+    const hasEnd = end.length > 0 && end.every((row, at) => path.at(at - end.length) === row);
+    const words = hasEnd ? [...steps(path.slice(0, 1 - end.length)), "…"] : steps(path), telling = path.length - shared[line] - 1;
+    const rest = words.slice(telling + 1).join(" › ");
+    return telling >= 0 && rest.length >= ALIKE ? [`${telling > 0 ? "…" : ""}${words[telling]} › `, rest] : ["", words.join(" › ")];
+  });
 }
 
 /**
@@ -86,26 +114,28 @@ function commonEnd(entries) {
  * @returns {List}
  */
 function ofAnswer({ heading, columns, order, entries, remarks, missing }) {
-  const end = commonEnd(entries), pathOf = (/** @type {number} */ line) => entries[line].paths[0]?.rows ?? [];
+  const paths = entries.map(({ paths }) => paths[0]?.rows ?? []), words = trails(paths);
   /** @param {number} line */
   function names(line) {
-    const { name, row } = entries[line], path = pathOf(line);
-    if (row !== undefined) return namesOf(row);
-    const hasEnd = end.length > 0 && end.every((row, at) => path.at(at - end.length) === row);
-    return [name ?? trail(path, path.length - (hasEnd ? end.length - 1 : 0))];
+    const { name, row } = entries[line];
+    return row !== undefined ? namesOf(row) : [name ?? words[line].join("")];
   }
   const known = [...columns.keys()].filter((column) => entries.length > 0 && !columns[column].isHidden);
   return {
     heading,
     length: entries.length,
-    columns: known.map((column) => ({ title: columns[column].title, value: (line) => entries[line].cells[column], format: columns[column].isTime ? duration : count })),
+    columns: known.map((column) => {
+      const { title, isTime, isWork } = columns[column], value = (/** @type {number} */ line) => entries[line].cells[column];
+      return { title, value, format: isTime ? duration : count, work: isWork ? value : undefined };
+    }),
+    total: state.view.work.total,
     order: known.indexOf(order),
     note: remarks.join(" "),
     empty: missing ?? `There were none${here()}.`,
     names,
     label(line) {
       const { name, row } = entries[line];
-      return row !== undefined ? nameElement(row) : name === null ? trailElement(pathOf(line), names(line)[0]) : textElement(name);
+      return row !== undefined ? nameElement(row) : name === null ? trailElement(paths[line], words[line]) : textElement(name);
     },
     isFound: (line) => isFound([...names(line), ...entries[line].paths.flatMap(({ rows }) => rows.map(spellings))].join(" ")),
     selected: () => (state.entry ? entries.indexOf(state.entry) : -1),

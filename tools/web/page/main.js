@@ -27,7 +27,8 @@ function setUpTheme() {
 
 function setUpScopes() {
   const menu = /** @type {HTMLSelectElement} */ (byId("scope")), { scopes, unlisted } = report;
-  const options = scopes.map(({ name }, value) => element("option", { value }, name));
+  // A thread may be named after its program.
+  const options = scopes.map(({ kind, name }, value) => element("option", { value }, kind === "image" ? `Image ${name}` : name));
   menu.append(options[0]);
   for (const [kind, label] of /** @type {const} */ ([["cpu", "One CPU"], ["thread", "One thread"], ["image", "One image, and what it calls"]])) {
     const group = options.filter((_, scope) => scopes[scope].kind === kind), rest = unlisted[kind];

@@ -74,22 +74,19 @@ export function nameElement(row) {
   return element("span", { class: "name", title: nameOf(row) }, swatch(colourOf(row)), layers(labelOf(row), hints[row]));
 }
 
-/**
- * A call path on one line, without modules.
- * @param {number[]} path
- * @param {number} kept How many of its calls are written.
- */
-export function trail(path, kept) {
-  return path.slice(0, kept).map((row) => labelOf(row).split("::").at(-1)).join(" › ") + (kept < path.length ? " › …" : "");
+/** The calls of a path, without modules. @param {number[]} path */
+export function steps(path) {
+  return path.map((row) => labelOf(row).split("::").at(-1) ?? "");
 }
 
 /**
- * A trail whose outer calls give way first.
+ * A path on one line. Its `lead` stays in sight, and of the `rest` the outer calls give way first.
  * @param {number[]} path
- * @param {string} text
+ * @param {[lead: string, rest: string]} words
  */
-export function trailElement(path, text) {
-  return element("span", { class: "name", title: path.map(nameOf).join("\n") }, element("span", { class: "part inner-end" }, element("bdi", {}, text)));
+export function trailElement(path, [lead, rest]) {
+  const parts = [element("span", { class: "part lead" }, lead), element("span", { class: "part inner-end" }, element("bdi", {}, rest))];
+  return element("span", { class: "name", title: path.map(nameOf).join("\n") }, ...parts);
 }
 
 /**

@@ -6,7 +6,7 @@ import { byId, element, oncePerFrame, shareBar } from "guprof/dom.js";
 import { count, percent, plural } from "guprof/format.js";
 import { listOf } from "guprof/lists.js";
 import { fitness } from "guprof/search.js";
-import { follow, measure, onChange, select, set, state } from "guprof/state.js";
+import { follow, onChange, select, set, state } from "guprof/state.js";
 
 /** @import { Column } from "guprof/lists.js" */
 
@@ -105,7 +105,7 @@ function fitColumns() {
  * @param {number} line
  */
 function cell(column, line) {
-  const value = column.value(line), work = column.work?.(line) ?? null, made = element("div", { role: "gridcell" }), { total } = measure().graph;
+  const value = column.value(line), work = column.work?.(line) ?? null, made = element("div", { role: "gridcell" }), { total } = list;
   if (value === null) return made;
   made.append((column.sign?.(line) ?? "") + column.format(value));
   if (fitted.shared.includes(column)) made.append(work === null ? shareBar("", 0) : shareBar(percent(work, total), work / total));

@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { check } from "./browser.js";
-import { LAPTOP, find, text } from "./page.js";
+import { LAPTOP, find, searchAndSort, shownNames, text } from "./page.js";
 import { readWithSpeedscope } from "./speedscope.js";
 
 const { functions, trace } = JSON.parse(readFileSync("kernel.json", "utf8"));
@@ -13,42 +13,11 @@ function totals(rows, value) {
   return rows.reduce((sums, row) => sums.set(row.name, (sums.get(row.name) ?? 0) + value(row)), new Map());
 }
 
-/** The table's names as they are shown, in its order. */
-function shownNames(page) {
-  return page.locator("#table").evaluate(async (table) => {
-    const names = [];
-    for (let top = 0; top < table.scrollHeight; top += table.clientHeight) {
-      table.scrollTop = top;
-      await new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)));
-      for (const row of table.querySelectorAll("[data-line]")) names[row.ariaRowIndex - 2] = row.querySelector(".name").textContent;
-    }
-    return names;
-  });
-}
-
-/** Runs in the page. Searches for each name, and gives those for which Enter selects another. */
-async function missed(names) {
-  const search = document.querySelector("#search"), wrong = [];
-  for (const name of names) {
-    Object.assign(search, { value: name }).dispatchEvent(new Event("input"));
-    search.dispatchEvent(new KeyboardEvent("keydown", { key: "Enter" }));
-    await new Promise(requestAnimationFrame);
-    if (document.querySelector("#table [aria-selected=true] .name")?.textContent !== name) wrong.push(name);
-  }
-  return wrong;
-}
-
 await check({
   async "every name in every table is found and sorted as it is shown"(visit) {
     const tables = [["kernel", "functions", 50], ...["threads", "waits", "interrupts-off", "locks", "stacks"].map((list) => ["spans", list, 1])];
     for (const [file, list, least] of tables) {
-      await visit(`${file}.html#list=${list}&height=15`, async (page) => {
-        await page.click("#table-head button");
-        const names = await shownNames(page), lower = names.map((name) => name.toLowerCase());
-        assert.ok(names.length >= least, list);
-        assert.deepEqual(lower, lower.toSorted());
-        assert.deepEqual(await page.evaluate(missed, names), []);
-      });
+      await visit(`${file}.html#list=${list}&height=15`, async (page) => assert.ok((await searchAndSort(page)).length >= least, list));
     }
   },
 
@@ -62,7 +31,7 @@ await check({
     assert.ok(locks.length >= 3);
     for (const lock of locks) await find(page, lock).then(() => longest("hold", "Longest hold"));
     await page.click("#zoom-reset").then(() => page.click("#interrupts-off-tab"));
-    await longest("time with them off", "Longest");
+    await longest("time off", "Longest");
   }, LAPTOP),
 
   "a sampled profile names all of its time, and a cycle has in the panel what it has in the chart": (visit) => visit("sampled.html", async (page) => {

@@ -52,6 +52,12 @@ export const checks = {
     assert.equal(await page.evaluate(() => document.documentElement.scrollHeight), 700);
   }, LAPTOP),
 
+  "paths that end alike are told apart by the call in which they differ": (visit) => visit("alike.html#list=interrupts-off", async (page) => {
+    const names = await legible(page);
+    assert.deepEqual(names.map((name) => name.split(" ")[0]), ["…sys_read", "…sys_write", "main"]);
+    assert.deepEqual(await hidden(page, "#details button", "#details"), []);
+  }, LAPTOP),
+
   "a tooltip is over the table's head": (visit) => visit("crowded.html", async (page) => {
     const { x, y, height } = await page.locator("#flame").boundingBox(), head = await page.locator("#table-head").boundingBox();
     await page.mouse.move(x + 40, y + height - 12);

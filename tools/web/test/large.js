@@ -23,7 +23,8 @@ await check({
   "the table and the latencies count what is not drawn": (visit) => visit("forest.html", async (page) => {
     const quickest = trace.functions.findLast(({ count }) => count > 1), { self, inclusive, calls } = functions.find(({ id }) => id === quickest.id);
     await page.evaluate((name) => (location.hash = new URLSearchParams({ select: name })), quickest.name);
-    assert.deepEqual((await text(page, "#details > .figures")).match(/[\d,]+/g).map(number), [self, inclusive, calls]);
+    const shown = (await text(page, "#details > .figures")).match(/[\d,.]+/g).map(number), each = self / calls;
+    assert.deepEqual(shown, [self, inclusive, calls, each < 100 ? Number(each.toPrecision(3)) : Math.round(each)]);
     await page.click("#show-worst");
     assert.ok((await text(page, "#readout")).startsWith(`${quickest.name}, Ran ${quickest.duration.max.toLocaleString("en")},`));
     assert.match(await text(page, "#chart-note"), /calls of .* or less each are not drawn/);

@@ -1,5 +1,6 @@
 // What a reader can see and do on the HTML report's page.
 
+import assert from "node:assert/strict";
 import { drawn } from "./browser.js";
 
 export const LAPTOP = { viewport: { width: 1024, height: 700 } };
@@ -83,4 +84,39 @@ export function spilling(page) {
 export async function find(page, name) {
   await page.fill("#search", name);
   await press(page, "Enter");
+}
+
+/** The table's names as they are shown, in its order. */
+export function shownNames(page) {
+  return page.locator("#table").evaluate(async (table) => {
+    const names = [];
+    for (let top = 0; top < table.scrollHeight; top += table.clientHeight) {
+      table.scrollTop = top;
+      await new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)));
+      for (const row of table.querySelectorAll("[data-line]")) names[row.ariaRowIndex - 2] = row.querySelector(".name").textContent;
+    }
+    return names;
+  });
+}
+
+/** Runs in the page. Searches for each name, and gives those for which Enter selects another. */
+async function missed(names) {
+  const search = document.querySelector("#search"), wrong = [];
+  for (const name of names) {
+    Object.assign(search, { value: name }).dispatchEvent(new Event("input"));
+    search.dispatchEvent(new KeyboardEvent("keydown", { key: "Enter" }));
+    await new Promise(requestAnimationFrame);
+    if (document.querySelector("#table [aria-selected=true] .name")?.textContent !== name) wrong.push(name);
+  }
+  return wrong;
+}
+
+/** Checks that the table sorts by its names as they are shown, and that a search for each selects it. Returns them. */
+export async function searchAndSort(page) {
+  await page.click("#table-head button");
+  const names = await shownNames(page), lower = names.map((name) => name.toLowerCase());
+  assert.deepEqual(lower, lower.toSorted());
+  assert.deepEqual(await page.evaluate(missed, names), []);
+  await page.fill("#search", "");
+  return names;
 }

@@ -34,7 +34,7 @@ await check({
     await find(page, "shell");
     await page.getByText("Show only this").click();
     assert.match(await text(page, "#tiles"), /Work shown 3,220 .*Other work 8,765 /);
-    assert.match(await text(page, "#table-body"), /^shell 1 3,220 1,780 500 2$/);
+    assert.match(await text(page, "#table-body"), /^shell 1 3,220 100.0% 1,780 500 2$/);
     const charts = await lettering(page, async () => {
       for (const tab of ["off-cpu", "timeline", "flame"]) await page.click(`#${tab}-tab`).then(() => drawn(page));
     });
@@ -169,7 +169,7 @@ await check({
   "the first view is the flame graph and the functions, and the other tables are a click away": (visit) => visit("unix.html", async (page) => {
     assert.deepEqual(await page.locator("main [aria-pressed=true]").allTextContents(), ["Flame graph", "Functions"]);
     const expected = {
-      "threads": /^worker 2 8,685 0 0 0 shell 1 3,220 1,780 500 2 /,
+      "threads": /^worker 2 8,685 72.5% 0 0 0 shell 1 3,220 26.9% 1,780 500 2 /,
       "waits": /^syscall entry › read › sleep 1 1,700 500 1,700 /,
       "interrupts-off": /^syscall entry › read 1 3,000 3,000 interrupt 32 2 150 90$/,
       "stacks": /^shell 912 worker 480$/,

@@ -13,7 +13,7 @@ use crate::model::{Tick, View};
 use crate::reports::text::head;
 use crate::reports::traced::Traced;
 use crate::reports::units::readable;
-use crate::reports::{flame, labels::title};
+use crate::reports::{flame, labels::title, run};
 use crate::symbols::printable;
 use serde::Serialize;
 use std::collections::BTreeMap;
@@ -85,10 +85,10 @@ pub fn scripts(view: &View, folders: &[PathBuf]) -> serde_json::Result<Vec<(Stri
     let unit = clock.unit_for([]);
     let facts = [
         Some(model.name().into()),
+        run::work(model),
         view.chosen_threads(),
         Some(if clock.is_time() { format!("timed by {}", clock.describe()) } else { clock.describe() }),
         head::spread(view).as_deref().map(readable),
-        model.profile().map(|profile| format!("build {:.12}", profile.header.build.to_string())),
     ];
     let report = Report {
         kernel: title(view),
@@ -113,14 +113,13 @@ impl Shared<'_> {
         let waits = Some(flame::waits(&answers)).filter(|tree| tree.nodes.iter().any(|node| node.own > 0));
         let Share { boxes, mut latency } =
             self.trace.as_mut().map(|trace| std::mem::take(&mut trace.shares[index])).unwrap_or_default();
-        // No thread or image can be told apart in those.
-        let timed = answers.timed.iter().filter(|_| matches!(scope.kind, Kind::All | Kind::Cpu));
+        let timed = answers.timed.iter().filter(|_| scope.kind.has_timed_calls());
         latency.extend(timed.map(|timed| Latency::of_run(timed, &answers, &mut number)));
         Numbers {
             summary: Summary::new(view, run, scope.kind),
             work: Graph::of_work(view, most, &mut number),
             off_cpu: waits.map(|tree| Graph::of_waits(&tree, LEAST_PATHS.max(most / 4), &mut number)),
-            answers: Tables { view, scopes, trace: self.trace.as_ref(), rows }.all(&answers),
+            answers: Tables { view, kind: scope.kind, scopes, trace: self.trace.as_ref(), rows }.all(&answers),
             latency,
             boxes,
             lines: self.source.as_mut().map(|source| source.counts(view, index == 0)).unwrap_or_default(),

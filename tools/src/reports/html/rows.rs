@@ -2,7 +2,7 @@
 
 use crate::model::answers::RUNNABLE;
 use crate::model::{Model, RowId, RowKind};
-use crate::reports::labels::{RUNNABLE_NAME, crate_of, short_name};
+use crate::reports::labels::{RUNNABLE_NAME, crate_of, image_of, short_name};
 use crate::symbols::printable;
 use serde::Serialize;
 use std::collections::HashMap;
@@ -35,7 +35,8 @@ impl Rows {
                 RowKind::Idle => "idle",
                 RowKind::User | RowKind::Other => "other",
             };
-            self.add([&row.label(), &short_name(row), &crate_of(&model.rows, row), ""], kind)
+            let image = if row.kind == RowKind::Group { "" } else { image_of(model, row) };
+            self.add([&row.label(), &short_name(row), &crate_of(model, row), image], kind)
         };
         *self.numbers.entry(id).or_insert(number)
     }

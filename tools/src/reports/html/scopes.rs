@@ -7,7 +7,7 @@ use guprof::dump::Node;
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-/// The menu has the busiest names of threads, and as many single threads. Each costs a pass over the profile.
+/// The menu has the busiest names of threads, and as many single threads and images. Each costs a pass over the profile.
 const MAX_LISTED: usize = 40;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -16,6 +16,14 @@ pub enum Kind {
     All,
     Cpu,
     Thread,
+    Image,
+}
+
+impl Kind {
+    /// Whether what `observe --latency` kept can be narrowed to such a scope.
+    pub fn has_timed_calls(self) -> bool {
+        matches!(self, Self::All | Self::Cpu)
+    }
 }
 
 #[derive(Serialize)]
@@ -37,10 +45,15 @@ pub struct Scopes {
     #[serde(rename = "scopes")]
     pub all: Vec<Scope>,
     unlisted: BTreeMap<Kind, String>,
+    /// Whether the profile keeps apart any threads that share a name.
+    #[serde(skip)]
+    pub has_namesakes: bool,
     #[serde(skip)]
     by_name: HashMap<String, usize>,
     #[serde(skip)]
     by_id: HashMap<u32, usize>,
+    #[serde(skip)]
+    pub by_image: HashMap<u32, usize>,
 }
 
 impl Scopes {
@@ -54,6 +67,10 @@ impl Scopes {
             scopes.add(Kind::Cpu, &cpu.to_string(), &format!("CPU {cpu}"), selection, 1.0 / cpus.len() as f64);
         }
         scopes.add_threads(view);
+        // Two choices of functions add up, where this one would have to narrow the other.
+        if view.model.has_several_images() && view.selection.only.is_empty() {
+            scopes.add_images(view);
+        }
         scopes
     }
 
@@ -68,12 +85,27 @@ impl Scopes {
         self.all.len() - 1
     }
 
+    fn add_images(&mut self, view: &View) {
+        let (model, images) = (view.model, view.images());
+        for total in images.iter().take(MAX_LISTED) {
+            let selection = Selection { only: model.rows_of_image(total.image), ..view.selection.clone() };
+            let name = model.executable.image(total.image).label();
+            let scope = self.add(Kind::Image, name, name, selection, view.percent(total.inclusive) / 100.0);
+            self.by_image.insert(total.image, scope);
+        }
+        if images.len() > MAX_LISTED {
+            self.unlisted.insert(Kind::Image, format!("{} more with gprof4 -F", images.len() - MAX_LISTED));
+        }
+    }
+
     fn add_threads(&mut self, view: &View) {
         let model = view.model;
         let nodes = model.profile().into_iter().flat_map(|profile| &profile.cpus).flat_map(|cpu| &cpu.nodes);
         let mut keys: BTreeSet<u64> = nodes.filter_map(Node::thread).collect();
         keys.retain(|key| view.selection.threads.is_empty() || view.selection.threads.contains(key));
         let keys: Vec<_> = keys.into_iter().map(|key| (key, model.thread_name(key), model.thread_id(key))).collect();
+        let numbered: BTreeSet<_> = keys.iter().filter_map(|(_, name, id)| Some((name, (*id)?))).collect();
+        self.has_namesakes = numbered.iter().zip(numbered.iter().skip(1)).any(|(one, next)| one.0 == next.0);
         let mut unlisted = 0;
         for singly in [false, true].into_iter().filter(|&singly| !singly || model.has_single_threads()) {
             let mut totals =

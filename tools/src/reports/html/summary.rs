@@ -1,10 +1,11 @@
 //! Where a scope's time went and what is in doubt, in the form that `web/page/data.js` describes.
 
 use super::scopes::Kind;
+use crate::files::facts;
 use crate::model::{Cause, Doubt, Tick, View};
 use crate::reports::text::head;
 use crate::reports::units::readable;
-use crate::reports::warnings;
+use crate::reports::{run, warnings};
 use crate::symbols::printable;
 use serde::Serialize;
 
@@ -37,11 +38,13 @@ impl Summary {
         let (model, clock) = (view.model, &view.model.clock);
         let estimate = |label: &str| format!("{label}{}", if clock.tick == Tick::Samples { ", est." } else { "" });
         let (is_narrowed, overhead) = (view.selection.narrows(), run.overhead + run.serving);
+        let is_tally = matches!(clock.tick, Tick::Other(_) | Tick::Counter(_));
         let rest = if matches!(kind, Kind::All | Kind::Cpu) { "Left out by flags" } else { "Other work" };
         let parts = [
             Some(tile("work", &estimate(if is_narrowed { "Work shown" } else { "Work" }), Some(view.work()))),
             is_narrowed.then(|| tile("left-out", rest, Some((run.work() - view.work()).max(0)))),
-            Some(tile("idle", &estimate("Idle"), model.profile().map(|_| run.idle()))),
+            // A CPU that is halted makes no loads, stores or misses.
+            (!is_tally || run.idle() > 0).then(|| tile("idle", &estimate("Idle"), model.profile().map(|_| run.idle()))),
             (run.before_kernel > 0).then(|| tile("before", "Before the kernel", Some(run.before_kernel))),
             (!model.is_observed()).then(|| {
                 let is_known = model.profile().is_some() || overhead > 0;
@@ -56,19 +59,29 @@ impl Summary {
         let cpus = Some(model.cpus().len()).filter(|&cpus| cpus > 1 && view.cpu.is_none());
         let unit = (!clock.is_time()).then(|| clock.unit_for([]).name);
         let remark: Vec<_> = unit.into_iter().chain(cpus.map(|cpus| format!("over {cpus} CPUs"))).collect();
-        let elapsed = if matches!(clock.tick, Tick::Other(_)) { "Total" } else { "Elapsed" };
+        let elapsed = if is_tally { "Total" } else { "Elapsed" };
 
-        let facts =
-            [("Wall", head::wall(run)), ("Devices", head::devices(view)), ("Uncertainty", head::uncertainty(view))];
-        let facts = facts.into_iter().filter_map(|(label, fact)| Some(format!("{label}: {}.", fact?)));
+        let stated = |name| model.profile()?.facts.get(name).filter(|fact| !fact.is_empty()).cloned();
+        let facts = [
+            ("Run", run::phrase(model)),
+            ("Flags", stated(facts::FLAGS)),
+            ("End", stated(facts::END)),
+            ("Build", model.profile().map(|profile| profile.header.build.to_string())),
+        ];
+        let figures = [("Wall", head::wall(run)), ("Uncertainty", head::uncertainty(view))];
+        let facts = facts.into_iter().chain(figures.map(|(label, figure)| (label, figure.as_deref().map(readable))));
+        // The menu says that an image was chosen.
+        let is_said = |doubt: &&Doubt| kind != Kind::Image || doubt.cause != Cause::Focused;
+        let warned = view.doubts.iter().filter(|doubt| warnings::is_warning(view, doubt)).filter(is_said);
+        let facts = facts.filter_map(|(label, fact)| Some(format!("{label}: {}", printable(&fact?))));
         let shown = |sentence: String| readable(&printable(&sentence));
         Self {
             elapsed: Tile { remark: remark.join(" "), ..tile("elapsed", elapsed, Some(run.elapsed)) },
             parts: parts.into_iter().flatten().collect(),
             others: others.into_iter().flatten().collect(),
             losses: losses(view),
-            warnings: warnings::of(view).into_iter().map(shown).collect(),
-            notes: facts.chain(warnings::notes(view)).map(shown).collect(),
+            warnings: warned.map(|doubt| shown(warnings::brief(view, doubt))).collect(),
+            notes: facts.chain(warnings::notes(view).into_iter().map(shown)).collect(),
         }
     }
 }

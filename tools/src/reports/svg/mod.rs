@@ -115,7 +115,7 @@ fn draw(
             RowKind::Interrupt(_) => INTERRUPT,
             RowKind::Idle | RowKind::User | RowKind::Other => GREY,
             _ => {
-                let rank = crates.get(&crate_of(rows, row)).copied().unwrap_or(hash / 4);
+                let rank = crates.get(&crate_of(view.model, row)).copied().unwrap_or(hash / 4);
                 // A shade of its own tells a box from its neighbours.
                 COLOURS[rank % COLOURS.len()].map(|channel| channel - 5 * (hash % 4) as u8)
             }
@@ -134,7 +134,7 @@ fn draw(
 fn crates_by_time(view: &View) -> HashMap<String, usize> {
     let mut times: HashMap<String, i64> = HashMap::new();
     for row in view.used() {
-        *times.entry(crate_of(&view.model.rows, &view.model.rows[row])).or_default() += view.costs[row].own;
+        *times.entry(crate_of(view.model, &view.model.rows[row])).or_default() += view.costs[row].own;
     }
     let mut crates: Vec<_> = times.into_iter().filter(|(name, _)| !name.is_empty()).collect();
     crates.sort_by(|a, b| (b.1, &a.0).cmp(&(a.1, &b.0)));
