@@ -7,7 +7,7 @@ use std::process::Command;
 
 const STACK_BYTES: usize = 1536;
 const EVENT_STACK_BYTES: usize = 1024;
-/// These guard what has been reached. The target is 48 KiB, and docs/figures.md says that it is missed.
+/// These guard what has been reached. docs/figures.md has the sizes.
 const RUST_TEXT_BYTES: usize = 70 * 1024;
 const C_TEXT_BYTES: usize = 76 * 1024;
 
