@@ -6,7 +6,7 @@ TARGET := $(or $(CARGO_TARGET_DIR),target)
 BIN := $(TARGET)/release
 WEB := tools/web/node_modules
 
-.PHONY: help demo build capi install tools test test-long test-compilers test-firefox test-linux test-qemus generated paths lint bench soak clean
+.PHONY: help demo build capi install tools test test-long test-compilers test-firefox test-linux test-qemus test-plain-qemu generated paths lint bench soak clean
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile
@@ -47,7 +47,13 @@ test-linux: ## Observe Debian's own Linux, on x86-64 and arm64, which is a downl
 
 test-qemus: ## Test the observer on two later QEMUs, which are unpacked in target/qemu
 	@scripts/setup.sh run test
-	scripts/newer-qemus.sh $(TARGET)/qemu $(CARGO) test --locked --no-fail-fast --test observe --test observer --test paths --test units
+	scripts/newer-qemus.sh $(TARGET)/qemu $(CARGO) test --locked --no-fail-fast --test observe --test observer --test paths --test time --test units
+
+test-plain-qemu: ## Build a QEMU without modules in target/plain-qemu, and test the observer on it
+	@scripts/setup.sh run test plain-qemu
+	scripts/plain-qemu.sh $(TARGET)/plain-qemu
+	PATH="$(abspath $(TARGET))/plain-qemu/bin:$$PATH" $(CARGO) test --locked --test time
+	PATH="$(abspath $(TARGET))/plain-qemu/stripped:$$PATH" $(CARGO) test --locked --test stripped
 
 test-compilers: ## Profile with other releases of Rust, from conda-forge; RELEASES names them
 	@scripts/setup.sh run test
@@ -71,6 +77,7 @@ bench: tools $(WEB) ## Measure every published figure, beside its peers
 	$(CARGO) bench --locked --package guprof-tools --bench html
 	$(CARGO) bench --locked --package guprof-tools --bench gprof4
 	$(CARGO) bench --locked --package guprof-tools --bench observe
+	SUITES=trixie scripts/newer-qemus.sh $(TARGET)/qemu $(CARGO) bench --locked --package guprof-tools --bench observe
 
 soak: ## Profile all workloads on 4 CPUs for ten minutes, or SOAK_SECONDS
 	@scripts/setup.sh run

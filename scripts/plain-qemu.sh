@@ -1,12 +1,10 @@
 #!/usr/bin/env bash
-# Usage: plain-qemu.sh FOLDER [COMMAND...]
+# Usage: plain-qemu.sh FOLDER
 # Builds Debian 13's QEMU for RISC-V's virt board as `configure && make` would: with no modules, so that it exports
-# only the plugin interface. Leaves it in FOLDER/bin, and a stripped copy in FOLDER/stripped. Then runs COMMAND with
-# PLAIN_QEMU set to FOLDER. It needs libglib2.0-dev, libfdt-dev, ninja-build and python3-venv.
+# only the plugin interface. Leaves it in FOLDER/bin, and a stripped copy in FOLDER/stripped.
 set -euo pipefail
 
 folder=$(realpath -m "$1") program=qemu-system-riscv64
-shift
 
 if [[ ! -d $folder/source ]]; then
     "${0%/*}/unpack-debian.sh" "$folder/source" trixie amd64 source qemu
@@ -28,4 +26,3 @@ if [[ ! -x $folder/stripped/$program ]]; then
         strip -o "../stripped/$program" "$program"
     )
 fi
-(($# == 0)) || PLAIN_QEMU=$folder "$@"

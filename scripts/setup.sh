@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Installs the missing system packages of each group that is named: link, run, test, lint, web, firefox, bench or linux.
+# Installs the missing system packages of each group that is named: link, run, test, lint, web, firefox, bench, linux
+# or plain-qemu.
 # It adds rust-src to the toolchain too, unless `cargo guprof build` can fetch that into its own cache.
 set -euo pipefail
 
@@ -37,6 +38,10 @@ test        ovmf                 /usr/share/ovmf/OVMF.fd
 test        qemu-efi-aarch64     /usr/share/qemu-efi-aarch64/QEMU_EFI.fd
 test        lcov                 genhtml
 lint        shellcheck           shellcheck
+plain-qemu  libglib2.0-dev       /usr/include/glib-2.0/glib.h
+plain-qemu  libfdt-dev           /usr/include/libfdt.h
+plain-qemu  ninja-build          ninja
+plain-qemu  python3-venv         /usr/lib/python3*/ensurepip
 bench       time                 /usr/bin/time
 bench       uftrace              uftrace
 bench       libclang-rt-14-dev   /usr/lib/llvm-14/lib/clang/*/lib/linux/libclang_rt.xray-x86_64.a

@@ -11,7 +11,9 @@ use support::{Level, Scratch};
 
 /// Runs of each kind, taken in turn. The fastest counts, since other work on the machine only ever adds time.
 const ROUNDS: usize = 5;
+const UNITS: [&str; 5] = ["loads", "stores", "data-misses", "code-misses", "device-accesses"];
 const SHELL_LINES: [&str; 4] = ["run_test all", "run_test all 200", "run_test fib", "run_test fib 36"];
+const SHARED_LINE: &str = "run_test threads 512";
 
 #[derive(Clone, Copy)]
 struct Cost {
@@ -22,37 +24,44 @@ struct Cost {
     own_megabytes: f64,
 }
 
+/// A word after `--` runs only the rows that have it in their names.
 fn main() {
-    println!("guprof observe, from QEMU's start to the saved profile (target: at most 1.5 times, and under 500 MB)\n");
+    let release = guprof_qemu::release(None).unwrap_or_default();
+    println!("guprof observe on QEMU {release}, from its start to the saved profile\n");
     println!(
-        "{:<18} {:>9} {:>11} {:>6} {:>12} {:>13}",
+        "{:<32} {:>9} {:>11} {:>6} {:>12} {:>13}",
         "", "plain, s", "observed, s", "times", "observer, MB", "in QEMU, MB"
     );
     let kernel = support::kernel(Level::None);
     let qemu = "qemu-system-x86_64 -display none -nic none -serial stdio -no-reboot -device isa-debug-exit,iobase=0xf4";
     let qemu: Vec<&str> = qemu.split(' ').chain(["-kernel", kernel.to_str().unwrap()]).collect();
     for line in SHELL_LINES {
-        compare(line, kernel, &qemu, Some(line));
+        compare(line, kernel, &[], &qemu, Some(line));
     }
+    compare("four CPUs", kernel, &[], &[&qemu[..], &["-smp", "4"]].concat(), Some(SHARED_LINE));
     for architecture in ["amd64", "arm64"] {
-        let folder = support::debian_linux(architecture);
-        compare(
-            &format!("Linux, {architecture}"),
-            &folder.join("vmlinux"),
-            &[folder.join("boot").to_str().unwrap()],
-            None,
-        );
+        let (folder, name) = (support::debian_linux(architecture), format!("Linux, {architecture}"));
+        let (kernel, boot, init) = (folder.join("vmlinux"), folder.join("boot"), folder.join("init"));
+        let boot = [boot.to_str().unwrap()];
+        compare(&name, &kernel, &[], &boot, None);
+        compare(&format!("{name}, --with"), &kernel, &["--with", init.to_str().unwrap()], &boot, None);
+        for unit in UNITS.into_iter().filter(|_| architecture == "arm64") {
+            compare(&format!("{name}, {unit}"), &kernel, &["--count", unit], &boot, None);
+        }
     }
 }
 
-fn compare(name: &str, kernel: &Path, qemu: &[&str], line: Option<&str>) {
+fn compare(name: &str, kernel: &Path, flags: &[&str], qemu: &[&str], line: Option<&str>) {
+    if std::env::args().skip(1).any(|word| word != "--bench" && !name.contains(&word)) {
+        return;
+    }
     let scratch = Scratch::new();
     let timed = ["/usr/bin/time", "--quiet", "-f", "%M", "-o", "peak"];
     let rounds = (0..ROUNDS).map(|_| {
         let mut plain = Command::new(timed[0]);
         plain.args(&timed[1..]).args(qemu).args(["-accel", "tcg,thread=single"]);
         let mut observed = scratch.tool("guprof");
-        observed.arg("observe").arg(kernel).arg("--").args(timed).args(qemu);
+        observed.arg("observe").arg(kernel).args(flags).arg("--").args(timed).args(qemu);
         [plain, observed].map(|mut command| measure(&mut command, &scratch, line))
     });
     let rounds: Vec<_> = rounds.collect();
@@ -60,7 +69,7 @@ fn compare(name: &str, kernel: &Path, qemu: &[&str], line: Option<&str>) {
     let [plain, observed] = [0, 1].map(|kind| fastest(kind).unwrap());
     assert!(scratch.report_on(kernel, &["--top", "1"]).elapsed > 0);
     println!(
-        "{name:<18} {:>9.2} {:>11.2} {:>6.2} {:>12.0} {:>+13.0}",
+        "{name:<32} {:>9.2} {:>11.2} {:>6.2} {:>12.0} {:>+13.0}",
         plain.seconds,
         observed.seconds,
         observed.seconds / plain.seconds,

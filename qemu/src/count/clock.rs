@@ -72,6 +72,7 @@ impl Counter {
 
     /// Makes this CPU the present one. The last one's block must have ended.
     pub fn turn_to(&mut self, number: u8) {
+        self.settle();
         self.settle_depth();
         if number < self.cpu.number {
             self.clock.round = self.wall();
@@ -111,7 +112,7 @@ impl Counter {
     pub fn begin_idle(&mut self) {
         self.settle();
         self.trace(EventKind::Call(Some(self.idle)));
-        self.cpu.is_halted = true;
+        (self.cpu.is_halted, self.cpu.is_revocable) = (true, false);
         if self.is_recording {
             self.cpu.record.rows.entry(self.idle).or_default().0 += 1;
         }

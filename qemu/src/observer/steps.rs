@@ -272,7 +272,6 @@ impl Observer {
             }
         }
         if self.0.cpu.stack.exit.shape.flow == Flow::Halt {
-            self.0.cpu.is_revocable = false;
             self.0.begin_idle();
         }
     }

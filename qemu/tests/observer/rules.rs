@@ -150,8 +150,8 @@ fn firmware_that_breaks_into_the_kernel_or_user_mode_is_a_row_of_its_own() {
 #[test]
 fn a_halted_cpu_is_idle_while_another_runs_and_while_none_does() {
     let mut script = Script::new("main");
-    script.run("main", &[HLT]).send(CPU, 1).run("main+8", &[NOP; 9]).send(SLEEP, 5000).run("main+17", &[HLT]);
-    script.send(CLOCK, 6001).send(CPU, 0).run("main+1", &[NOP]);
+    script.run("main", &[HLT]).send(CPU, 1).run("main+8", &[NOP; 9]).run("main+17", &[HLT]).send(SLEEP, 5000);
+    script.send(CLOCK, 6000).send(CPU, 0).run("main+1", &[NOP]);
     let elapsed: Vec<_> = script.report().profile.cpus.iter().map(|cpu| cpu.totals.elapsed).collect();
     assert_eq!(elapsed, [10 + 1000 + 1; 2]);
     assert_eq!(script.report().paths()["idle"], (2, 1009 + 1001));

@@ -1,6 +1,6 @@
 //! Holds a kernel's profile to the kernel's own record, and to QEMU's log.
 
-use crate::calls::{self, Call};
+use crate::calls::{self, Call, Counts};
 use crate::log;
 use crate::sample::Sample;
 use crate::support::Report;
@@ -45,7 +45,7 @@ impl Verdict {
                 verdict.lost_work += doubt.bound;
             }
         }
-        verdict.check_paths("paths", &calls::by_path(&recorded), &report);
+        verdict.check_paths("paths", &calls::by_path(&recorded), &calls::observed(&report));
         verdict.check_one_thread(sample, &recorded);
         verdict.check_thread_count(sample, &report);
         if is_logged {
@@ -54,8 +54,7 @@ impl Verdict {
         verdict
     }
 
-    fn check_paths(&mut self, what: &str, recorded: &BTreeMap<String, u64>, report: &Report) {
-        let observed = calls::observed(report);
+    fn check_paths(&mut self, what: &str, recorded: &BTreeMap<String, u64>, observed: &BTreeMap<String, Counts>) {
         // Two lower bounds of the work on wrong paths. A call has an instruction at least.
         let (mut surplus, mut missing, mut differences) = (0, 0, Vec::new());
         for path in BTreeSet::from_iter(recorded.keys().chain(observed.keys())) {
@@ -92,9 +91,22 @@ impl Verdict {
         let name = format!("thread_{entry}");
         let own = recorded.iter().filter(|call| call.thread > 0 && threads[call.thread - 1].entry == Some(entry));
         // One that lost its path may have lost its name.
-        if self.faults.is_empty() && self.lost_steps == 0 {
-            self.check_paths(&format!("paths of {name}"), &calls::by_path(own), &sample.report(&["--thread", &name]));
+        if !self.faults.is_empty() || self.lost_steps > 0 {
+            return;
         }
+        // Threads that share their first function may be named after the next.
+        let (all, mut observed) = (sample.report(&["--per-thread"]), BTreeMap::<_, Counts>::new());
+        let is_candidate = |named: &str| named == name || named.starts_with("kernel_") || named == "leave";
+        for thread in
+            all.json["threads"].as_array().unwrap().iter().filter(|it| is_candidate(it["name"].as_str().unwrap()))
+        {
+            let paths = calls::observed(&sample.report(&["--thread", &thread["id"].to_string()]));
+            for (path, counts) in paths.iter().filter(|_| paths.contains_key(&name)) {
+                let sum = observed.entry(path.clone()).or_default();
+                (sum.calls, sum.instructions) = (sum.calls + counts.calls, sum.instructions + counts.instructions);
+            }
+        }
+        self.check_paths(&format!("paths of {name}"), &calls::by_path(own), &observed);
     }
 
     fn check_thread_count(&mut self, sample: &Sample, report: &Report) {

@@ -50,13 +50,6 @@ APART void spread(int cpu) {
 #endif
 }
 
-/* The first CPU never lets go. */
-APART void hang(int cpu) {
-    if (cpu == 0) acquire(), work(3000000);
-    else await(&lock, 1), acquire();
-    finish();
-}
-
 #ifndef SLEEP
 #define SLEEP __asm__ volatile(HALT)
 #endif

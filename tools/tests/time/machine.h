@@ -74,8 +74,8 @@ __asm__(".section .note.pvh, \"a\", @note\n.balign 4\n.long 4, 8, 18\n.asciz \"X
         ".code16\ntrampoline: lgdtl %cs:gdtr - trampoline\n mov $1, %eax\n mov %eax, %cr0\n ljmpl $8, $flat\n.code32\n"
         "gdtr: .word 23\n.long gdt\n"
         ".section .text.entry, \"ax\"\n.globl _start\n_start: lgdt gdtr\n ljmp $8, $flat\n"
-        "flat: mov $16, %eax\n mov %eax, %ds\n mov %eax, %es\n mov %eax, %ss\n movzbl 0xfee00023, %eax\n"
-        " imul $4096, %eax, %esp\n add $stacks + 4096, %esp\n call start\n"
+        "flat: mov $16, %eax\n mov %eax, %ds\n mov %eax, %es\n mov %eax, %ss\n mov 0xfee00020, %eax\n"
+        " shr $24, %eax\n imul $4096, %eax, %esp\n add $stacks + 4096, %esp\n call start\n"
         ".text\nwork: dec %eax\n jnz work\n ret\nreturn_at_once: iret");
 
 static void start_others(void) {
