@@ -1,7 +1,7 @@
 //! Chooses the version of the plugin interface to declare, which QEMU reads before it says which ones it has.
 
 use crate::api::{Handle, symbol};
-use std::ffi::c_int;
+use std::ffi::{c_int, c_long};
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
 
 #[unsafe(export_name = "qemu_plugin_version")]
@@ -14,9 +14,11 @@ static CONSTRUCTOR: extern "C" fn() = choose;
 
 const STANDARD_ERROR: c_int = 2;
 const REFUSED: c_int = 1;
+const CLONE: c_long = if cfg!(target_arch = "x86_64") { 56 } else { 220 };
+const SIGCHLD: usize = 17;
 
 unsafe extern "C" {
-    fn fork() -> c_int;
+    fn syscall(number: c_long, ...) -> c_long;
     fn close(file: c_int) -> c_int;
     safe fn waitpid(process: c_int, status: &mut c_int, options: c_int) -> c_int;
     safe fn atexit(handler: extern "C" fn()) -> c_int;
@@ -42,8 +44,9 @@ fn would_load_this() -> bool {
         _exit(REFUSED)
     }
     let mut status = 0;
+    // `fork` would give the copy's thread another id, and it would then wait for the loader's locks, which it holds.
     // SAFETY: the copy has only this thread, which takes no lock of another's on its way to `_exit`.
-    match unsafe { fork() } {
+    match unsafe { syscall(CLONE, SIGCHLD, 0usize, 0usize, 0usize, 0usize) } as c_int {
         0 => {
             IS_TRIAL.store(true, Ordering::Relaxed);
             // This comes before QEMU's own handlers, which would remove the original's files.
