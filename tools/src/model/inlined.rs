@@ -85,8 +85,8 @@ impl<'a> Chains<'a> {
             // The outermost frame is the compiled function.
             self.lines.frames(address).array_windows().rev().fold(0, |outer, [frame, caller]| {
                 let name = frame.name.unwrap_or("<unnamed>");
-                let is_mangled = name.starts_with("_R") || name.starts_with("_Z");
-                let file = frame.file.filter(|_| !is_mangled);
+                let is_path = name.starts_with("_R") || name.starts_with("_Z") || name.contains("::");
+                let file = frame.file.filter(|_| !is_path);
                 let image = Address::of(address).map_or(0, |address| address.image);
                 let next = Address { image, offset: FIRST_ADDRESS.wrapping_add(self.functions.len() as u64) }.word();
                 let link = (outer, *self.functions.entry((image, name, file)).or_insert(next), caller.position);

@@ -12,6 +12,15 @@ const CONSTRUCTOR_SUFFIX: &str = "::{future}";
 /// A body that can finish calls this when it is polled once more.
 const RESUMED: &str = "panic_const_async_fn_resumed";
 
+/// How debug information begins the name of a body.
+pub(super) const BODY: &str = "{async_fn#";
+
+/// The source name of the function whose body was linked under this name.
+pub(super) fn function_of_body(linked: &str) -> Option<String> {
+    let name = super::demangle::demangle(linked);
+    BODY_SUFFIXES.iter().find_map(|suffix| name.strip_suffix(suffix)).map(Into::into)
+}
+
 impl Executable {
     pub(super) fn name_async_bodies(&mut self) {
         let parent = |symbol: &'_ Symbol| {
@@ -33,7 +42,7 @@ impl Executable {
             let constructor = by_name.get(&*name).copied();
             let stated = lines.as_ref().and_then(|lines| lines.function_name(self.symbols[body].address));
             let is_async = match stated.filter(|stated| stated.starts_with('{')) {
-                Some(stated) => stated.starts_with("{async_fn#"),
+                Some(stated) => stated.starts_with(BODY),
                 // An async block looks the same, but the function around it goes on to do something with it.
                 None => {
                     let only_copies = |index| callees(index).iter().all(|&callee| callee == "memcpy");

@@ -8,6 +8,7 @@ mod scopes;
 mod sections;
 
 use super::binary::Binary;
+use super::futures::{BODY, function_of_body};
 use super::lines::{Frame, Position, Table};
 use super::{Symbol, source_name};
 use anyhow::Result;
@@ -189,6 +190,13 @@ impl Dwarf {
         let names = [gimli::DW_AT_linkage_name, gimli::DW_AT_MIPS_linkage_name, gimli::DW_AT_name];
         names.into_iter().find_map(|name| self.text(unit, entry, name))
     }
+
+    /// The same, but that the body of an `async fn` has that function's name.
+    fn frame_name(&self, unit: UnitRef<Bytes>, entry: UnitOffset) -> Option<String> {
+        let name = self.name(unit, entry)?;
+        let is_body = self.text(unit, entry, gimli::DW_AT_name).is_some_and(|own| own.starts_with(BODY));
+        Some(is_body.then(|| function_of_body(&name)).flatten().unwrap_or(name))
+    }
 }
 
 fn frame<'a>(name: Option<&'a str>, position: Option<Position<'a>>, copy: Option<u64>) -> Frame<'a> {
@@ -210,7 +218,7 @@ impl Table for Dwarf {
         let mut frames = Vec::new();
         for index in scopes.around(address) {
             let (scope, copy) = (&scopes.all[index], Some((unit as u64) << 32 | index as u64));
-            let name = scope.name.get_or_init(|| self.name(self.whole(unit), scope.entry)).as_deref();
+            let name = scope.name.get_or_init(|| self.frame_name(self.whole(unit), scope.entry)).as_deref();
             frames.push(frame(name, position, copy));
             position = program.position(scope.call.0, scope.call.1);
         }
