@@ -17,11 +17,11 @@ impl Clock {
         if skips() { Icount::find().map(Self::Skipping) } else { Some(Self::Real) }
     }
 
-    /// Nanoseconds.
-    pub fn now(&self) -> u64 {
+    /// Nanoseconds. The guest has `dozed` through so many instructions, which QEMU has not skipped.
+    pub fn now(&self, dozed: u64) -> u64 {
         match self {
             Self::Real => real(),
-            Self::Skipping(icount) => icount.skipped(),
+            Self::Skipping(icount) => icount.skipped() + dozed,
         }
     }
 }

@@ -10,6 +10,7 @@ mod api;
 mod cache;
 mod clock;
 mod devices;
+mod doze;
 mod handlers;
 #[allow(dead_code, reason = "the observer uses the rest")]
 #[path = "../src/isa/mod.rs"]

@@ -223,6 +223,7 @@ pub fn find_field(number: Number) -> Number {
     }
     let (name, index, bytes) = match number {
         Number::Field(name) => (name, 0, 4),
+        Number::Word(name, index) => (name, index, 4),
         Number::Element(name, index) => (name, index, 8),
         _ => return number,
     };

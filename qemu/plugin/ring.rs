@@ -29,6 +29,10 @@ unsafe extern "C" {
 
 type Chunk = [AtomicU64; CHUNK_WORDS];
 
+/// Takes the words that are held back, from `FIRST_HELD` up to its end.
+static HELD: Chunk = [const { AtomicU64::new(0) }; _];
+const FIRST_HELD: usize = CHUNK_WORDS - 256;
+
 #[repr(C)]
 struct Shared {
     chunks: [Chunk; CHUNKS],
@@ -95,6 +99,7 @@ impl Ring {
 
     /// Adds words that must stay together.
     pub fn push_record(&mut self, words: &[u64]) {
+        self.release();
         if self.chunk[0].load(Ordering::Relaxed) as usize + words.len() >= CHUNK_WORDS {
             self.advance();
         }
@@ -103,10 +108,39 @@ impl Ring {
         self.chunk[0].store((used + words.len()) as u64, Ordering::Release);
     }
 
+    /// Keeps the next few words from the host, until they are released or too many.
+    pub fn hold(&mut self) {
+        self.release();
+        self.chunk = &HELD;
+        self.drop_held();
+    }
+
+    pub fn held(&self) -> impl Iterator<Item = u64> + use<> {
+        let end = if self.is_holding() { HELD[0].load(Ordering::Relaxed) as usize } else { FIRST_HELD };
+        HELD[FIRST_HELD..end].iter().map(|word| word.load(Ordering::Relaxed))
+    }
+
+    pub fn drop_held(&mut self) {
+        HELD[0].store(FIRST_HELD as u64, Ordering::Relaxed);
+    }
+
+    pub fn release(&mut self) {
+        let held = self.held();
+        self.chunk = &self.chunks[self.filled % CHUNKS];
+        held.for_each(|word| self.push(word));
+    }
+
+    fn is_holding(&self) -> bool {
+        std::ptr::eq(self.chunk, &HELD)
+    }
+
     /// Waits for the next chunk to be free. Once the host has gone, every chunk is.
     #[cold]
     #[inline(never)]
     fn advance(&mut self) {
+        if self.is_holding() {
+            return self.release();
+        }
         if self.free == 0 {
             _ = self.freed.recv();
             self.free = BATCH;

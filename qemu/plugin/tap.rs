@@ -2,6 +2,7 @@
 
 use crate::api::{self, Api, Counter};
 use crate::clock::Clock;
+use crate::doze::Doze;
 use crate::isa::{Flow, Isa, Machine};
 use crate::link::{NO_CLOCK, NO_REGISTERS, NO_TURNS, OVERFLOW, THREADS};
 use crate::private::{Cpus, Power};
@@ -54,6 +55,8 @@ pub struct Tap {
     /// What each CPU has yet to send.
     owed: [u64; MAX_CPUS],
     detours: [Option<u64>; MAX_CPUS],
+    /// The stack pointer at the gate that each CPU has just come to.
+    gates: [Option<u64>; MAX_CPUS],
     repeats: [Option<Repeat>; MAX_CPUS],
     /// The next block may never have run before.
     is_fresh: bool,
@@ -72,6 +75,7 @@ pub struct Tap {
     pub turns: Option<Turns>,
     pub registers: Option<Registers>,
     clock: Clock,
+    doze: Doze,
     power: Power,
     pub api: Api,
     pub isa: Isa,
@@ -119,6 +123,7 @@ pub fn install(id: u64, api: Api, isa: Isa, ring: Ring, possible_cpus: usize) {
         lasts: [None; _],
         owed: [wants::ALL; _],
         detours: [None; _],
+        gates: [None; _],
         repeats: [None; _],
         is_fresh: false,
         has_halted: false,
@@ -130,6 +135,7 @@ pub fn install(id: u64, api: Api, isa: Isa, ring: Ring, possible_cpus: usize) {
         turns: None,
         registers: None,
         clock: Clock::Real,
+        doze: Doze::default(),
         power: Power::watch(),
         api,
         isa,
@@ -149,7 +155,9 @@ impl Tap {
     /// Finds what can be found only on the guest's thread, or else ends QEMU before the first instruction.
     pub fn prepare(&mut self) {
         let cpus = self.possible_cpus.max(self.made_cpus);
-        self.registers = Some(Registers::find(self.isa).unwrap_or_else(|| abort(NO_REGISTERS)));
+        let find = |isa| Registers::find(isa).unwrap_or_else(|| abort(NO_REGISTERS));
+        self.isa = self.isa.other_at_reset(&mut find(self.isa)).unwrap_or(self.isa);
+        self.registers = Some(find(self.isa));
         self.turns = (cpus > 1).then(|| Turns::new(Cpus::find().unwrap_or_else(|| abort(NO_TURNS)), self.made_cpus));
         self.clock = Clock::find().unwrap_or_else(|| abort(NO_CLOCK));
     }
@@ -163,7 +171,7 @@ impl Tap {
             }
         }
         if take(&mut self.has_halted) {
-            self.ring.push(word(CLOCK, self.clock.now()));
+            self.ring.push(word(CLOCK, self.clock.now(self.doze.instructions)));
         }
     }
 
@@ -243,6 +251,7 @@ impl Tap {
             machine.vectors.insert(address);
         }
         self.detours[self.cpu].take().into_iter().for_each(|sp| ring.push(word(STACK, sp)));
+        let gate = self.gates[self.cpu].take();
         let is_announced = wanted & wants::TRAP != 0;
         let is_likely = is_announced || !self.api.announces_traps && wanted & (wants::ENTRY | wants::GATE) != 0;
         // No QEMU announces a trap that begins as another ends.
@@ -257,7 +266,7 @@ impl Tap {
                 entry.is_doubtful &= !is_announced;
                 entry.is_synchronous |= wanted & wants::SYNCHRONOUS != 0;
                 ring.push(stream::entry_word(&entry));
-                entry.below.into_iter().for_each(|below| ring.push(word(BELOW, below)));
+                entry.below.or(gate).into_iter().for_each(|below| ring.push(word(BELOW, below)));
                 let through = self.blocks.outlines.get(stream::block(self.last) as usize).and_then(|last| last.through);
                 let from = entry.from.or_else(|| machine.register(through?.into()));
                 from.into_iter().for_each(|from| ring.push(word(FROM, from)));
@@ -370,9 +379,29 @@ pub extern "C" fn on_halt(_: c_uint, calls_firmware: u64) {
     let tap = unsafe { get() };
     let mut suspends = || tap.registers.as_mut().is_some_and(|machine| tap.isa.asks_to_sleep(machine));
     if (calls_firmware == 0 || suspends()) && !tap.is_muted {
-        tap.ring.push(word(SLEEP, tap.clock.now()));
+        tap.ring.release();
+        tap.ring.push(word(SLEEP, tap.clock.now(tap.doze.instructions)));
         (tap.has_halted, tap.is_unusual) = (true, true);
     }
+}
+
+/// The same for a `wfe` that QEMU passes over.
+pub extern "C" fn on_doze(cpu: c_uint, _: u64) {
+    // SAFETY: the block's own callback has come first.
+    let tap = unsafe { get() };
+    if tap.doze.end_lap(&mut tap.ring, |block| tap.blocks.outlines[block as usize].instructions.into()) {
+        (tap.has_halted, tap.is_unusual) = (true, true);
+    } else {
+        on_halt(cpu, 0);
+        // SAFETY: as above, and the earlier reference is no longer used.
+        unsafe { get() }.ring.hold();
+    }
+}
+
+/// An event ends the next `wfe` at once, so this lap counts.
+pub extern "C" fn on_event(_: c_uint, _: u64) {
+    // SAFETY: the block's own callback has come first.
+    unsafe { get() }.ring.release();
 }
 
 /// One of several CPUs hints that it spins.
@@ -395,6 +424,13 @@ pub extern "C" fn on_detour(_: c_uint, _: u64) {
     // SAFETY: the block's own callback has come first.
     let tap = unsafe { get() };
     tap.detours[tap.cpu] = tap.registers.as_mut().and_then(|registers| tap.isa.stack_pointer(registers));
+}
+
+/// A program makes a system call, after which QEMU may not tell its stack pointer.
+pub extern "C" fn on_gate(_: c_uint, _: u64) {
+    // SAFETY: the block's own callback has come first.
+    let tap = unsafe { get() };
+    tap.gates[tap.cpu] = tap.registers.as_mut().and_then(|registers| tap.isa.stack_pointer(registers));
 }
 
 extern "C" fn on_trap(_: c_uint, kind: c_int) {
@@ -427,5 +463,7 @@ extern "C" fn on_exit() {
         // SAFETY: this is the guest's thread.
         unsafe { get() }.settle();
     }
+    // SAFETY: on any other, the guest is stopped.
+    unsafe { get() }.ring.release();
     crate::ring::tell(crate::link::EXITED);
 }

@@ -1,7 +1,8 @@
 //! Declares each block as QEMU translates it, and puts on it the callbacks that its [`Plan`] asks for.
 
 use crate::api::{self, Handle};
-use crate::isa::{Flow, Habit};
+use crate::doze::SLEEPS_IN_WFE;
+use crate::isa::{Flow, Habit, USER};
 use crate::link::{NO_REGISTERS, OVERFLOW};
 use crate::pages::Pages;
 use crate::registers::Registers;
@@ -24,6 +25,7 @@ pub struct Outline {
     /// `None` if that depends on a register.
     jump: Option<u32>,
     pub through: Option<u8>,
+    pub instructions: u16,
 }
 
 /// The blocks that have been declared.
@@ -128,9 +130,15 @@ pub extern "C" fn on_translation(first: Handle, second: Handle) {
         for at in plan.savers.iter().map(|&index| instructions[index]) {
             api::qemu_plugin_register_vcpu_mem_cb(at, tap::on_saving, api::NO_REGISTERS, api::STORES, 0);
         }
+        let dozes = tap.api.version < SLEEPS_IN_WFE;
+        if dozes && let Some(index) = habits().position(|habit| habit == Habit::Signals) {
+            before(instructions[index], tap::on_event, 0);
+        }
         match plan.flow {
+            Flow::Halt if dozes && habits().last() == Some(Habit::Pauses) => before(last, tap::on_doze, 0),
             Flow::Halt => before(last, tap::on_halt, 0),
             Flow::Gate(_) if habits().last() == Some(Habit::CallsFirmware) => before(last, tap::on_halt, 1),
+            Flow::Gate(false) if context.privilege == USER && tap.api.version >= 2 => before(last, tap::on_gate, 0),
             Flow::Repeat if instructions.len() > 1 => {
                 let mut alone = Declaration { context, ..Declaration::default() };
                 declaration.instructions().last().into_iter().for_each(|(pc, bytes)| {
@@ -170,7 +178,8 @@ unsafe fn declare(tap: &mut Tap, block: &mut Declaration, head: Handle, offset: 
             Flow::Jump(None) | Flow::Call(None) | Flow::Return | Flow::TrapReturn => None,
             _ => Some(block.end() as u32),
         };
-        blocks.outlines.push(Outline { pc: block.pc, next: block.end() as u32, jump, through: plan.through });
+        let (through, instructions) = (plan.through, block.lengths.len() as u16);
+        blocks.outlines.push(Outline { pc: block.pc, next: block.end() as u32, jump, through, instructions });
         blocks.pages.send(block.slot, &mut tap.ring);
         words[0] |= u64::from(number) << 32;
         tap.ring.push_record(&words);

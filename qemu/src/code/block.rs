@@ -16,6 +16,8 @@ pub(crate) struct Shape {
     /// The CPU may pass over the last instruction, which would have freed so many bytes of the stack.
     pub skips: Option<u8>,
     pub last_may_fault: bool,
+    /// It begins on another stack than the block before it ended on.
+    pub has_crossed: bool,
     /// It stops before the end that it was translated with.
     pub is_cut: bool,
     pub privilege: u8,

@@ -314,7 +314,8 @@ impl Blocks {
 }
 
 fn block_of(instructions: &[(u64, u8, Instruction)], function: FunctionId, privilege: u8, link_bytes: u8) -> Block {
-    let (&[(pc, ..), ..], &[.., (last, length, ending)]) = (instructions, instructions) else {
+    let (&[(pc, _, Instruction { has_crossed, .. }), ..], &[.., (last, length, ending)]) = (instructions, instructions)
+    else {
         return Block::default();
     };
     let (end, flow, last_may_fault) = (last.wrapping_add(length.into()), ending.flow, ending.may_fault);
@@ -326,7 +327,19 @@ fn block_of(instructions: &[(u64, u8, Instruction)], function: FunctionId, privi
         halts: it.flow == Flow::Halt,
     };
     Block {
-        shape: Shape { function, pc, last, end, flow, skips, last_may_fault, is_cut: false, privilege, link_bytes },
+        shape: Shape {
+            function,
+            pc,
+            last,
+            end,
+            flow,
+            skips,
+            last_may_fault,
+            has_crossed,
+            is_cut: false,
+            privilege,
+            link_bytes,
+        },
         parts: instructions.iter().map(part).collect(),
         ..Block::default()
     }

@@ -26,6 +26,8 @@ pub(super) struct Segment {
     pub depth: usize,
     pub since: u64,
     is_handlers: bool,
+    /// The thread has come back to it from another, so it stays the thread's when handlers use it too.
+    is_in_use: bool,
 }
 
 impl Segment {
@@ -120,9 +122,12 @@ impl Counter {
             .iter()
             .rposition(|segment| segment.contains(top))
             .or_else(|| is_last().then(|| segments.len() - 1));
-        let segment = known.map_or(Segment { base: top, low: top, mark: (0, 0), depth, since, is_handlers }, |index| {
-            segments.remove(index)
-        });
+        let is_back = stack.traps.is_empty() && known.is_some_and(|index| index + 1 < segments.len());
+        let new = Segment { base: top, low: top, mark: (0, 0), depth, since, is_handlers, is_in_use: false };
+        let mut segment = known.map_or(new, |index| segments.remove(index));
+        if is_back {
+            (segment.is_handlers, segment.is_in_use) = (false, true);
+        }
         if segments.len() == MAX_SEGMENTS {
             segments.remove(1);
         }
@@ -136,8 +141,9 @@ impl Counter {
         let stack = &mut self.cpu.stack;
         if stack.traps.last().is_some_and(|trap| trap.note.is_shared)
             && let [earlier @ .., last] = &mut stack.note.segments.0[..]
-            && let Some(left) =
-                earlier.iter_mut().rfind(|it| it.contains(top) && !it.is_handlers && !last.contains(top))
+            && let Some(left) = earlier
+                .iter_mut()
+                .rfind(|it| it.contains(top) && !it.is_handlers && !it.is_in_use && !last.contains(top))
         {
             (left.is_handlers, left.mark) = (true, (0, 0));
         }

@@ -219,7 +219,8 @@ impl Counter {
         let mut thread = if is_unused { old } else { self.threads.unnamed() };
         if !target.is_foreign() {
             let image = self.blocks.library.image_of(target.shape.function).filter(|_| target.starts_image);
-            let function = Namesake::Function(self.blocks.library.start(target.shape.function));
+            // Zero is no name, so a function that starts there is known by its next byte.
+            let function = Namesake::Function(self.blocks.library.start(target.shape.function).max(1));
             self.name(&mut thread, image.map_or(function, |image| Namesake::Program(image.into())));
             thread.program = image;
         } else if from_user && old.key() != 0 {

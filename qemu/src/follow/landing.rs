@@ -171,9 +171,11 @@ impl<N: Notes> Step<'_, N> {
             return None;
         }
         let distance = trap.sp.map(|sp| sp.abs_diff(self.sp));
+        // The instruction that crosses to another stack may have run before the trap came.
+        let is_target = |from: u64| from.wrapping_sub(target.run_time_pc()) <= 4 * u64::from(target.shape.has_crossed);
         match exit
             .leads_to(target, self.blocks)
-            .or(trap.from.map(|from| from == target.run_time_pc() || exit.is_retried_by(target, self.blocks)))
+            .or(trap.from.map(|from| is_target(from) || exit.is_retried_by(target, self.blocks)))
         {
             Some(true) => {
                 Some(Fit { distance: distance.unwrap_or(if is_running { 0 } else { SAME }), is_loose: false })

@@ -90,12 +90,14 @@ pub(crate) struct Pending<N: Notes> {
     pub hop: Option<(Exit<N>, i64)>,
     /// The thread or the handler has made no call yet.
     pub is_fresh: bool,
+    /// The stack pointer that the last block left, whatever the CPU has done since.
+    pub left: Option<i64>,
 }
 
 impl<N: Notes> Copy for Pending<N> {}
 
 impl<N: Notes> Pending<N> {
-    pub const FRESH: Self = Self { departure: None, hop: None, is_fresh: true };
+    pub const FRESH: Self = Self { departure: None, hop: None, is_fresh: true, left: None };
 }
 
 /// What a trap broke into.
@@ -158,6 +160,18 @@ impl<N: Notes> Stack<N> {
     /// Whether the next call or jump through a register may mean more than it did before.
     pub fn is_wary(&self) -> bool {
         self.pending.is_fresh || self.pending.departure.is_some_and(|departure| departure.is_recent)
+    }
+
+    /// The stack pointer by which a step is known, where the CPU has since changed stacks on its way to the target.
+    pub fn before_crossing(&self, target: &Target) -> Option<i64> {
+        match self.exit.shape.flow {
+            Flow::TrapReturn => {
+                // A trap that came after the change has the new one.
+                let trap = self.traps.last().filter(|trap| trap.from == Some(target.run_time_pc()))?;
+                trap.sp.filter(|_| trap.sp == trap.pending.left)
+            }
+            _ => self.pending.left,
+        }
     }
 
     /// Notes that the last block has set the stack pointer from elsewhere.

@@ -89,6 +89,8 @@ pub enum Habit {
     Stores,
     /// It hints at a spin.
     Pauses,
+    /// It sends the event that a halt may wait for.
+    Signals,
     /// It calls firmware, in whose place QEMU may halt the CPU.
     CallsFirmware,
 }
@@ -104,6 +106,8 @@ pub struct Instruction {
     pub may_end_trap: bool,
     /// It may store a thread's registers on that thread's stack, from a handler that is on another.
     pub may_save: bool,
+    /// The CPU has changed stacks on its way to it, after the last block.
+    pub has_crossed: bool,
     /// False only if it is sure to finish, and to lead where `flow` says.
     pub may_fault: bool,
     /// What it does to the stack pointer.
@@ -192,6 +196,8 @@ pub enum Number {
     Field(&'static str),
     /// As an element of such a field that is an array of 64-bit words.
     Element(&'static str, usize),
+    /// Likewise of 32-bit words.
+    Word(&'static str, usize),
     /// Either, once it has been found so far into the CPU, with its size.
     Offset(usize, usize),
     /// It is not.
@@ -284,6 +290,12 @@ impl Isa {
             "riscv64" => Self::Riscv64,
             _ => return None,
         })
+    }
+
+    /// The set of a CPU that has just been reset, if it is not its target's. QEMU's AArch64 has the 32-bit CPUs too,
+    /// which seem to it to start in user mode.
+    pub fn other_at_reset(self, machine: &mut dyn Machine) -> Option<Self> {
+        (self == Self::Aarch64 && self.context(machine).is_none_or(|it| it.privilege == USER)).then_some(Self::Arm)
     }
 
     fn conventions(self) -> &'static dyn Conventions {

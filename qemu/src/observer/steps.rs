@@ -122,6 +122,7 @@ impl Observer {
         let after = if trap.is_some() { told } else { facts.sp };
         let (before, is_returning) = (cpu.sp, exit.shape.flow == Flow::TrapReturn);
         (cpu.sp, cpu.space) = (facts.sp.unwrap_or(before), facts.space.unwrap_or(cpu.space));
+        cpu.stack.pending.left = if is_tracked { Some(before) } else { after };
         if let Some(detour) = facts.detour.filter(|_| exit.is_on_path() && is_returning) {
             cpu.stack.switch(before, detour, cpu.stack.note.segments.floor(detour).is_some());
         }
@@ -148,6 +149,12 @@ impl Observer {
     fn follow(&mut self, target: &Target, evidence: &Evidence) -> (Option<NodeId>, Option<Move>) {
         let (counter, mut is_resumed, mut entry) = (&mut self.0, false, evidence.entry);
         for round in 0.. {
+            if target.shape.has_crossed
+                && let Some(left) = counter.cpu.stack.before_crossing(target)
+            {
+                counter.cpu.sp = left;
+                counter.move_to_stack(left, false);
+            }
             let (cpu, blocks) = (&counter.cpu, &counter.blocks);
             let (stack, exit) = (&cpu.stack, cpu.stack.exit);
             let returns = exit.shape.flow == Flow::TrapReturn;

@@ -25,6 +25,23 @@ const VECTORS: [(&str, u32, Option<u64>); 8] = [
     ("FIQ", 0x11, Some(4)),
 ];
 
+/// The modes in the order in which QEMU keeps their stack pointers. The system's mode has the user's.
+const BANKS: [u32; 8] = [USR, 0x13, 0x17, 0x1b, 0x12, 0x11, HYP, MON];
+const SPSR: usize = LINK + 1 + cortex_m::REGISTERS.len();
+
+/// The status that a trap has saved, and each mode's stack pointer. No QEMU tells these by name.
+pub(super) fn registers() -> impl Iterator<Item = (String, Number)> {
+    let banked = (0..BANKS.len()).map(|bank| Number::Word("env.banked_r13", bank));
+    [Number::Field("env.spsr")].into_iter().chain(banked).map(|number| (String::new(), number))
+}
+
+/// The stack pointer that a trap into this mode has broken into.
+fn below(mode: u32, machine: &mut dyn Machine) -> Option<u64> {
+    let earlier = field(machine.register(SPSR)? as u32, 0, 5);
+    let bank = BANKS.iter().position(|&it| it == earlier).unwrap_or(0);
+    machine.register(if earlier == mode { STACK_POINTER } else { SPSR + 1 + bank })
+}
+
 pub(super) fn context(status: u32) -> Context {
     let privilege = match field(status, 0, 5) {
         USR => USER,
@@ -43,6 +60,7 @@ pub(super) fn entry(pc: u64, status: u32, machine: &mut dyn Machine) -> Option<E
     (is_vector && is_mode && status & NO_IRQ != 0).then(|| Entry {
         cause: FIRST_CAUSE + place as u16,
         is_synchronous: place < 6,
+        below: below(mode, machine),
         from: past.filter(|_| mode != HYP).and_then(|past| machine.register(LINK)?.checked_sub(past)),
         ..Entry::default()
     })

@@ -181,7 +181,8 @@ pub(super) fn entry(pc: u64, status: u32, machine: &mut dyn Machine) -> Option<E
         pushed: (top - sp) as u8,
         stacked: (frame.end - frame.start) as u8,
         below: Some(frame.end),
-        from: frame.get(STACKED_PC, machine).map(u64::from),
+        // A frame that software has made may hold a pointer to Thumb code.
+        from: frame.get(STACKED_PC, machine).map(|pc| u64::from(pc & !1)),
         within,
     })
 }

@@ -29,7 +29,7 @@ const IS_SAVING: u8 = 16;
 /// From this one up is how many instructions an `it` still holds for.
 const ONE_IN_IT: u8 = 32;
 
-/// Places among the registers. Those of Cortex-M follow the numbered ones.
+/// Places among the registers. Those of Cortex-M follow the numbered ones, and then those of Cortex-A.
 const STACK_POINTER: usize = 0;
 const CPSR: usize = 1;
 const XPSR: usize = 2;
@@ -53,9 +53,11 @@ impl Conventions for Arm {
             0 => (a32::decode(pc, bits, before), bits >> 28 < 14),
             _ => (thumb::decode(pc, bits, bytes.len(), before, mode), mode >= ONE_IN_IT),
         };
-        let stack = if mode & HAS_CROSSED != 0 { Stack::Switched } else { it.stack };
+        let has_crossed = it.has_crossed || mode & HAS_CROSSED != 0;
+        let stack = if has_crossed { Stack::Switched } else { it.stack };
         let may_save = mode & IS_SAVING != 0 && it.may_fault && (it.flow, stack) == (Flow::Next, Stack::Kept);
-        let it = Instruction { stack, may_save, may_end_trap: it.may_end_trap && mode & IN_HANDLER != 0, ..it };
+        let may_end_trap = it.may_end_trap && mode & IN_HANDLER != 0;
+        let it = Instruction { stack, may_save, may_end_trap, has_crossed, ..it };
         if is_conditional { effects::conditional(it) } else { it }
     }
 
@@ -102,6 +104,7 @@ impl Conventions for Arm {
         all.extend((0..13).map(|number| (format!("r{number}"), Number::Core(number))));
         all.extend(named([("sp", Number::Core(13)), ("lr", Number::Core(14))]));
         all.extend(named(cortex_m::REGISTERS));
+        all.extend(cortex_a::registers());
         all
     }
 

@@ -30,8 +30,9 @@ pub(super) fn is_exclusive_store(bits: u32) -> bool {
 pub(super) fn habit(bits: u32, length: usize) -> Habit {
     let is = |mask: u32, pattern: u32| length == 4 && bits.rotate_left(16) & mask == pattern;
     match bits {
-        // yield and wfe; then hvc and smc.
-        0xbf10 | 0xbf20 => Habit::Pauses,
+        // yield and wfe; then sev; then hvc and smc.
+        0xbf10 | 0xbf20 | 0x8001_f3af | 0x8002_f3af => Habit::Pauses,
+        0xbf40 | 0x8004_f3af => Habit::Signals,
         _ if is(0xffe0_f000, 0xf7e0_8000) => Habit::CallsFirmware,
         _ if length == 2 && matches!(bits >> 8, 0x50..=0x55 | 0x60..=0x67 | 0x70..=0x77 | 0x80..=0x87) => Habit::Stores,
         _ if length == 2 && matches!(bits >> 8, 0x90..=0x97 | 0xc0..=0xc7) => Habit::Stores,
@@ -98,7 +99,7 @@ fn wide(base: u64, bits: u32, is_m: bool) -> Instruction {
     let (rn, rt, rd, byte) = (field(bits, 16, 4), field(bits, 12, 4), field(bits, 8, 4), field(bits, 0, 8));
     match bits >> 25 & 15 {
         // sg; then tbb and tbh; then exclusive accesses; then pairs.
-        4 if bits == cortex_m::GATEWAY => Instruction { stack: Stack::Switched, ..plain() },
+        4 if bits == cortex_m::GATEWAY => Instruction { has_crossed: true, ..plain() },
         4 if is(0x01f0_ffe0, 0x00d0_f000) => Instruction { flow: Flow::Jump(None), ..may_fault() },
         4 if is(0x0160_0000, 0x0040_0000) => may_fault(),
         4 if has(22) => {

@@ -74,7 +74,7 @@ pub fn names(rustc: &Rustc, targets: &[OsString]) -> Result<Vec<String>> {
         ensure!(
             target.makes_x86_64_elf(),
             "target {} does not make x86-64 ELF files, the only kind that takes sleds; try x86_64-unknown-none. \
-             `guprof observe` profiles i386, AArch64 and RISC-V kernels with no rebuild",
+             `guprof observe` profiles i386, AArch64, Arm and RISC-V kernels with no rebuild",
             target.name
         );
     }
