@@ -461,7 +461,11 @@ impl<N: Notes> Step<'_, N> {
     fn signal(&self, is_program: bool) -> Option<Move> {
         let is_another =
             self.leaves_by_another_stack(self.sp) || self.space != 0 && self.target.shape.privilege == USER;
-        let parked = self.history.parked.around(self.sp, self.space).filter(|_| is_another);
+        // Where handlers have a stack of their own, nothing but the very same stack pointer shows a change of threads.
+        let is_its = |stack: &Stack<N>| {
+            self.target.shape.privilege != USER && stack.traps.last().is_some_and(|trap| trap.sp == Some(self.sp))
+        };
+        let parked = self.history.parked.around(self.sp, self.space).filter(|(_, stack)| is_another || is_its(stack));
         let stacks = [(None, self.stack)].into_iter().chain(parked.map(|(ticket, stack)| (Some(ticket), stack)));
         let fits = stacks.filter_map(|(ticket, stack)| {
             let trap = stack.traps.last().filter(|trap| !trap.is_signal && self.is_in_space_of(trap))?;

@@ -5,7 +5,6 @@ mod support;
 
 mod board;
 
-
 use board::{A15, Board, M0, M3, M4, M33, R5, Run};
 
 /// That of both kinds of firmware: the rounds of the first, and five times as many of the second.

@@ -54,7 +54,8 @@ impl Conventions for Arm {
             _ => (thumb::decode(pc, bits, bytes.len(), before, mode), mode >= ONE_IN_IT),
         };
         let has_crossed = it.has_crossed || mode & HAS_CROSSED != 0;
-        let stack = if has_crossed { Stack::Switched } else { it.stack };
+        // A trap's return changes the mode, and with it the stack.
+        let stack = if has_crossed || it.flow == Flow::TrapReturn { Stack::Switched } else { it.stack };
         let may_save = mode & IS_SAVING != 0 && it.may_fault && (it.flow, stack) == (Flow::Next, Stack::Kept);
         let may_end_trap = it.may_end_trap && mode & IN_HANDLER != 0;
         let it = Instruction { stack, may_save, may_end_trap, has_crossed, ..it };
