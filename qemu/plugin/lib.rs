@@ -50,7 +50,6 @@ use std::os::unix::net::UnixStream;
 /// `info` must be QEMU's description of itself.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn qemu_plugin_install(id: u64, info: *const Info) -> c_int {
-    version::end_trial();
     let Some(socket) = std::env::var_os(link::SOCKET_VARIABLE) else { return 0 };
     // SAFETY: the caller promises it, and QEMU's target has a name.
     let (info, target) = unsafe { (&*info, CStr::from_ptr((*info).target).to_string_lossy()) };

@@ -1,68 +1,52 @@
 //! Chooses the version of the plugin interface to declare, which QEMU reads before it says which ones it has.
 
 use crate::api::{Handle, symbol};
-use std::ffi::{c_int, c_long};
-use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
+use std::ffi::{CStr, c_char, c_int};
+use std::sync::atomic::{AtomicI32, Ordering};
 
 #[unsafe(export_name = "qemu_plugin_version")]
 static VERSION: AtomicI32 = AtomicI32::new(1);
-static IS_TRIAL: AtomicBool = AtomicBool::new(false);
 
 #[used]
 #[unsafe(link_section = ".init_array")]
 static CONSTRUCTOR: extern "C" fn() = choose;
 
-const STANDARD_ERROR: c_int = 2;
-const REFUSED: c_int = 1;
-const CLONE: c_long = if cfg!(target_arch = "x86_64") { 56 } else { 220 };
-const SIGCHLD: usize = 17;
+/// What the builds on the way to 11.1 call themselves.
+const FIRST_WITH_7: [u32; 3] = [11, 0, 50];
+
+/// The C library's `Dl_info`.
+#[repr(C)]
+struct Whereabouts {
+    file: *const c_char,
+    rest: [usize; 3],
+}
 
 unsafe extern "C" {
-    fn syscall(number: c_long, ...) -> c_long;
-    fn close(file: c_int) -> c_int;
-    safe fn waitpid(process: c_int, status: &mut c_int, options: c_int) -> c_int;
-    safe fn atexit(handler: extern "C" fn()) -> c_int;
-    safe fn _exit(status: c_int) -> !;
+    safe fn dladdr(address: Handle, found: &mut Whereabouts) -> c_int;
 }
 
 extern "C" fn choose() {
     // SAFETY: any symbol's address is a `Handle`.
-    let has = |name| unsafe { symbol::<Handle>(name) }.is_some();
-    let version = match (has(c"qemu_plugin_scoreboard_new"), has(c"qemu_plugin_set_pc")) {
-        (false, _) => 1,
+    let find = |name| unsafe { symbol::<Handle>(name) };
+    let version = match (find(c"qemu_plugin_scoreboard_new"), find(c"qemu_plugin_set_pc")) {
+        (None, _) => 1,
         // Versions 6 and 7 export the same names, and neither loads a plugin that is made for the other.
-        (_, true) if would_load_this() => 7,
+        (_, Some(function)) if release(function).is_none_or(|release| release[..] >= FIRST_WITH_7[..]) => 7,
         _ => 2,
     };
     VERSION.store(version, Ordering::Relaxed);
 }
 
-/// Lets a copy of QEMU go on with the version that is about to be stored. That copy returns true, and ends as soon
-/// as it has accepted or refused it.
-fn would_load_this() -> bool {
-    extern "C" fn refuse() {
-        _exit(REFUSED)
-    }
-    let mut status = 0;
-    // `fork` would give the copy's thread another id, and it would then wait for the loader's locks, which it holds.
-    // SAFETY: the copy has only this thread, which takes no lock of another's on its way to `_exit`.
-    match unsafe { syscall(CLONE, SIGCHLD, 0usize, 0usize, 0usize, 0usize) } as c_int {
-        0 => {
-            IS_TRIAL.store(true, Ordering::Relaxed);
-            // This comes before QEMU's own handlers, which would remove the original's files.
-            atexit(refuse);
-            // SAFETY: QEMU's complaint is all that the copy would write there.
-            unsafe { close(STANDARD_ERROR) };
-        }
-        ..0 => {}
-        copy => _ = waitpid(copy, &mut status, 0),
-    }
-    status != REFUSED << 8
-}
-
-/// QEMU has accepted the version.
-pub fn end_trial() {
-    if IS_TRIAL.load(Ordering::Relaxed) {
-        _exit(0)
-    }
+/// The numbers in the banner of the program that has this function.
+fn release(function: Handle) -> Option<Vec<u32>> {
+    const BANNER: &[u8] = b"QEMU emulator version ";
+    let mut found = Whereabouts { file: c"".as_ptr(), rest: [0; 3] };
+    dladdr(function, &mut found);
+    // SAFETY: it is our string, or one that lives as long as the program.
+    let file = unsafe { CStr::from_ptr(found.file) }.to_string_lossy();
+    // A program that was found on PATH has only its bare name there.
+    let program = std::fs::read(if file.contains('/') { &file } else { "/proc/self/exe" }).ok()?;
+    let start = program.windows(BANNER.len()).position(|text| text[0] == BANNER[0] && text == BANNER)?;
+    let numbers = program[start + BANNER.len()..].split(|byte| !byte.is_ascii_digit()).take(3);
+    numbers.map(|digits| str::from_utf8(digits).ok()?.parse().ok()).collect()
 }
