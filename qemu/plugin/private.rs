@@ -88,6 +88,23 @@ impl Cpus {
     }
 }
 
+/// From 10.2 on, QEMU ends a turn when it wants to free memory, at a moment that the host decides. Short turns
+/// leave no need for that, and runs would not repeat with it. Call it on the thread that runs the guest.
+pub fn decline_kicks() {
+    type Change = unsafe extern "C" fn(*mut Notifier);
+    extern "C" fn ignore(_: Handle, _: Option<&c_int>) {}
+    // SAFETY: these are their types. Ours goes to the head of this thread's list, which no other thread changes.
+    unsafe {
+        let add = symbol::<Change>(c"rcu_add_force_rcu_notifier");
+        let Some((add, remove)) = add.zip(symbol::<Change>(c"rcu_remove_force_rcu_notifier")) else { return };
+        let ours = Notifier::leaked(ignore);
+        add(ours);
+        while !(*ours).next.is_null() {
+            remove((*ours).next);
+        }
+    }
+}
+
 /// The nanoseconds for which the guest has run, by the host's clock. Any thread may ask.
 pub fn time_running() -> Option<u64> {
     // SAFETY: that is its type in every QEMU.
@@ -136,18 +153,28 @@ static IS_OFF: AtomicBool = AtomicBool::new(false);
 
 /// QEMU's `Notifier`.
 #[repr(C)]
-struct Notifier(extern "C" fn(Handle, &c_int), [usize; 2]);
+struct Notifier {
+    notify: extern "C" fn(Handle, Option<&c_int>),
+    next: *mut Self,
+    previous: usize,
+}
+
+impl Notifier {
+    fn leaked(notify: extern "C" fn(Handle, Option<&c_int>)) -> *mut Self {
+        Box::into_raw(Box::new(Self { notify, next: null_mut(), previous: 0 }))
+    }
+}
 
 impl Power {
     /// Only QEMU's main thread may.
     pub fn watch() -> Self {
-        extern "C" fn on_shutdown(_: Handle, cause: &c_int) {
+        extern "C" fn on_shutdown(_: Handle, cause: Option<&c_int>) {
             IS_OFF.store(true, Ordering::Relaxed);
             // These are values of QEMU's `ShutdownCause`.
             match cause {
-                4 => ring::tell(link::SIGNALLED),
-                7 => ring::tell(link::RESET),
-                8 => ring::tell(link::PANICKED),
+                Some(4) => ring::tell(link::SIGNALLED),
+                Some(7) => ring::tell(link::RESET),
+                Some(8) => ring::tell(link::PANICKED),
                 _ => {}
             }
         }
@@ -156,10 +183,10 @@ impl Power {
         }
         // SAFETY: these are their types in every QEMU, but for arguments that ours ignore.
         Self(unsafe {
-            let notify = symbol::<extern "C" fn(&'static mut Notifier)>(c"qemu_register_shutdown_notifier");
+            let notify = symbol::<extern "C" fn(*mut Notifier)>(c"qemu_register_shutdown_notifier");
             let handle = symbol::<extern "C" fn(Handle, Handle) -> Handle>(c"qemu_add_vm_change_state_handler");
             notify.zip(handle).and_then(|(notify, handle)| {
-                notify(Box::leak(Box::new(Notifier(on_shutdown, [0; 2]))));
+                notify(Notifier::leaked(on_shutdown));
                 handle(on_state as Handle, null_mut());
                 symbol(c"qemu_shutdown_requested_get")
             })

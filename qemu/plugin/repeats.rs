@@ -3,7 +3,7 @@
 //! QEMU's own blocks will not do. It may run one for each repetition and one more, or one for 65,536 of them.
 
 /// QEMU makes no more repetitions in one run of a block.
-const MOST_IN_A_RUN: u64 = 1 << 16;
+const MOST_IN_A_RUN: u64 = (1 << 16) + 1;
 
 /// An instruction that a CPU is repeating.
 #[derive(Clone, Copy)]

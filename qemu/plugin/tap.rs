@@ -452,7 +452,11 @@ extern "C" fn on_new_cpu() {
 
 extern "C" fn on_new_cpu_on_its_thread() {
     // SAFETY: from version 2 on, this comes on the thread that is to run the CPU.
-    unsafe { claim() }.made_cpus += 1;
+    let tap = unsafe { claim() };
+    tap.made_cpus += 1;
+    if tap.made_cpus == 2 {
+        crate::private::decline_kicks();
+    }
 }
 
 /// A device may end QEMU in the middle of a block. From any other thread, QEMU stops the guest between two.
