@@ -7,12 +7,15 @@
 //! | The time for which the guest has run | The host's stands in, which goes on while QEMU is paused |
 //! | The guest's power-off | What runs until QEMU has ended counts, and a reset or a signal passes for a power-off |
 //! | Registers, before 9.0 | QEMU is refused |
+//! | Cortex-A's other stack pointers | That of a program is known at its system calls, and not at its other traps |
 //! | The guest's memory, before 9.2 | x86's traps are told by where they lead alone |
 //! | What lies at an address or a port | Devices have the interface's names, and ports their numbers |
 
 mod bus;
+mod words;
 
 pub use bus::Bus;
+pub use words::Words;
 
 use crate::api::{Array, Handle};
 use crate::isa::{Isa, Number};
@@ -250,7 +253,6 @@ pub fn find_field(number: Number) -> Number {
     }
     let (name, index, bytes) = match number {
         Number::Field(name) => (name, 0, 4),
-        Number::Word(name, index) => (name, index, 4),
         Number::Element(name, index) => (name, index, 8),
         _ => return number,
     };

@@ -4,7 +4,7 @@ use crate::api::{Array, Handle, symbol};
 use crate::handlers::Handlers;
 use crate::isa::{Entry, Isa, Machine, Number};
 use crate::pages::mix;
-use crate::private::{Debugger, Memory, find_field};
+use crate::private::{Debugger, Memory, Words, find_field};
 use crate::stream::MAX_CPUS;
 use std::collections::HashSet;
 use std::ffi::{CStr, c_char, c_int, c_uint};
@@ -26,6 +26,7 @@ enum Source {
 /// Make and use it only while a block is translated, or in a callback that may read registers.
 pub struct Registers {
     source: Source,
+    words: Option<Words>,
     /// The places of the general registers, which come after those that the instruction set names.
     general: Range<usize>,
     read_memory: Option<unsafe extern "C" fn(u64, *mut Array, usize) -> bool>,
@@ -50,12 +51,13 @@ impl Registers {
         };
         let (names, mut numbers): (Vec<_>, Vec<_>) = isa.registers().into_iter().unzip();
         numbers.extend((0..isa.general_registers()).map(Number::Core));
-        let general = names.len()..numbers.len();
+        let (general, words) = (names.len()..numbers.len(), Words::find(&numbers));
         let source = named(&names, general.len()).or_else(|| {
             Some(Source::Numbered(numbers.into_iter().map(find_field).collect(), Debugger::find(isa, value)?))
         })?;
         Some(Self {
             source,
+            words,
             general,
             read_memory,
             private_memory: Memory::find(),
@@ -100,6 +102,9 @@ fn named(names: &[String], general: usize) -> Option<Source> {
 
 impl Machine for Registers {
     fn register(&mut self, place: usize) -> Option<u64> {
+        if let Some(word) = self.words.as_ref().and_then(|words| words.read(place)) {
+            return Some(word);
+        }
         match &self.source {
             Source::Named(handles, read) => {
                 let handle = (*handles.get(place)?)?;

@@ -154,9 +154,11 @@ impl Counter {
     pub(super) fn return_to_stack(&mut self) {
         self.settle_depth();
         let (depth, sp) = (self.cpu.stack.depth(), self.cpu.sp);
+        // A trap's stub has yet to leave by the stack that it came on.
+        let is_stub = self.cpu.stack.top_trap().is_some();
         let segments = &mut self.cpu.stack.note.segments.0;
         segments.retain(|segment| {
-            segment.depth < depth || segment.depth == 0 || segment.depth == depth && segment.contains(sp)
+            segment.depth < depth || segment.depth == 0 || segment.depth == depth && (is_stub || segment.contains(sp))
         });
         self.move_to_stack(sp, false);
     }

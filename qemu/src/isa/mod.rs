@@ -196,7 +196,7 @@ pub enum Number {
     Field(&'static str),
     /// As an element of such a field that is an array of 64-bit words.
     Element(&'static str, usize),
-    /// Likewise of 32-bit words.
+    /// Likewise of 32-bit words, in any QEMU.
     Word(&'static str, usize),
     /// Either, once it has been found so far into the CPU, with its size.
     Offset(usize, usize),

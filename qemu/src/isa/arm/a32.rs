@@ -10,13 +10,22 @@ const LINKS: [u32; 2] = [0x01a0_e00f, 0x028f_e000];
 const CHOOSES_HANDLER: u32 = 0xe79f_e10e;
 
 /// Decodes an instruction as though its condition held.
-pub(super) fn decode(pc: u64, bits: u32, before: u32) -> Instruction {
+pub(super) fn decode(pc: u64, bits: u32, before: u32, mode: u8) -> Instruction {
     let it = if bits >> 28 == 15 { unconditional(pc, bits) } else { ordinary(pc, bits) };
     match it.flow {
-        Flow::Jump(to) if LINKS.contains(&field(before, 0, 28)) => Instruction { flow: Flow::Call(to), ..it },
+        Flow::Jump(to) if is_link(before) || mode & IS_LINKED != 0 => Instruction { flow: Flow::Call(to), ..it },
         Flow::TrapReturn if before == CHOOSES_HANDLER => dispatch(),
         _ => it,
     }
+}
+
+fn is_link(bits: u32) -> bool {
+    LINKS.contains(&field(bits, 0, 28))
+}
+
+/// Whether the instruction before this one has just set the link register for it.
+pub(super) fn follows_link(pc: u64, machine: &mut dyn Machine) -> bool {
+    machine.register(LINK) == Some(pc + 4) && word(machine, pc.wrapping_sub(4)).is_some_and(is_link)
 }
 
 pub(super) fn is_exclusive_store(bits: u32) -> bool {

@@ -32,7 +32,7 @@ const SPSR: usize = LINK + 1 + cortex_m::REGISTERS.len();
 /// The status that a trap has saved, and each mode's stack pointer. No QEMU tells these by name.
 pub(super) fn registers() -> impl Iterator<Item = (String, Number)> {
     let banked = (0..BANKS.len()).map(|bank| Number::Word("env.banked_r13", bank));
-    [Number::Field("env.spsr")].into_iter().chain(banked).map(|number| (String::new(), number))
+    [Number::Word("env.spsr", 0)].into_iter().chain(banked).map(|number| (String::new(), number))
 }
 
 /// The stack pointer that a trap into this mode has broken into.

@@ -71,11 +71,6 @@ pub(super) fn set_special(number: u32) -> Instruction {
     }
 }
 
-fn word(machine: &mut dyn Machine, address: u64) -> Option<u32> {
-    let mut bytes = [0; 4];
-    machine.memory(address, &mut bytes).then(|| u32::from_le_bytes(bytes))
-}
-
 /// `mrs` from `psp`.
 pub(super) fn reads_process_stack(bytes: &[u8]) -> bool {
     bits_of(bytes) & 0xf07f_ffff == 0x8009_f3ef

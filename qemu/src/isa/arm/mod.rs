@@ -28,6 +28,8 @@ const HAS_CROSSED: u8 = 8;
 const IS_SAVING: u8 = 16;
 /// From this one up is how many instructions an `it` still holds for.
 const ONE_IN_IT: u8 = 32;
+/// Arm code has no `it`. There it says that the last block has ended between the two halves of a call.
+const IS_LINKED: u8 = ONE_IN_IT;
 
 /// Places among the registers. Those of Cortex-M follow the numbered ones, and then those of Cortex-A.
 const STACK_POINTER: usize = 0;
@@ -46,11 +48,16 @@ fn status(machine: &mut dyn Machine) -> Option<(u32, bool)> {
     Some((status, status & 1 << 24 != 0 || status & 0x10 == 0))
 }
 
+fn word(machine: &mut dyn Machine, address: u64) -> Option<u32> {
+    let mut bytes = [0; 4];
+    machine.memory(address, &mut bytes).then(|| u32::from_le_bytes(bytes))
+}
+
 impl Conventions for Arm {
     fn decode(&self, pc: u64, bytes: &[u8], before: &[u8], mode: u8) -> Instruction {
         let (bits, before) = (bits_of(bytes), bits_of(before));
         let (it, is_conditional) = match mode & THUMB {
-            0 => (a32::decode(pc, bits, before), bits >> 28 < 14),
+            0 => (a32::decode(pc, bits, before, mode), bits >> 28 < 14),
             _ => (thumb::decode(pc, bits, bytes.len(), before, mode), mode >= ONE_IN_IT),
         };
         let has_crossed = it.has_crossed || mode & HAS_CROSSED != 0;
@@ -120,6 +127,7 @@ impl Conventions for Arm {
     }
 
     fn prelude(&self, pc: u64, mode: &mut u8, machine: &mut dyn Machine) -> &'static [u8] {
+        *mode |= if *mode & THUMB == 0 && a32::follows_link(pc, machine) { IS_LINKED } else { 0 };
         if *mode & CORTEX_M != 0 { cortex_m::prelude(pc, mode, machine) } else { &[] }
     }
 
