@@ -6,6 +6,8 @@ use std::collections::BTreeMap;
 
 /// Stands for the row `trap to NAME`.
 const TRAP: &str = "TRAP";
+/// And for these of Cortex-M.
+const EXCEPTIONS: [&str; 4] = ["SysTick", "SVCall", "BusFault", "HardFault"];
 
 /// One line of the kernel's record.
 pub struct Call {
@@ -94,7 +96,7 @@ pub fn observed(report: &Report) -> BTreeMap<String, Counts> {
     for node in report.json["paths"].as_array().unwrap() {
         let caller = node["parent"].as_u64().map_or("", |parent| &paths[parent as usize]);
         let name = node["name"].as_str().unwrap();
-        let name = if name.starts_with("trap to ") { TRAP } else { name };
+        let name = if name.starts_with("trap to ") || EXCEPTIONS.contains(&name) { TRAP } else { name };
         let is_no_function = ["idle", "user", "firmware", "before the kernel"].contains(&name);
         let path = if is_unrecorded(name) { caller.into() } else { extend(caller, name) };
         if !is_no_function && !is_unrecorded(name) {

@@ -3,7 +3,7 @@
 use crate::machines::DISTANCE;
 use crate::sample::Sample;
 use crate::support::{Report, executed};
-use object::{Object, ObjectSymbol, SymbolKind};
+use object::{Architecture, Object, ObjectSymbol, SymbolKind};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// By `FILE:FUNCTION`.
@@ -19,7 +19,10 @@ fn functions(sample: &Sample, file: &str) -> BTreeMap<u64, (u64, String)> {
     let bytes = sample.read(file);
     let elf = object::File::parse(&*bytes).unwrap();
     let functions = elf.symbols().filter(|symbol| symbol.kind() == SymbolKind::Text && symbol.size() > 0);
-    functions.map(|it| (it.address(), (it.address() + it.size(), format!("{file}:{}", it.name().unwrap())))).collect()
+    // An odd address marks Thumb code.
+    let start = |address: u64| address & !u64::from(elf.architecture() == Architecture::Arm);
+    let entry = |start, size, name: &str| (start, (start + size, format!("{file}:{name}")));
+    functions.map(|it| entry(start(it.address()), it.size(), it.name().unwrap())).collect()
 }
 
 /// Boots the kernel with the log on. The report is of the run before that.

@@ -15,6 +15,9 @@ pub struct Machine {
     /// Flags that half of the kernels have.
     pub optional: &'static [&'static str],
     pub qemu: &'static str,
+    pub megabytes: u32,
+    /// It has no pages, and its handlers end only by a trap's return.
+    pub is_microcontroller: bool,
     /// Where the kernel is linked and loaded, and where its programs are linked.
     pub linked: u64,
     pub loaded: u64,
@@ -36,6 +39,8 @@ const X86_64: Machine = Machine {
     movable: "-fpie",
     optional: &["-mretpoline"],
     qemu: "qemu-system-x86_64 -M microvm,acpi=off -device isa-debug-exit,iobase=0xf4",
+    megabytes: 64,
+    is_microcontroller: false,
     linked: 0xffff_ffff_8010_0000,
     loaded: 0x10_0000,
     program: 0x40_0000,
@@ -59,6 +64,8 @@ const AARCH64: Machine = Machine {
     movable: "",
     optional: &["-mbranch-protection=standard"],
     qemu: "qemu-system-aarch64 -M virt -cpu cortex-a53",
+    megabytes: 64,
+    is_microcontroller: false,
     linked: 0x4020_0000,
     loaded: 0x4020_0000,
     program: 0x40_0000,
@@ -72,6 +79,8 @@ const RISCV64: Machine = Machine {
     movable: "-fno-jump-tables",
     optional: &["-march=rv64imac"],
     qemu: "qemu-system-riscv64 -M virt -bios none",
+    megabytes: 64,
+    is_microcontroller: false,
     linked: 0x8000_0000,
     loaded: 0x8000_0000,
     program: 0x1_0000,
@@ -85,5 +94,36 @@ const RISCV32: Machine = Machine {
     ..RISCV64
 };
 
+const ARM: Machine = Machine {
+    name: "arm",
+    header: "cortex_a.h",
+    flags: "--target=armv7a-none-eabi -mcpu=cortex-a15 -mfloat-abi=soft -mno-unaligned-access -mno-outline",
+    fixed: "-fno-pic",
+    movable: "-fpie",
+    optional: &[],
+    qemu: "qemu-system-arm -M virt -cpu cortex-a15",
+    ..AARCH64
+};
+
+const THUMB: Machine = Machine {
+    name: "thumb",
+    flags: "--target=armv7a-none-eabi -mcpu=cortex-a15 -mfloat-abi=soft -mno-unaligned-access -mno-outline -mthumb",
+    optional: &["-mrestrict-it"],
+    ..ARM
+};
+
+const CORTEX_M: Machine = Machine {
+    name: "cortex-m",
+    header: "cortex_m.h",
+    flags: "--target=thumbv7m-none-eabi -mno-outline",
+    optional: &["-mlong-calls"],
+    qemu: "qemu-system-arm -M mps2-an385 -semihosting -global armv7m.init-nsvtor=0x21000000",
+    megabytes: 16,
+    is_microcontroller: true,
+    linked: 0x2100_0000,
+    loaded: 0x2100_0000,
+    ..ARM
+};
+
 /// Seeds take these in turn.
-pub const MACHINES: &[Machine] = &[X86_64, I386, AARCH64, RISCV64, RISCV32];
+pub const MACHINES: &[Machine] = &[X86_64, I386, AARCH64, RISCV64, RISCV32, ARM, THUMB, CORTEX_M];

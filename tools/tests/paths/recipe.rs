@@ -73,8 +73,15 @@ impl Recipe {
         recipe
     }
 
-    /// Adds the features that others need.
+    /// Adds the features that others need, and drops those that the machine cannot have.
     fn complete(&mut self) {
+        if self.machine.is_microcontroller {
+            self.features.retain(|it| !["program", "second_program", "with", "move", "by_trap_return"].contains(it));
+            if self.has_threads() && ["timer", "halt", "handler_stack", "in_trap"].iter().any(|it| self.has(it)) {
+                self.features.retain(|it| !SWITCHES.contains(it));
+                self.features.insert("in_trap");
+            }
+        }
         self.require(self.has("second_program") || self.has("with"), "program");
         self.require(self.has("program") && !self.has_threads(), "by_return");
         // A handler on its own stack cannot be put aside.

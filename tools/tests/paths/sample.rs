@@ -37,7 +37,7 @@ impl<'a> Sample<'a> {
         let given = recipe.programs().into_iter().filter(|_| recipe.has("with"));
         let with: String = given.map(|name| format!(" --with {name}")).collect();
         let qemu = format!("timeout --foreground {} {}", PATIENCE.as_secs(), machine.qemu);
-        let devices = "-m 64 -nodefaults -nic none -display none -serial file:record";
+        let devices = format!("-m {} -nodefaults -nic none -display none -serial file:record", machine.megabytes);
         sample.script("boot", &format!("{qemu} {devices} -kernel kernel \"$@\" || [ $? = 33 ]"));
         sample
             .script("observe", &format!("exec \"${{GUPROF:-guprof}}\" observe kernel --exact{with} \"$@\" -- sh boot"));

@@ -15,7 +15,7 @@ const OWN_FUNCTIONS: usize = 3;
 /// Puts all sources in the folder. Returns the names that the record's numbers stand for.
 pub fn write(recipe: &Recipe, scratch: &Scratch) -> Vec<String> {
     let (mut rng, mut files) = (recipe.rng.clone(), Vec::new());
-    for name in ["machine.h", recipe.machine.header, "steps.h", "kernel.c", "program.c", "link.ld"] {
+    for name in ["machine.h", "arm.h", recipe.machine.header, "steps.h", "kernel.c", "program.c", "link.ld"] {
         files.push((name.into(), fs::read_to_string(root().join("tools/tests/paths/kernel").join(name)).unwrap()));
     }
     let numbered = |stem: &str, count| (0..count).map(|nth| format!("{stem}_{nth}")).collect::<Vec<_>>();

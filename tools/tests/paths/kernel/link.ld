@@ -16,5 +16,5 @@ SECTIONS {
         . = ALIGN(8);
         image_end = .;
     }
-    /DISCARD/ : { *(.eh_frame .comment .note.gnu.property) }
+    /DISCARD/ : { *(.eh_frame .ARM.exidx* .comment .note.gnu.property) }
 }
