@@ -22,3 +22,4 @@ cargo clippy --locked --package guprof-fuzz --no-default-features -- -D warnings
 "$guprof" clippy --locked --features guprof-x86/off -- -D warnings
 (cd capi && "$guprof" clippy --locked -- -D warnings)
 (cd examples/rust && "$guprof" clippy --locked -- -D warnings)
+(cd examples/cortex-m && ../../scripts/with-core.sh cargo clippy --locked -- -D warnings)

@@ -4,6 +4,7 @@
 mod support;
 
 mod board;
+mod example;
 
 use board::{A15, Board, M0, M3, M4, M33, R5, Run};
 
