@@ -55,7 +55,18 @@ pub(crate) struct Extent {
     pub is_named: bool,
     /// It only passes control on, so it is no caller.
     pub is_thunk: bool,
+    /// It is the thunk that asks the dynamic linker for a function's address.
+    pub is_lazy: bool,
 }
+
+impl Extent {
+    pub fn gap(start: u64) -> Self {
+        Self { start, is_named: false, is_thunk: false, is_lazy: false }
+    }
+}
+
+/// The name of the code at the start of a procedure linkage table.
+pub const LAZY_THUNK: &str = "<loader>@plt";
 
 /// Retpolines and their kin, static calls, the veneers of GNU ld and lld, and RISC-V's shared prologues.
 fn is_thunk(name: &str) -> bool {
@@ -132,10 +143,14 @@ impl Image {
     /// Its functions and the gaps between them, in order and from address 0. It has no functions afterwards.
     pub(super) fn take_extents(&mut self) -> Vec<Extent> {
         let functions = std::mem::take(&mut self.functions);
-        let gap = |start| Extent { start, is_named: false, is_thunk: false };
-        let named = functions.iter().map(|it| Extent { start: it.start, is_named: true, is_thunk: is_thunk(&it.name) });
+        let named = functions.iter().map(|Function { start, name, .. }| Extent {
+            start: *start,
+            is_named: true,
+            is_thunk: is_thunk(name),
+            is_lazy: name == LAZY_THUNK,
+        });
         let ends = functions.iter().map(|function| function.end).chain(self.code.iter().map(|code| code.address));
-        let mut extents: Vec<_> = named.chain(ends.chain([0]).map(gap)).collect();
+        let mut extents: Vec<_> = named.chain(ends.chain([0]).map(Extent::gap)).collect();
         extents.sort_by_key(|extent| extent.start);
         extents.dedup_by_key(|extent| extent.start);
         extents

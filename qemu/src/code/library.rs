@@ -129,7 +129,7 @@ impl Library {
 
     /// Makes a row that a profile knows by this word.
     pub fn add_row(&mut self, word: u64) -> FunctionId {
-        self.extents.push((Extent { start: word, is_named: false, is_thunk: false }, None));
+        self.extents.push((Extent::gap(word), None));
         self.extents.len() as FunctionId - 1
     }
 

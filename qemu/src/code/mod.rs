@@ -17,7 +17,7 @@ mod locate;
 
 pub(crate) use block::{Block, Motion, Shape};
 pub(crate) use blocks::{BlockId, Blocks, LOUD, MAX_BLOCKS, NO_BLOCK, Target};
-pub use image::{Code, Function, Image, isa_of};
+pub use image::{Code, Function, Image, LAZY_THUNK, isa_of};
 pub use library::OUTSIDE_PC;
 pub(crate) use library::{FIRMWARE, FunctionId, Library, MAIN, OUTSIDE, USER_CODE, is_foreign};
 pub use locate::Sighting;

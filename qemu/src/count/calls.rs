@@ -184,6 +184,16 @@ impl Counter {
             // The dynamic linker has done its work.
             return self.descend(target);
         }
+        let library = &self.blocks.library;
+        if library.extent(here.function).is_lazy && !library.extent(function).is_thunk && !target.is_foreign() {
+            self.resolvers.insert(function);
+        } else if here.kind == NodeKind::Call && target.starts_function && self.resolvers.contains(&here.function) {
+            // The first call of a library's function is its caller's, as all later ones are.
+            self.end_call();
+            self.pass_function(function);
+            let node = self.tree.child(here.parent, here.kind, here.site, function);
+            return self.enter_frame(node);
+        }
         // What a thunk leads to is entered as the thunk was, from where the thunk was.
         let (from, kind, site) = match self.is_thunk(context) {
             true => (here.parent, here.kind, here.site),

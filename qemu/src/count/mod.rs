@@ -40,7 +40,7 @@ use crate::follow::History;
 use crate::stream::Unit;
 use guprof::control::Options;
 use guprof::dump::{EventKind, NodeKind};
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 use spots::Spots;
 use tree::Tree;
 
@@ -62,6 +62,8 @@ pub(crate) struct Counter {
     pub watches: latency::Watches,
     /// The branches that the fast loop left alone: how many ended, and how many were then seen taken and not taken.
     pub branches: HashMap<BlockId, [u64; 3]>,
+    /// The dynamic linker's functions that find a callee, and then jump to it.
+    resolvers: HashSet<FunctionId>,
     pub unit: Unit,
     /// The name of each device, by the plugin's number.
     pub devices: HashMap<u16, String>,
@@ -97,6 +99,7 @@ impl Counter {
             doubts: Default::default(),
             watches: Default::default(),
             branches: HashMap::new(),
+            resolvers: Default::default(),
             unit: Unit::Instructions,
             devices: HashMap::new(),
             trace_events: trace::RING_EVENTS,

@@ -176,7 +176,11 @@ impl<N: Notes> Stack<N> {
 
     /// Notes that the last block has set the stack pointer from elsewhere.
     pub fn switch(&mut self, before: i64, after: i64, is_own: bool) {
+        let top = self.top();
+        let frees_frame = top.call != NO_BLOCK && before < after && top.sp.wrapping_sub(after) as u64 <= NEAR / 2;
         match self.departure() {
+            // Any register may serve as the frame pointer.
+            None if frees_frame => {}
             Some(earlier) if earlier.sp.abs_diff(after) <= NEAR / 2 && before.abs_diff(after) > NEAR / 2 => {
                 self.pending.departure = None
             }

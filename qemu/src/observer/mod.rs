@@ -9,7 +9,7 @@
 mod feed;
 mod steps;
 
-pub use crate::code::{Code, Function, Image, OUTSIDE_PC, Sighting};
+pub use crate::code::{Code, Function, Image, LAZY_THUNK, OUTSIDE_PC, Sighting};
 pub use crate::count::{Guess, Watched};
 
 use crate::code::{FunctionId, MAX_BLOCKS};

@@ -5,6 +5,7 @@ use super::table::Entry;
 use super::{Executable, Symbols, instructions};
 use gimli::{BaseAddresses, CieOrFde, EhFrame, LittleEndian, UnwindSection};
 use guprof::dump::InstructionSet;
+use guprof_qemu::observer::LAZY_THUNK;
 use iced_x86::{Decoder, Mnemonic, OpKind, Register};
 use object::{Object, ObjectSection, ObjectSymbol, ObjectSymbolTable, RelocationTarget};
 use std::collections::BTreeMap;
@@ -69,7 +70,7 @@ fn linkage_entries(binary: &Binary, symbols: &Symbols) -> Vec<Entry> {
             }
             _ => symbols.function_at(relocation.addend() as u64).map(|resolver| &*resolver.linkage_name),
         };
-        slots.extend(name.map(|name| (slot, name)));
+        slots.insert(slot, name.unwrap_or("<unnamed>"));
     }
     let got = file.section_by_name(".got.plt").or_else(|| file.section_by_name(".got")).map_or(0, |it| it.address());
     let mut entries = Vec::new();
@@ -86,7 +87,8 @@ fn linkage_entries(binary: &Binary, symbols: &Symbols) -> Vec<Entry> {
         }
         let ends = starts.iter().skip(1).map(|next| next.0).chain([address.saturating_add(bytes.len() as u64)]);
         for (&(start, slot), end) in starts.iter().zip(ends) {
-            entries.push(Entry::function(format!("{}@plt", slots.get(&slot).unwrap_or(&"<loader>")), start..end));
+            let name = slots.get(&slot).map_or(LAZY_THUNK.into(), |name| format!("{name}@plt"));
+            entries.push(Entry::function(name, start..end));
         }
     }
     entries

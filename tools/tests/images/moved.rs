@@ -39,6 +39,41 @@ fn a_position_independent_program_and_its_library_are_found_wherever_they_lie() 
     assert_eq!(shop.json("--lines --files library.c")["coverage"]["files"][0]["by_line"][1]["runs"], 7);
 }
 
+/// Finds `work` at its first call. Like glibc's, it keeps its frame in another register than the frame pointer.
+const RESOLVER: &str = r#"
+    __asm__(".globl resolve; .type resolve, @function; resolve: push %ebx; mov %esp, %ebx; and $-64, %esp\n"
+            "sub $512, %esp; call find; mov %ebx, %esp; pop %ebx; add $8, %esp; jmp *%eax; .size resolve, . - resolve");
+    static int own(int) __attribute__((alias("work")));
+    __attribute__((used)) static void *find(void) { return ((void **)0x404000)[3] = own; }
+"#;
+
+#[test]
+fn a_function_that_is_bound_at_its_first_call_has_all_calls_on_one_path() {
+    let program = "int work(int); void entry(void *resolve) {
+        ((void **)0x404000)[2] = resolve; for (int round = 0; round < 9; round++) work(5); }";
+    let main = "void main(void) { load(program, end, (char *)0x400000);
+        ((void (*)(void *))0x400100)(load(library, program, (char *)0x567000)); }";
+    let kernel = [KERNEL.split("void main").next().unwrap(), main].concat();
+    let shop =
+        Shop::new(&[("kernel.c", &kernel), ("library.c", &[LIBRARY, RESOLVER].concat()), ("program.c", program)]);
+    shop.shell(&format!(
+        "{C32} -fpic -nostdlib -shared -e resolve library.c -o libwork.so
+         {C32} -no-pie -nostdlib -e entry program.c libwork.so -o linked \
+         -Wl,-z,lazy,-z,norelro,-Ttext-segment=0x300000,--section-start=.plt=0x400000,-Ttext=0x400100,--section-start=.got.plt=0x404000
+         objcopy -O binary -j .plt -j .text -j .got.plt linked program
+         {C32} -c kernel.c; ld -m elf_i386 -N --section-start=.multiboot=0x100000 -Ttext=0x100010 kernel.o -o kernel 2>&1"
+    ));
+    for flags in ["", "--trace --latency main"] {
+        shop.observe(&format!("kernel --with . {flags} -- qemu-system-i386 {PC}"));
+        let report = shop.report("");
+        let calls = [("entry", "work"), ("entry", "resolve"), ("resolve", "find")];
+        let calls = calls.map(|(caller, callee)| report.arc(caller, callee).map(|arc| arc["calls"].clone()));
+        assert_eq!(calls, [9, 1, 1].map(|calls| Some(calls.into())), "{flags}");
+        assert_eq!(report.json["warnings"], serde_json::json!([]));
+    }
+    assert_eq!(shop.gprof4("--format replay -F entry --depth 2").matches("work").count(), 9);
+}
+
 /// Each boots Debian's UEFI firmware.
 mod long {
     use crate::shop::Shop;

@@ -4,9 +4,21 @@
 mod support;
 
 use guprof_tools::files::store::{self, Companion};
-use support::{Scratch, succeed};
+use support::{Report, Scratch, succeed};
 
 const READS: u64 = 20_000;
+
+/// Each path that ends in a function, from its root, with its calls.
+fn paths_to<'a>(report: &'a Report, name: &str) -> Vec<(Vec<&'a str>, u64)> {
+    let nodes = report.json["paths"].as_array().unwrap();
+    let path = |node: &'a serde_json::Value| {
+        let ancestry = std::iter::successors(Some(node), |node| nodes.get(node["parent"].as_u64()? as usize));
+        let mut names: Vec<_> = ancestry.map(|node| node["name"].as_str().unwrap()).collect();
+        names.reverse();
+        (names, node["calls"].as_u64().unwrap())
+    };
+    nodes.iter().filter(|node| node["name"] == name).map(path).collect()
+}
 
 fn follows(architecture: &str, path: &[&str]) {
     let (folder, scratch) = (support::debian_linux(architecture), Scratch::new());
@@ -16,14 +28,7 @@ fn follows(architecture: &str, path: &[&str]) {
     );
 
     let report = scratch.report_on(&kernel, &[saved.to_str().unwrap(), "-F", path[0]]);
-    let nodes = report.json["paths"].as_array().unwrap();
-    let ancestry = |node| {
-        std::iter::successors(Some(node), |node: &&serde_json::Value| nodes.get(node["parent"].as_u64()? as usize))
-    };
-    let reads = nodes.iter().filter(|node| node["name"] == "read_zero");
-    let reads =
-        reads.map(|node| (ancestry(node).map(|node| node["name"].as_str().unwrap()).collect(), node["calls"].as_u64()));
-    assert_eq!(reads.collect::<Vec<(Vec<_>, _)>>(), [(path.iter().copied().rev().collect(), Some(READS))]);
+    assert_eq!(paths_to(&report, "read_zero"), [(path.to_vec(), READS)]);
 
     let Ok(Companion::Found(profile)) = store::load_companion(&saved, &std::fs::read(&saved).unwrap()) else {
         panic!("no companion was saved");
@@ -47,4 +52,26 @@ fn arm64_linux_has_every_read_on_its_path_and_loses_few_paths() {
     let entry = ["el0t_64_sync", "el0t_64_sync_handler", "el0_svc", "do_el0_svc", "el0_svc_common.constprop.0"];
     let read = ["invoke_syscall", "__arm64_sys_read", "ksys_read", "vfs_read", "read_zero"];
     follows("arm64", &[entry, read].concat());
+}
+
+#[test]
+fn a_dynamically_linked_programs_reads_are_on_one_path_from_main_to_the_module() {
+    for (architecture, system_call) in [("amd64", "__x64_sys_read"), ("arm64", "__arm64_sys_read")] {
+        let (folder, scratch) = (support::debian_linux(architecture), Scratch::new());
+        let (kernel, mut observe) = (folder.join("vmlinux"), scratch.tool("guprof"));
+        observe.arg("observe").arg(&kernel).arg("--with").arg(folder.join("reader"));
+        succeed(observe.arg("--").arg(folder.join("boot")).args(["-initrd", "reader.cpio"]));
+
+        let report = scratch.report_on(&kernel, &["-F", "init:main"]);
+        let mut reads = paths_to(&report, "brd_submit_bio");
+        // The module reads its disk's table of partitions as it loads.
+        reads.retain(|(path, _)| !path.contains(&"load_module"));
+        let [(path, 2000)] = &reads[..] else { panic!("{architecture}: {reads:?}") };
+        assert!(path.starts_with(&["main", "read"]) && path[2].starts_with("trap to "), "{path:?}");
+        assert!(path.contains(&system_call), "{path:?}");
+        let rows = report.json["functions"].as_array().unwrap();
+        let image = |name: &str| rows.iter().find(|row| row["name"] == name).and_then(|row| row["image"].as_str());
+        let images = ["main", "read", system_call, "brd_submit_bio"].map(image);
+        assert_eq!(images, ["init", "libc.so.6", "vmlinux", "brd.ko"].map(Some));
+    }
 }
