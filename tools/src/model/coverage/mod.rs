@@ -76,7 +76,7 @@ impl Model {
         let texts = self.executable.texts().with_context(|| {
             format!("{kernel} holds no code, which coverage needs; give the kernel itself, and this file with -S")
         })?;
-        let (tally, mut coverage) = (Tally::new(profile), Coverage::default());
+        let tally = Tally::new(profile);
         let mut functions = extents(&self.executable.symbols);
         // gcc moves a function's unlikely code to a symbol of its own.
         let copy = |code: &Range<u64>| Some((code.start >> 48, lines.frames(code.start).last()?.copy?));
@@ -86,19 +86,28 @@ impl Model {
             let owner = is_cold(symbol).then(|| copy(code)).flatten();
             owner.map(|owner| cold.entry(owner).or_default().push(code.clone())).is_none()
         });
-        for (symbol, code) in functions {
-            if !has_unused && !tally.any(&code) {
-                continue;
+        functions.retain(|(_, code)| has_unused || tally.any(code));
+        let functions: Vec<_> = functions.into_iter().map(|it| (self.row_at(it.1.start), it)).collect();
+        let cover = |functions: &[(Option<RowId>, (&'a Symbol, Range<u64>))]| {
+            let mut coverage = Coverage::default();
+            for (row, (symbol, code)) in functions {
+                let more = (!cold.is_empty()).then(|| cold.get(&copy(code)?)).flatten();
+                let pieces: Vec<_> = [code].into_iter().chain(more.into_iter().flatten()).cloned().collect();
+                if let Some(graph) = Graph::new(&pieces, &texts, lines, &tally) {
+                    coverage.add(symbol, *row, &graph, lines);
+                } else if tally.any(code) || lines.at(code.start).is_none() && texts.is_code(code.clone()) {
+                    coverage.without_lines.push(tally.any(code));
+                }
             }
-            let more = (!cold.is_empty()).then(|| cold.remove(&copy(&code)?)).flatten();
-            let pieces: Vec<_> = [code.clone()].into_iter().chain(more.into_iter().flatten()).collect();
-            if let Some(graph) = Graph::new(&pieces, &texts, lines, &tally) {
-                coverage.add(symbol, self.row_at(code.start), &graph, lines);
-            } else if tally.any(&code) || lines.at(code.start).is_none() && texts.is_code(code.clone()) {
-                coverage.without_lines.push(tally.any(&code));
-            }
-        }
-        Ok(coverage)
+            coverage
+        };
+        // Linux has millions of instructions to decode.
+        let share = functions.len() / std::thread::available_parallelism().map_or(1, usize::from) + 1;
+        Ok(std::thread::scope(|scope| {
+            let parts: Vec<_> = functions.chunks(share).map(|part| scope.spawn(|| cover(part))).collect();
+            let parts = parts.into_iter().map(|part| part.join().expect("a part does not panic"));
+            parts.reduce(Coverage::join).unwrap_or_default()
+        }))
     }
 }
 
@@ -140,13 +149,30 @@ impl<'a> Coverage<'a> {
         }
         for (name, first, stretches) in copies.into_values() {
             let Some((name, first)) = name.zip(first) else { continue };
-            let functions = &mut self.files.entry(first.file).or_default().functions;
-            let ((line, calls), runs) = (functions.entry(name).or_insert((first.line, 0)), graph.visits(&stretches));
             // What gcc has split off is called by the function's own beginning.
             let is_part = symbol.linkage_name.strip_prefix(name).is_some_and(|rest| rest.starts_with(".part."));
-            (*line, *calls) = (first.line.min(*line), calls.saturating_add(if is_part { 0 } else { runs }));
+            self.call(name, first, if is_part { 0 } else { graph.visits(&stretches) });
         }
         self.inferred += graph.inferred;
+    }
+
+    fn join(mut self, other: Self) -> Self {
+        for (file, File { functions, lines }) in other.files {
+            functions.into_iter().for_each(|(name, (line, calls))| self.call(name, Position { file, line }, calls));
+            for (line, Line { runs, branches }) in lines {
+                let own = self.line(Position { file, line });
+                own.runs = own.runs.saturating_add(runs);
+                own.branches.extend(branches);
+            }
+        }
+        self.without_lines.extend(other.without_lines);
+        self.gaps.extend(other.gaps);
+        Self { inferred: self.inferred + other.inferred, ..self }
+    }
+
+    fn call(&mut self, name: &'a str, first: Position<'a>, calls: u64) {
+        let own = self.files.entry(first.file).or_default().functions.entry(name).or_insert((first.line, 0));
+        *own = (own.0.min(first.line), own.1.saturating_add(calls));
     }
 
     fn line(&mut self, position: Position<'a>) -> &mut Line {
