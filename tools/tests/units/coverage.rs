@@ -1,6 +1,6 @@
 //! What ran and what never did, against gcov and against counts that follow from the source.
 
-use crate::lab::{AARCH64, Lab, MACHINES, RISCV64, X86_64};
+use crate::lab::{AARCH64, CORTEX_M, Lab, MACHINES, RISCV64, X86_64};
 use crate::support::{fail, succeed, text};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
@@ -84,6 +84,21 @@ fn every_instruction_set_has_the_counts_of_lines_and_branches() {
         }
         assert_eq!(file["functions"], json!({"ran": 4, "of": 6}), "{}", machine.name);
     }
+}
+
+#[test]
+fn thumb_has_conditional_returns_and_no_branches_in_its_data() {
+    let lab = Lab::new(&CORTEX_M, "-O0 covering.S covered.c");
+    lab.observe("");
+    let (assembly, c) = (file(&lab, "covering.S", &[]), file(&lab, "covered.c", &[]));
+    let line = |word: &str| {
+        let index = include_str!("covering.S").lines().position(|line| line.contains(&format!("/* {word} */")));
+        let line = entry(&assembly["by_line"], "line", index.unwrap() + 1);
+        json!([line["runs"], line["branches"]])
+    };
+    assert_eq!(["IT", "RETURN", "LAST"].map(line), [json!([5, [[4, 1]]]), json!([5, [[3, 2]]]), json!([2, []])]);
+    assert_eq!(assembly["branches"], json!({"ran": 4, "of": 4}));
+    assert_eq!(ways(entry(&c["by_line"], "line", line_of("BOTH"))), [[4, 16]]);
 }
 
 #[test]

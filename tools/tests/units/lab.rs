@@ -50,6 +50,13 @@ pub const RISCV32: Machine = Machine {
     qemu: "qemu-system-riscv32 -M virt -bios none",
     ..RISCV64
 };
+pub const CORTEX_M: Machine = Machine {
+    name: "cortex-m",
+    flags: "--target=thumbv7m-none-eabi",
+    address: 0,
+    qemu: "qemu-system-arm -M mps2-an385 -semihosting",
+    ..AARCH64
+};
 pub const MACHINES: [Machine; 5] = [X86_64, I386, AARCH64, RISCV64, RISCV32];
 
 pub const COMPILE: &str = "clang-14 -O1 -w -ffreestanding -fno-pic -fomit-frame-pointer -fno-optimize-sibling-calls -c";
@@ -63,8 +70,9 @@ impl<'a> Lab<'a> {
     /// `words` are the compiler's, with the sources among them.
     pub fn new(machine: &'a Machine, words: &str) -> Self {
         let (lab, Machine { address, .. }) = (Self { scratch: Scratch::new(), machine }, machine);
-        let script =
-            format!("SECTIONS {{ . = {address}; .text : {{ *(.text.entry) *(.text*) }} .rodata : {{ *(.rodata*) }} }}");
+        let script = format!(
+            "SECTIONS {{ . = {address}; .text : {{ *(.text.entry) *(.text*) }} .rodata : {{ *(.rodata*) }} /DISCARD/ : {{ *(.ARM.exidx*) }} }}"
+        );
         std::fs::write(lab.scratch.path("kernel.ld"), script).unwrap();
         succeed(Command::new("cp").arg("-r").arg(root().join("tools/tests/units/.")).arg(lab.scratch.folder()));
         lab.build(words);

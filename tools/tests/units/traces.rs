@@ -22,7 +22,8 @@ fn assert_whole(report: &Report, what: &str) {
 #[test]
 fn a_whole_trace_has_each_functions_calls_and_ticks() {
     for machine in &MACHINES {
-        let lab = Lab::new(machine, "kernel.c");
+        // The calls that x86 makes while it waits for its timer must fit in the trace.
+        let lab = Lab::new(machine, "-DPERIOD=10000 kernel.c");
         for unit in ["instructions", "loads"] {
             let report = lab.observe(&format!("--exact --trace --count {unit}"));
             assert_whole(&report, &format!("{} {unit}", machine.name));

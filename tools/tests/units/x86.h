@@ -12,6 +12,9 @@
 #define UNMASK "sti"
 #define HALT "hlt"
 #define ALLOWS_MISALIGNED 1
+#ifndef PERIOD
+#define PERIOD 100000
+#endif
 /* The first 4 MiB are here too. */
 #define ALIAS 0x400000
 
@@ -85,7 +88,7 @@ APART void at_home(char *page) { reads(page, 64, 32); }
 APART void at_alias(char *page) { reads(page + ALIAS, 64, 32); }
 
 APART void interrupted(void) {
-    APIC(0xf0) = 0x1ff, APIC(0x3e0) = 0xb, APIC(0x320) = 0x20020, APIC(0x380) = 100000;
+    APIC(0xf0) = 0x1ff, APIC(0x3e0) = 0xb, APIC(0x320) = 0x20020, APIC(0x380) = PERIOD;
     while (ticks < 40) bare(); /* WAIT */
     APIC(0x380) = 0;
 }

@@ -87,10 +87,10 @@ impl Model {
             owner.map(|owner| cold.entry(owner).or_default().push(code.clone())).is_none()
         });
         functions.retain(|(_, code)| has_unused || tally.any(code));
-        let functions: Vec<_> = functions.into_iter().map(|it| (self.row_at(it.1.start), it)).collect();
-        let cover = |functions: &[(Option<RowId>, (&'a Symbol, Range<u64>))]| {
+        let functions: Vec<_> = functions.into_iter().map(|(it, code)| (self.row_at(code.start), it, code)).collect();
+        let cover = |functions: &[(Option<RowId>, &'a Symbol, Range<u64>)]| {
             let mut coverage = Coverage::default();
-            for (row, (symbol, code)) in functions {
+            for (row, symbol, code) in functions {
                 let more = (!cold.is_empty()).then(|| cold.get(&copy(code)?)).flatten();
                 let pieces: Vec<_> = [code].into_iter().chain(more.into_iter().flatten()).cloned().collect();
                 if let Some(graph) = Graph::new(&pieces, &texts, lines, &tally) {
