@@ -185,7 +185,8 @@ impl Counter {
             return self.descend(target);
         }
         let library = &self.blocks.library;
-        if library.extent(here.function).is_lazy && !library.extent(function).is_thunk && !target.is_foreign() {
+        let is_lazy = self.is_thunk(context) && library.extent(here.function).is_lazy;
+        if is_lazy && !library.extent(function).is_thunk && !target.is_foreign() {
             self.resolvers.insert(function);
         } else if here.kind == NodeKind::Call && target.starts_function && self.resolvers.contains(&here.function) {
             // The first call of a library's function is its caller's, as all later ones are.

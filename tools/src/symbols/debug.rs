@@ -41,7 +41,7 @@ impl Executable {
             if let (Debug::Pdb(path), Some(text)) = (&self.debug, self.text()) {
                 return Ok(Some(Arc::new(pdb::Pdb::new(&binary, path, &text)?)));
             }
-            let first = self.symbols.first().filter(|first| first.address == 0 && !first.is_data);
+            let first = self.symbols.iter().find(|symbol| !symbol.is_data);
             Ok(if has_dwarf(bytes) { Some(Arc::new(Dwarf::new(&binary, path, first)?)) } else { None })
         };
         let table = self.table.get_or_init(|| read().map_err(|error| format!("{error:#}")));

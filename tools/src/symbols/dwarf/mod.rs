@@ -16,6 +16,7 @@ use gimli::{AttributeValue, DwAt, UnitOffset, UnitRef};
 use program::{Program, extent};
 use scopes::Scopes;
 use sections::{Bytes, Split, Whole};
+use std::cell::LazyCell;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::OnceLock;
@@ -50,7 +51,7 @@ struct Unit {
 }
 
 impl Dwarf {
-    /// `first` is the function at address zero, if there is one.
+    /// `first` is the function with the lowest address.
     pub fn new(binary: &Binary, path: &Path, first: Option<&Symbol>) -> Result<Self> {
         let sections = gimli::Dwarf::load(|id| sections::section(binary, Some(id.name())))?;
         let (mut headers, mut units, mut ranges) = (sections.units(), Vec::new(), Vec::new());
@@ -60,9 +61,18 @@ impl Dwarf {
             let (mut list, count) = (sections.unit_ranges(&unit).ok(), ranges.len());
             let stated = std::iter::from_fn(|| list.as_mut()?.next().ok()?);
             ranges.extend(stated.map(|range| (range.begin..range.end, units.len())));
+            let extents = LazyCell::new(|| {
+                Program::run(unit.unit_ref(&sections)).sequences.iter().map(|rows| extent(rows)).collect::<Vec<_>>()
+            });
             if ranges.len() == count {
-                let program = Program::run(unit.unit_ref(&sections));
-                ranges.extend(program.sequences.iter().map(|rows| (extent(rows), units.len())));
+                ranges.extend(extents.iter().map(|extent| (extent.clone(), units.len())));
+            }
+            // Assembly at zero may begin with data, such as a table of vectors.
+            let start = first.map_or(0, |first| first.address);
+            for (range, _) in &mut ranges[count..] {
+                if range.start == 0 && (1..range.end).contains(&start) && extents.contains(&(start..range.end)) {
+                    range.start = start;
+                }
             }
             units.push(Unit { unit, whole: OnceLock::new(), program: OnceLock::new(), scopes: OnceLock::new() });
         }
@@ -70,7 +80,7 @@ impl Dwarf {
         ranges.sort_by_key(|(range, unit)| (range.start, *unit));
         let at_zero: Vec<_> = ranges.extract_if(.., |(range, _)| range.start == 0).collect();
         let mut dwarf = Self { sections, split: Split::new(path), units, ranges, zero: None };
-        dwarf.zero = first.and_then(|first| dwarf.find_zero(first, &at_zero));
+        dwarf.zero = first.filter(|first| first.address == 0).and_then(|first| dwarf.find_zero(first, &at_zero));
         dwarf.ranges.splice(..0, dwarf.zero.map(|zero| (0..zero.end, zero.unit)));
         Ok(dwarf)
     }
