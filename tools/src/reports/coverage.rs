@@ -22,7 +22,7 @@ const DEPENDENCIES: [&str; 5] = ["/rustc/", "/rust/deps/", "/rustlib/src/", "/re
 
 /// The coverage of the files that count.
 pub struct Chosen<'a> {
-    coverage: Coverage<'a>,
+    pub(super) coverage: Coverage<'a>,
     /// The lines, the functions and the directions of branches.
     pub totals: [Share; 3],
     left_out: usize,
@@ -50,20 +50,20 @@ impl<'a> Chosen<'a> {
     }
 
     /// Each function's name, demangled, if names are wanted.
-    fn names(&self, are_wanted: bool) -> HashMap<&str, String> {
+    pub(super) fn names(&self, are_wanted: bool) -> HashMap<&str, String> {
         let linked = || self.coverage.files.values().filter(|_| are_wanted).flat_map(|it| it.functions.keys().copied());
         linked().zip(demangle_all(linked())).collect()
     }
 
     /// What the figures leave out.
-    fn notes(&self) -> Vec<String> {
+    pub(super) fn notes(&self) -> Vec<String> {
         let Share { ran, of } = Share::of(self.coverage.without_lines.iter().copied());
         let files = format!("Left out: {}; --files '*' has all.", counted(self.left_out, "source file"));
         let bare = format!("Left out: {} with no lines, of which {ran} ran.", counted(of, "function"));
         [(self.left_out, files), (of, bare)].into_iter().filter(|note| note.0 > 0).map(|note| note.1).collect()
     }
 
-    fn warning(&self) -> Option<String> {
+    pub(super) fn warning(&self) -> Option<String> {
         let inferred = Some(self.coverage.inferred).filter(|&count| count > 0)?;
         Some(format!("The profile lacks the directions of {inferred} of the branches that ran, so those are inferred."))
     }
@@ -110,7 +110,7 @@ impl<'a> Chosen<'a> {
     }
 
     /// The folder that holds every file, with its slash.
-    fn common_folder(&self) -> &str {
+    pub(super) fn common_folder(&self) -> &str {
         let mut paths = self.coverage.files.keys();
         let (first, last) = (paths.next().copied().unwrap_or_default(), paths.next_back());
         let mut folders = first.rmatch_indices('/').map(|(at, _)| &first[..=at]);

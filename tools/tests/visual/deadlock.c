@@ -30,6 +30,7 @@ APART void block(void) {
 
 APART void lock_a(void) { block(); sink = 1; }
 APART void lock_b(void) { block(); sink = 2; }
+APART void unlock(void) { sink = 3; }
 APART void rare(void) { spin(50000); }
 
 APART void worker(void) {

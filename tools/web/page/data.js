@@ -95,6 +95,7 @@
  * @property {string | null} name With none, its row or else its first path names it.
  * @property {(number | null)[]} cells
  * @property {{title: string, rows: number[], ticks: number[]}[]} paths One with ticks is a list of functions and their self times.
+ * @property {string[]} [unused] A source file's functions that never ran.
  * @property {number} [row] The function that it is about.
  * @property {number | null} [scope] The scope that has only this thread or image.
  * @property {number | null} [track] A thread's first track.

@@ -112,6 +112,8 @@ function ofEntry(entry) {
     const rest = ticks.length > MOST_TIMED ? `and ${count(ticks.length - MOST_TIMED)} more, with ${duration(ticks.slice(MOST_TIMED).reduce((sum, self) => sum + self))}` : "";
     return element("section", {}, element("h3", {}, title), timed.length > 0 ? element("ul", { class: "links" }, ...timed) : pathElement(rows), remark(rest));
   });
+  const unused = (entry.unused ?? []).map((name) => element("li", {}, name));
+  if (unused.length > 0) paths.push(element("section", {}, element("h3", {}, "Never ran"), element("ul", { class: "unused" }, ...unused)));
   return [heading(entry.name ?? answer.title), figures(pairs), element("p", { class: "worst" }, ...buttons), ...paths];
 }
 

@@ -137,7 +137,7 @@ function ofAnswer({ heading, columns, order, entries, remarks, missing }) {
       const { name, row } = entries[line];
       return row !== undefined ? nameElement(row) : name === null ? trailElement(paths[line], words[line]) : textElement(name);
     },
-    isFound: (line) => isFound([...names(line), ...entries[line].paths.flatMap(({ rows }) => rows.map(spellings))].join(" ")),
+    isFound: (line) => isFound([...names(line), ...(entries[line].unused ?? []), ...entries[line].paths.flatMap(({ rows }) => rows.map(spellings))].join(" ")),
     selected: () => (state.entry ? entries.indexOf(state.entry) : -1),
     select(line) {
       set("selected", entries[line].row ?? state.selected);

@@ -14,7 +14,7 @@ await check({
     assert.deepEqual([await text(page, "#warnings"), await text(page, "#legend")], ["", "kernel wc cat"]);
     assert.match(await text(page, "#tiles"), /Before the kernel 6 /);
     assert.equal((await page.locator("#list-tabs").boundingBox()).height, 29);
-    const expected = { "functions": "work wc", "images": "cat", "threads": "logger", "each-thread": "worker, thread", "waits": "lock_a", "latency": "spin kernel" };
+    const expected = { "functions": "work wc", "images": "cat", "threads": "logger", "each-thread": "worker, thread", "waits": "lock_a", "latency": "spin kernel", "coverage": "kernel.c" };
     for (const [tab, name] of Object.entries(expected)) {
       await open(page, tab);
       assert.deepEqual(await spilling(page), []);
@@ -45,7 +45,7 @@ await check({
     await page.fill("#search", "");
     await open(page, "threads");
     assert.deepEqual(await shownNames(page), ["logger"]);
-    for (const [tab, words] of [["waits", /none in or below wc/], ["interrupts-off", /none in or below wc/], ["latency", /not for a thread or an image/]]) {
+    for (const [tab, words] of [["waits", /none in or below wc/], ["interrupts-off", /none in or below wc/], ["latency", /not for a thread or an image/], ["coverage", /only for the whole run/]]) {
       assert.match(await open(page, tab).then(() => text(page, "#table-empty")), words);
     }
   }, LAPTOP),
@@ -72,6 +72,12 @@ await check({
     assert.match(await selected(page), /^spin kernel 210 21 [\d,]+ [\d,]+ 100,001$/);
     await page.click("#kept-latency summary");
     assert.match(await text(page, "#kept-latency"), /The slowest: worker, thread \d on CPU 0, .*worker kernel rare kernel spin kernel$/);
+  }, LAPTOP),
+
+  "a function that never ran is found under its file": (visit) => visit("machine.html", async (page) => {
+    await find(page, "unlock");
+    assert.match(await text(page, "#details"), /^kernel\.c .* Functions missed 1 .*Never ran unlock, line 33$/);
+    assert.match(await text(page, "#table-note"), /^\d\d\.\d% of \d+ lines ran/);
   }, LAPTOP),
 
   "another unit is named wherever it is counted, and devices have a table": (visit) => visit("devices.html", async (page) => {

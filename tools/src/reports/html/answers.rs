@@ -13,21 +13,21 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 /// A table's first entries are all that a page holds.
-const MAX_ENTRIES: usize = 1000;
+pub const MAX_ENTRIES: usize = 1000;
 
 const UNNAMED: &str = "<unnamed> has the threads with no name, and what each CPU ran before its first switch.";
 const TIMED: &str = "These cover the whole run, by the machine's clock, with interrupts and time off the CPU in them.";
 
-#[derive(Default, Serialize)]
+#[derive(Clone, Default, Serialize)]
 pub struct Table {
-    id: &'static str,
-    title: &'static str,
-    missing: Option<&'static str>,
-    remarks: Vec<String>,
-    heading: &'static str,
-    columns: Vec<Value>,
-    order: usize,
-    entries: Vec<Value>,
+    pub id: &'static str,
+    pub title: &'static str,
+    pub missing: Option<&'static str>,
+    pub remarks: Vec<String>,
+    pub heading: &'static str,
+    pub columns: Vec<Value>,
+    pub order: usize,
+    pub entries: Vec<Value>,
 }
 
 /// Makes the tables of one scope. Every scope of a report has the same ones.
@@ -37,11 +37,13 @@ pub struct Tables<'a> {
     pub scopes: &'a Scopes,
     pub trace: Option<&'a Trace>,
     pub rows: &'a mut Rows,
+    /// That of the whole profile.
+    pub coverage: Option<&'a Table>,
 }
 
 impl Table {
     /// Says so if it has fewer entries than the `count` that gprof4 lists with these flags.
-    fn of_all(mut self, count: usize, flags: &str) -> Self {
+    pub fn of_all(mut self, count: usize, flags: &str) -> Self {
         if count > self.entries.len() {
             self.remarks.insert(0, format!("These are the first {MAX_ENTRIES} of {count}; gprof4 {flags} lists all."));
         }
@@ -49,7 +51,7 @@ impl Table {
     }
 
     /// Has it say `why` in place of figures that would not be the scope's own, unless it `is_known`.
-    fn only_if(self, is_known: bool, why: &'static str) -> Self {
+    pub fn only_if(self, is_known: bool, why: &'static str) -> Self {
         if is_known { self } else { Self { missing: Some(why), remarks: Vec::new(), entries: Vec::new(), ..self } }
     }
 }
@@ -77,8 +79,10 @@ impl Tables<'_> {
                 "Latencies are kept for each CPU, not for a thread or an image.",
             ));
         }
+        let is_whole = self.view.cpu.is_none() && !self.view.selection.narrows();
+        tables
+            .extend(self.coverage.map(|it| it.clone().only_if(is_whole, "Coverage is known only for the whole run.")));
         if !model.devices().is_empty() {
-            let is_whole = self.view.cpu.is_none() && !self.view.selection.narrows();
             tables.push(self.devices().only_if(is_whole, "Devices are told apart only for the whole run."));
         }
         tables

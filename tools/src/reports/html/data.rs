@@ -48,6 +48,8 @@ struct Shared<'a> {
     rows: Rows,
     trace: Option<Trace>,
     source: Option<Source<'a>>,
+    #[serde(skip)]
+    coverage: Option<Table>,
 }
 
 #[derive(Serialize)]
@@ -71,7 +73,8 @@ pub fn scripts(view: &View, folders: &[PathBuf]) -> serde_json::Result<Vec<(Stri
     let mut rows = Rows::default();
     let source = lines.as_ref().map(|lines| Source::new(view, lines, folders, &mut rows));
     let trace = traced.as_ref().map(|traced| Trace::new(traced, &scopes, &mut rows));
-    let mut shared = Shared { rows, trace, source };
+    let coverage = lines.as_ref().and_then(|lines| super::coverage::table(model, lines));
+    let mut shared = Shared { rows, trace, source, coverage };
 
     let mut scripts = Vec::new();
     for (index, scope) in scopes.all.iter().enumerate() {
@@ -115,11 +118,12 @@ impl Shared<'_> {
             self.trace.as_mut().map(|trace| std::mem::take(&mut trace.shares[index])).unwrap_or_default();
         let timed = answers.timed.iter().filter(|_| scope.kind.has_timed_calls());
         latency.extend(timed.map(|timed| Latency::of_run(timed, &answers, &mut number)));
+        let (trace, coverage) = (self.trace.as_ref(), self.coverage.as_ref());
         Numbers {
             summary: Summary::new(view, run, scope.kind),
             work: Graph::of_work(view, most, &mut number),
             off_cpu: waits.map(|tree| Graph::of_waits(&tree, LEAST_PATHS.max(most / 4), &mut number)),
-            answers: Tables { view, kind: scope.kind, scopes, trace: self.trace.as_ref(), rows }.all(&answers),
+            answers: Tables { view, kind: scope.kind, scopes, trace, rows, coverage }.all(&answers),
             latency,
             boxes,
             lines: self.source.as_mut().map(|source| source.counts(view, index == 0)).unwrap_or_default(),

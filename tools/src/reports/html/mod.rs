@@ -2,6 +2,7 @@
 
 mod answers;
 mod cover;
+mod coverage;
 mod data;
 mod flame;
 mod graph;
