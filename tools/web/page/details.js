@@ -66,10 +66,11 @@ function ofFunction() {
   const { graph, words } = measure(), { functions } = graph, { selected, view } = state, index = functions.row.indexOf(selected);
   if (selected < 0) return [heading("Nothing is selected")];
   const isWork = graph === view.work, head = [heading(nameOf(selected)), remark(report.rows.image[selected] && `In ${report.rows.image[selected]}`)];
-  if (index < 0) return [...head, remark(isWork ? `It has no time${here() || " in this report"}.` : `No thread waited in it${here()}.`)];
+  // A line of the Latency table asks for the calls of the whole run, whatever the chart shows.
+  const latencies = view.latency.filter(({ row, worst }) => row === selected && (state.entry ? "path" in worst : isWork)).map(latencySection);
+  if (index < 0) return [...head, remark(isWork ? `It has no time${here() || " in this report"}.` : `No thread waited in it${here()}.`), ...latencies];
   const self = functions.self[index], inclusive = functions.inclusive[index], calls = functions.calls[index], aside = functions.inclusiveAside[index];
   const other = (isWork ? view.offCpu : view.work)?.functions, otherTime = other?.inclusive[other.row.indexOf(selected)];
-  const latencies = view.latency.filter(({ row }) => isWork && row === selected);
   /** @type {[string, string][]} */
   const pairs = [[functions.rough[index] ? "Self, too short to trust" : words.self, duration(self)], [words.inclusive, duration(inclusive)], [words.calls, count(calls)]];
   if (isWork && calls > 1) pairs.push([marked("Self/call", report.sampled), duration(self / calls)]);
@@ -79,7 +80,7 @@ function ofFunction() {
     figures(pairs),
     remark(functions.unsure[index] ? "Its times are in doubt: see the warnings." : ""),
     remark(aside ? `${aside < inclusive ? duration(aside) : "All"} of that is no work, so the flame graph leaves it out.` : ""),
-    ...latencies.map(latencySection),
+    ...latencies,
     relatives("Callers", self, inclusive),
     relatives("Callees", self, inclusive),
   ];

@@ -67,7 +67,7 @@ await check({
     assert.match(await text(page, "#details section:first-of-type"), /^In the longest ran spin kernel 6,001 hang kernel \d+$/);
   }, LAPTOP),
 
-  "the calls that were timed have a table, and lead to the slowest's path": (visit) => visit("machine.html#list=latency", async (page) => {
+  "the calls that were timed have a table, and lead to the slowest's path": (visit) => visit("machine.html#list=latency&chart=off-cpu", async (page) => {
     await find(page, "spin");
     assert.match(await selected(page), /^spin kernel 210 21 [\d,]+ [\d,]+ 100,001$/);
     await page.click("#kept-latency summary");
