@@ -8,12 +8,10 @@ import playwright from "playwright-core";
 /** The names in the profile `hostile`, as a report shows them. */
 export const HOSTILE = ["</script><script>window.pwned=1</script>", "<img src=x onerror=window.pwned=1>", "a\"b'c&amp;]]><!--;"];
 
-const FIREFOX = process.env.GUPROF_FIREFOX;
-
-export async function launch() {
-  const executablePath = execFileSync("sh", ["-c", 'command -v "$0"', FIREFOX ?? "chromium"], { encoding: "utf8" }).trim();
+export async function launch(firefox = process.env.GUPROF_FIREFOX) {
+  const executablePath = execFileSync("sh", ["-c", 'command -v "$0"', firefox || "chromium"], { encoding: "utf8" }).trim();
   // Playwright's own `firefox` needs a patched build. This one speaks WebDriver BiDi to any.
-  return (FIREFOX ? playwright._bidiFirefox : playwright.chromium).launch({ executablePath });
+  return (firefox ? playwright._bidiFirefox : playwright.chromium).launch({ executablePath });
 }
 
 /** Calls `look` with a page that shows a file, whose name may end in the `#` of an address. Any error or warning in the page, and any other request, fails. */
@@ -45,8 +43,8 @@ export function drawn(page) {
 }
 
 /** Runs named checks in one browser, and goes on after a failure. An argument picks some by their names. */
-export async function check(checks) {
-  const browser = await launch();
+export async function check(checks, firefox) {
+  const browser = await launch(firefox);
   for (const [name, run] of Object.entries(checks).filter(([name]) => name.includes(process.argv[2] ?? ""))) {
     await run((...rest) => visit(browser, ...rest)).catch((error) => {
       console.error(`failed: ${name}\n`, error);

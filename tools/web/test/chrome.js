@@ -2,12 +2,12 @@
 
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
-import { HOSTILE, check } from "./browser.js";
-import { readWithSpeedscope } from "./speedscope.js";
+import { HOSTILE } from "./browser.js";
+import { checkWithSpeedscope, readWithSpeedscope } from "./speedscope.js";
 
 const named = (track, name) => track.calls.filter((call) => call.name === name);
 
-await check({
+await checkWithSpeedscope({
   async "there is a track for each thread and for interrupts, with the hooks' cost taken out"(visit) {
     const tracks = await readWithSpeedscope(visit, "server.chrome");
     assert.deepEqual(tracks.map(({ name }) => name.match(/, (.*) \(tid/)[1]), ["CPU 0", "CPU 1", "CPU 0 interrupts"]);

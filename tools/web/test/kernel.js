@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { check } from "./browser.js";
 import { LAPTOP, find, searchAndSort, shownNames, text } from "./page.js";
-import { readWithSpeedscope } from "./speedscope.js";
+import { checkWithSpeedscope, readWithSpeedscope } from "./speedscope.js";
 
 const { functions, trace } = JSON.parse(readFileSync("kernel.json", "utf8"));
 
@@ -45,14 +45,6 @@ await check({
     assert.match(await text(page, "#details"), /Inclusive, est\. [1-9].*Callers ?[1-9].*Callees ?[1-9]/);
   }),
 
-  async "speedscope finds the profile's self times"(visit) {
-    const calls = (await readWithSpeedscope(visit, "kernel.chrome")).flatMap((track) => track.calls);
-    const found = totals(calls, (call) => call.self);
-    const recorded = totals(functions.filter(({ kind }) => kind === "function" || kind === "mark"), (row) => row.self);
-    assert.ok(recorded.size > 50);
-    assert.deepEqual([...recorded].filter(([name, self]) => self !== (found.get(name) ?? 0)).map(([name, self]) => [name, self, found.get(name)]), []);
-  },
-
   "the histogram of a vector holds every interrupt": (visit) => visit("kernel.html", async (page) => {
     await page.fill("#search", "interrupt 32");
     await page.keyboard.press("Enter");
@@ -61,4 +53,14 @@ await check({
     await page.click("#show-worst");
     assert.match(await page.locator("#readout").textContent(), /^interrupt 32, Ran /);
   }),
+});
+
+await checkWithSpeedscope({
+  async "speedscope finds the profile's self times"(visit) {
+    const calls = (await readWithSpeedscope(visit, "kernel.chrome")).flatMap((track) => track.calls);
+    const found = totals(calls, (call) => call.self);
+    const recorded = totals(functions.filter(({ kind }) => kind === "function" || kind === "mark"), (row) => row.self);
+    assert.ok(recorded.size > 50);
+    assert.deepEqual([...recorded].filter(([name, self]) => self !== (found.get(name) ?? 0)).map(([name, self]) => [name, self, found.get(name)]), []);
+  },
 });

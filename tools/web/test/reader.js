@@ -8,6 +8,8 @@ import { find, lettering, painted, press, spilling, tableNames, text, titles, zo
 /** The colour of the outline in the dark theme. */
 const OUTLINE = [0xff, 0xe1, 0x4d];
 
+const NONSENSE = "cpu=9&image=none&chart=toString&list=%zz&select=nobody&sort=x&line=-1&flame-zoom=NaN_9e99&timeline-cursor=0_1e9&height=x";
+
 const window = (width, height) => ({ viewport: { width, height } });
 
 await check({
@@ -98,9 +100,7 @@ await check({
     assert.match(await text(page, "#callees"), /^Callees ?2 110 \(50.0%\) counts twice, .* odd 1 call 210 95.5% leaf 1 call 100 45.5%$/);
   }),
 
-  "an address that names nothing shows the whole profile": (visit) => visit("unix.html", async (page) => {
-    await page.goto(`${page.url().split("#")[0]}#cpu=9&chart=toString&list=%zz&select=nobody&sort=x&line=-1&flame-zoom=NaN_9e99&timeline-cursor=0_1e9&height=x`);
-    await page.reload();
+  "an address that names nothing shows the whole profile": (visit) => visit(`unix.html#${NONSENSE}`, async (page) => {
     assert.equal(await page.inputValue("#scope"), "0");
     assert.equal((await tableNames(page))[0], "idle");
   }),

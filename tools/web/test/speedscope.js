@@ -2,8 +2,12 @@
 
 import { readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
+import { check } from "./browser.js";
 
 const APP = fileURLToPath(new URL("../node_modules/speedscope/dist/release/index.html", import.meta.url));
+
+/** Runs checks in Chromium always. They are about an export, not about a browser, and speedscope stalls in a headless Firefox. */
+export const checkWithSpeedscope = (checks) => check(checks, "");
 
 /** Each track as speedscope understood it: a name, and calls in order of entry with their times in nanoseconds. */
 export function readWithSpeedscope(visit, file) {
