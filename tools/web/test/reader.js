@@ -129,6 +129,8 @@ await check({
     await page.mouse.click(x + 160, y + 28);
     await drawn(page);
     await page.mouse.dblclick(x + 180, y + 22 + 16 + 8.5 * 19);
+    // What drives Firefox sends two single clicks.
+    if (process.env.GUPROF_FIREFOX) await page.dispatchEvent("#timeline canvas", "click", { detail: 2 });
     assert.match(await text(page, "#readout"), /^level8, Ran 1,300,000,039,/);
     assert.ok((await zoomOf(page, "#timeline")) > 10);
   }),

@@ -11,7 +11,9 @@ await check({
     await page.click("#source-tab");
     assert.match(await text(page, "#source"), /kernel\.c \(newer than the kernel.*FIB/);
     await find(page, "work");
-    assert.deepEqual(await page.locator("#source thead td").allTextContents(), ["", "Self", "Inlined", "Callees", "Line", ""]);
+    assert.deepEqual(await page.locator("#source thead td").allTextContents(), ["", "Self", "Inlined", "Callees", "Ran", "Line", ""]);
+    // Its first test of the counter always passes.
+    assert.equal((await cells("sink < 100"))[4], "one way");
     assert.deepEqual((await cells("/* SEVEN */")).slice(1, 4), ["700", "", ""]);
     assert.deepEqual((await cells("/* INNER */")).slice(1, 4), ["", "700", ""]);
     assert.equal((await cells("/* OUTER */"))[3], "500");
