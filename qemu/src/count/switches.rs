@@ -56,14 +56,19 @@ impl Counter {
         self.history.parked.park(twin);
     }
 
-    /// The frames are now on another stack, and the old one may be taken up too, as after a `fork` in the kernel.
+    /// The frames are now on another stack, and the old one may be taken up too, as after a `fork` in the kernel. In a
+    /// handler, those that its trap broke into stay where they are.
     pub(super) fn return_on_copy(&mut self) -> Outcome {
-        self.park_twin(self.cpu.stack.clone(), NO_NODE, 0);
+        let trap = self.cpu.stack.traps.last().copied();
+        if trap.is_none_or(|trap| trap.is_synchronous) {
+            self.park_twin(self.cpu.stack.clone(), NO_NODE, 0);
+        }
         let stack = &mut self.cpu.stack;
         let moved = self.cpu.sp.wrapping_sub(stack.top().sp);
         // Frames that were opened since the move need none of it, but which those are is not known.
-        stack.frames.iter_mut().for_each(|frame| frame.sp = frame.sp.wrapping_add(moved));
-        stack.base = stack.base.wrapping_add(moved);
+        let frames = &mut stack.frames[trap.map_or(0, |trap| trap.depth)..];
+        frames.iter_mut().for_each(|frame| frame.sp = frame.sp.wrapping_add(moved));
+        stack.base = stack.base.wrapping_add(if trap.is_none() { moved } else { 0 });
         self.close();
         self.move_to_stack(self.cpu.sp, false);
         Outcome::Runs(None)
@@ -216,7 +221,13 @@ impl Counter {
             .chain([&stack.frames[0]])
             .any(|frame| frame.sp.abs_diff(sp) <= crate::follow::NEAR / 2);
         let is_over = is_on_same_stack && stack.traps.is_empty() || how == Move::Exec || !self.cpu.has_started;
-        let mut thread = if is_unused { old } else { self.threads.unnamed() };
+        // A scheduler with a stack of its own begins anew each time, and leaves with no call open.
+        let is_scheduler = |stack: &Stack| {
+            let calls = stack.traps.first().map_or(stack.depth(), |trap| trap.depth - 1);
+            (calls, stack.base, stack.exit.shape.function) == (0, sp, target.shape.function) && target.starts_function
+        };
+        let again = self.history.parked.around(sp, 0).find(|(_, it)| is_scheduler(it)).map(|(_, it)| it.note.thread);
+        let mut thread = if is_unused { old } else { again.unwrap_or_else(|| self.threads.unnamed()) };
         if !target.is_foreign() {
             let image = self.blocks.library.image_of(target.shape.function).filter(|_| target.starts_image);
             // Zero is no name, so a function that starts there is known by its next byte.

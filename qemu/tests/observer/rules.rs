@@ -156,3 +156,25 @@ fn a_halted_cpu_is_idle_while_another_runs_and_while_none_does() {
     assert_eq!(elapsed, [10 + 1000 + 1; 2]);
     assert_eq!(script.report().paths()["idle"], (2, 1009 + 1001));
 }
+
+#[test]
+fn a_handler_whose_helper_returns_on_another_stack_leaves_its_thread_whole() {
+    let mut script = Script::new("main f g handler save");
+    script.call("main", "f").call("f", "g").run("g", &[NOP]).trap().call("handler", "save");
+    script.run("save", &[SET_STACK, RET]).stack(0x5_0000).run("handler+5", &[SET_STACK]).stack(0x9000 - 56);
+    script.iret("handler+8").ret("g+1").ret("f+5").run("main+5", &[NOP]);
+    let traps = [("trap", 1, 0), ("trap handler", 1, 3), ("trap handler save", 1, 2)];
+    script.expect(&[[("main", 1, 2), ("main f", 1, 2), ("main f g", 1, 2)], traps].concat(), 0);
+    assert_eq!(script.report().threads()["main"].0, 1);
+}
+
+#[test]
+fn a_scheduler_that_begins_anew_on_its_own_stack_is_one_thread() {
+    let mut script = Script::new("main suspend schedule");
+    for _ in 0..3 {
+        script.call("main", "suspend").run("suspend", &[SET_STACK, JMP_RAX]).stack(0x5_0000);
+        script.run("schedule", &[SET_STACK, RET]).stack(0x9000).jump("main+5", "main");
+    }
+    script.expect(&[("main", 1, 6), ("main suspend", 3, 6), ("schedule", 3, 6)], 0);
+    assert_eq!(script.report().threads()["schedule"].0, 1);
+}
