@@ -3,7 +3,7 @@
 //! A frame with no node still has a hash of its path. Each such hash picks a register, which keeps the greatest that it
 //! has seen. The more distinct hashes there were, the nearer the registers are to their limit, with an error of 6%.
 
-use super::layout::{Frame, Half, Short};
+use super::layout::{FRAME_BYTES, Frame, Half, Short};
 use super::node::LOST;
 use super::{Cpu, Part};
 
@@ -14,17 +14,19 @@ const PLACE_SLOTS: usize = 512;
 #[repr(C)]
 pub struct Overflow {
     registers: [Short; REGISTERS as usize],
-    /// By place, the frame with no node in which it was last entered first. That tells a recursion, as the tree would.
+    /// By place, the frame below the one with no node in which it was last entered first.
+    /// That tells a recursion, as the tree would.
     opened_at: [Half; PLACE_SLOTS],
 }
 
-/// Counts the path of a new frame at the offset `top`, for `place` called from `site`. Its caller's path has `seed`.
+/// Counts the path of the frame above the offset `top`, for `place` called from `site`. Its caller's path has `seed`.
 #[inline(always)]
 pub(super) fn note_call(part: Part, top: usize, place: u32, seed: u64, site: u64) {
     let (overflow, word) = (&part.block().overflow, u64::from(place) << 32 | u64::from(LOST));
     let (hash, opened_at) = (overflow.note(seed ^ site ^ word), &overflow.opened_at[place as usize % PLACE_SLOTS]);
-    let (outer, frame) = (usize::from(opened_at.peek()), part.at::<Frame>(top));
-    if outer < top && part.at::<Frame>(outer).node.peek() == word {
+    let above = |offset| part.at::<Frame>(offset + FRAME_BYTES as usize);
+    let (outer, frame) = (usize::from(opened_at.peek()), above(top));
+    if outer < top && above(outer).node.peek() == word {
         frame.jumper.set(seed);
     } else {
         frame.jumper.set(hash);

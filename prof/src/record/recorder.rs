@@ -3,7 +3,7 @@
 //! An interrupt, a trap and the idle wait are each a root, whose frame lies on the stack of the thread that it befell.
 
 use super::interval::Interval;
-use super::layout::{BUSY, Block};
+use super::layout::{BUSY, Block, FRAME_BYTES};
 use super::node::{CONTROL, LOST, NOWHERE, Path, WATCH};
 use super::overflow;
 use super::stack::{OpenCall, Role, Stack};
@@ -236,7 +236,13 @@ impl<'a> Recorder<'a> {
             let (tree, parent) = (self.0.tree(), self.0.top_parent());
             let seed = if parent == LOST { &self.0.stack.top_frame().jumper } else { &tree.node(parent).seed }.get();
             self.0.stack.push(OpenCall::hidden(LOST, place, open.sp()));
-            overflow::note_call(tree.0, self.0.stack.top_offset() as usize, place, seed, site);
+            overflow::note_call(
+                tree.0,
+                (self.0.stack.top_offset() - u64::from(FRAME_BYTES)) as usize,
+                place,
+                seed,
+                site,
+            );
             self.0.interval.trace_node(EventKind::Call, LOST);
         } else {
             self.0.stack.push(open);

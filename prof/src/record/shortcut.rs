@@ -174,7 +174,7 @@ impl<'a> Shortcut<'a> {
         };
         tree.unplaced(place)?.calls.add(1);
         above.write(OpenCall::hidden(LOST, place, call.sp));
-        overflow::note_call(tree.0, usize::from(self.top as u16) + FRAME as usize, place, seed, call.site);
+        overflow::note_call(tree.0, usize::from(self.top as u16), place, seed, call.site);
         Some(self.end_call(call, arena, bucket, 0))
     }
 

@@ -14,7 +14,7 @@ use std::fmt::Debug;
 
 const ROOMY: usize = 1 << 18;
 /// Words for about 200 paths on each CPU.
-const CRAMPED: usize = 21_500;
+const CRAMPED: usize = 22_900;
 
 fn row(node: &Node) -> Row {
     match node.kind {

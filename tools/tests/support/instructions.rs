@@ -17,6 +17,8 @@ const STOP_DOOR: u64 = 11 * 16;
 /// What a call of the library runs between these two is overhead.
 const CONTROL_DOOR: u64 = 9 * 16;
 const CONTROL_RETURN_DOOR: u64 = 14 * 16;
+/// The gate calls through a pointer.
+const SLOW_CALL_BYTES: u64 = 6;
 /// QEMU tries every range of its filter at every instruction, so small gaps between them are logged too.
 const SMALLEST_GAP: u64 = 1024;
 /// The events of the two stub macros, whose sleds have a second nop.
@@ -80,7 +82,7 @@ impl Image {
         let [doors, gate] = ["guprof_doors", "guprof_gate"].map(|name| elf.symbol_by_name(name).expect(name).address());
         let code = elf.sections().find_map(|section| section.data_range(gate, 128).unwrap()).unwrap();
         // It follows `or rdx, rax`.
-        let slow_call = gate + 3 + code.windows(4).position(|code| code == [0x48, 0x09, 0xc2, 0xe8]).unwrap() as u64;
+        let slow_call = gate + 3 + code.windows(4).position(|code| code == [0x48, 0x09, 0xc2, 0xff]).unwrap() as u64;
         Self { functions, entries, sleds: sleds.into_iter().map(|sled| sled.0).collect(), doors, slow_call }
     }
 
@@ -94,7 +96,7 @@ impl Image {
                 _ => ranges.push(start..function.end),
             }
         }
-        ranges.extend(doors.into_iter().chain([self.slow_call, self.slow_call + 5]).map(|pc| pc..pc + 1));
+        ranges.extend(doors.into_iter().chain([self.slow_call, self.slow_call + SLOW_CALL_BYTES]).map(|pc| pc..pc + 1));
         ranges.iter().map(|range| format!("{:#x}..{:#x}", range.start, range.end - 1)).collect::<Vec<_>>().join(",")
     }
 
@@ -110,7 +112,7 @@ impl Image {
                 in_library = pc == self.doors + CONTROL_DOOR;
             } else if pc == self.slow_call {
                 in_slow_path += 1;
-            } else if pc == self.slow_call + 5 {
+            } else if pc == self.slow_call + SLOW_CALL_BYTES {
                 in_slow_path -= 1;
             } else if recording && in_slow_path == 0 && !in_library {
                 *runs.entry(pc).or_default() += 1;
