@@ -193,13 +193,18 @@ impl Status {
 }
 
 /// What must be equal in two runs, where their profiles tell.
-fn conditions(profile: &Profile, is_one_build: bool) -> [(&'static str, Option<String>); 15] {
+fn conditions(profile: &Profile, is_one_build: bool) -> [(&'static str, Option<String>); 16] {
     let (header, fact) = (profile.header, |name: &str| profile.facts.get(name).cloned());
     let either = |holds: bool, yes: &str, no: &str| Some(if holds { yes } else { no }.into());
     // A distribution's updates change only the last number.
     let series = fact(facts::QEMU).map(|release| release.split('.').take(2).collect::<Vec<_>>().join("."));
     [
         ("the profiler", either(header.origin == Origin::Observer, "the observer", "the kernel's recorder")),
+        // The first release counted a `rep`, a spin and the firmware otherwise.
+        (
+            "the observer's release",
+            either(profile.run.is_some(), "0.2 or later", "0.1").filter(|_| header.origin == Origin::Observer),
+        ),
         ("the instruction set", Some(format!("{:?}", header.instruction_set))),
         (
             "the machine",

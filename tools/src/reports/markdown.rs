@@ -3,7 +3,7 @@
 use super::diff::{Outcome, Verdict, cautions, signed};
 use super::units::decimal;
 use super::{Options, counted};
-use crate::model::{Change, Cost, Diff};
+use crate::model::{Change, Cost, Diff, Growth};
 use crate::symbols::{printable, shorten};
 use anyhow::Result;
 use std::io::Write;
@@ -39,11 +39,17 @@ pub fn write(out: &mut dyn Write, diff: &Diff, verdict: Option<&Verdict>, option
         let [before, after] = [old, new].map(|ticks| text(&clock.show(ticks)));
         writeln!(out, "| {label} | {before} | {after} | {} |", percent(new - old, old))?;
     }
-    if let Some(spread) = diff.growth().and_then(|growth| growth.spread) {
-        writeln!(out, "\nRuns of one build differ by {}% of the work.", decimal(spread))?;
+    if let Some(Growth { percent, spread: Some(spread @ f64::MIN_POSITIVE..) }) = diff.growth() {
+        let (spread, percent) = (decimal(spread), signed(decimal(percent)));
+        writeln!(
+            out,
+            "\nThese are the first runs. The mean changed by {percent}%, and runs of one build differ by {spread}%."
+        )?;
     }
 
-    let changes: Vec<&Change> = diff.changes.iter().filter(|change| change.growth() != 0).collect();
+    let is_noise = |change: &Change| change.growth().abs() <= change.spread;
+    let mut changes: Vec<&Change> = diff.changes.iter().filter(|change| change.growth() != 0).collect();
+    changes.sort_by_key(|change| is_noise(change));
     let (shown, rest) = changes.split_at(options.top.unwrap_or(ROWS).min(changes.len()));
     if changes.is_empty() {
         writeln!(out, "\nNo function's self time changed.")?;
@@ -60,7 +66,7 @@ pub fn write(out: &mut dyn Write, diff: &Diff, verdict: Option<&Verdict>, option
                 };
             let (own, calls) = (both(&|cost| unit.show(cost.own)), both(&|cost| cost.calls.to_string()));
             let file = change.file.as_ref().map_or(String::new(), |file| format!(" in {}", name(file)));
-            let noise = if change.growth().abs() <= change.spread { " (within its spread)" } else { "" };
+            let noise = if is_noise(change) { " (within its spread)" } else { "" };
             writeln!(out, "| {}{file}{noise} | {own} | {} | {calls} |", name(&change.name), growth(change.growth()))?;
         }
         if !rest.is_empty() {
@@ -68,7 +74,9 @@ pub fn write(out: &mut dyn Write, diff: &Diff, verdict: Option<&Verdict>, option
             writeln!(out, "| {} | | {} | |", counted(rest.len(), "more row"), growth(sum))?;
         }
     }
-    cautions(diff).iter().try_for_each(|warning| Ok(writeln!(out, "\n> **Warning:** {}", text(warning))?))
+    // A refusal has given its causes, and the rest do not matter.
+    let mut warnings = cautions(diff).into_iter().filter(|_| verdict.is_none_or(|it| it.outcome() != Outcome::Refused));
+    warnings.try_for_each(|warning| Ok(writeln!(out, "\n> **Warning:** {}", text(&warning))?))
 }
 
 /// A name as code. One that could end its span or its cell is spelt out.

@@ -115,6 +115,33 @@ fn the_gate_fails_with_the_cause_on_what_it_cannot_judge() {
 }
 
 #[test]
+fn a_baseline_of_the_first_observer_is_not_comparable() {
+    let kernel = Kernel::new(&["steady"]);
+    for (file, run) in [("old.out", None), ("new.out", Some(Default::default()))] {
+        let mut made = kernel.run();
+        made.call(TOP, "steady", 1, 10_000);
+        (made.profile.header.origin, made.profile.run) = (Origin::Observer, run);
+        made.save(file);
+    }
+    assert_says(
+        &kernel.refusal("--diff --fail-over 2% -o diff kernel old.out new.out"),
+        &["release is `0.1` in old.out"],
+    );
+}
+
+#[test]
+fn a_comment_gives_the_mean_and_lists_a_real_change_before_a_larger_noise() {
+    let kernel = Kernel::new(&["steady", "poll"]);
+    save(&kernel, "old.out", &[1000, 3000]);
+    let mut run = kernel.run();
+    run.call(TOP, "steady", 1, 10_600);
+    run.call(TOP, "poll", 1, 2600);
+    run.save("new.out");
+    let comment = kernel.text("--diff --format markdown --top 1 old.out new.out");
+    assert_says(&comment, &["The mean changed by +10.00%", "| `steady` | 10000 → 10600 |", "| 1 more row | | +1600 |"]);
+}
+
+#[test]
 fn a_doubt_fails_the_gate_only_if_its_bound_could_change_the_verdict() {
     for (flags, more, bound, expected) in [
         ("-E poll", 100, 99, 0),
