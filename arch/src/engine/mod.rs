@@ -139,14 +139,22 @@ fn lay_out(config: &mut Config, survey: &Survey) -> Result<(), Error> {
     Arena::format(config.memory, config.ring, inventory)
 }
 
-/// Writes `KERNEL`, but for what [`adapt`] finds out.
 #[inline(never)]
 unsafe fn install(config: &mut Config, survey: &Survey) -> Result<&'static mut Kernel, Error> {
     let (memory, ring) = (core::mem::take(&mut config.memory), core::mem::take(&mut config.ring));
-    // SAFETY: the memory is the profiler's alone, for good. No other CPU runs, and nothing has seen `KERNEL` yet.
+    // SAFETY: the memory is the profiler's alone, for good, and the caller's promise is passed on.
     unsafe {
         let Some(arena) = Arena::formatted(memory, ring) else { return Err(Error::TooLittleMemory(0)) };
-        Ok((&raw mut KERNEL).as_mut().unwrap_unchecked().write(Kernel {
+        Ok(write_kernel(arena, config, survey))
+    }
+}
+
+/// Writes `KERNEL`, but for what [`adapt`] finds out.
+#[inline(never)]
+unsafe fn write_kernel(arena: Arena<'static>, config: &Config, survey: &Survey) -> &'static mut Kernel {
+    // SAFETY: no other CPU runs, and nothing has seen `KERNEL` yet.
+    unsafe {
+        (&raw mut KERNEL).as_mut().unwrap_unchecked().write(Kernel {
             arena,
             handlers: 0..0,
             stubs: survey.stubs.clone(),
@@ -163,7 +171,7 @@ unsafe fn install(config: &mut Config, survey: &Survey) -> Result<&'static mut K
             on_start: config.on_start,
             cpus: config.cpus,
             first_cpu: 0,
-        }))
+        })
     }
 }
 
