@@ -65,10 +65,12 @@ pub(super) fn once(cpu: &Cpu) {
     let mut measured = if is_slow { Calibration::default() } else { time_hooks(cpu) };
     costs.set(&measured, false);
     let gate = if arena.is_precise() { guprof_time_precise_gate } else { guprof_time_gate as Loop };
-    let turn = time(cpu, gate).own;
+    let mut turn = time(cpu, gate).own;
     if arena.is_on_counter() {
         // It may count instructions or cycles, or something that the profiler's code does not move at all.
         measured.instruction = (time(cpu, guprof_time_padded_gate).own - turn).max(0) / PADDING;
+    } else if is_slow {
+        turn = clock::to_8254(turn.max(0) as u64) as i64;
     }
     measured.gate_out = (turn - measured.instruction * LOOP_LENGTH).max(if is_slow { 0 } else { i64::MIN });
     costs.set(&measured, is_slow);

@@ -100,6 +100,14 @@ pub(super) unsafe fn measure_tsc() -> Option<u64> {
 static TSC_PER_WRAP: AtomicU64 = AtomicU64::new(1);
 static TICKS: AtomicU64 = AtomicU64::new(0);
 static TSC_THEN: AtomicU64 = AtomicU64::new(0);
+/// The TSC's ticks between the last two readings.
+pub(super) static WAITED: AtomicU64 = AtomicU64::new(0);
+
+/// A short time by the TSC, in the 8254's unit.
+#[inline(always)]
+pub(super) fn to_8254(time: u64) -> u64 {
+    time.wrapping_mul(WRAP) / TSC_PER_WRAP.load(Relaxed).max(1)
+}
 
 /// The 8254 as a 64-bit clock. It wraps every 55 ms, perhaps many times between events, so the TSC tells how often.
 #[inline(always)]
@@ -116,8 +124,18 @@ fn ticks() -> u64 {
     let waited = (now.wrapping_sub(TSC_THEN.load(Relaxed)) as i64).max(0) as u64;
     let wraps = (waited + per_wrap / 2).saturating_sub(stepped * per_wrap / WRAP) / per_wrap;
     TSC_THEN.store(now, Relaxed);
+    WAITED.store(waited, Relaxed);
     TICKS.store(ticks + stepped + wraps * WRAP, Relaxed);
     ticks + stepped + wraps * WRAP
+}
+
+/// Spends up to 256 instructions, as if at random. An event takes about one tick of the 8254, so a run of them could keep
+/// step with it, and the ticks would then always fall in the same part of each.
+#[inline(always)]
+pub(super) fn dither() {
+    let turns = (tsc().wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 57) + 1;
+    // SAFETY: it only counts down.
+    unsafe { core::arch::asm!("2: dec {0}", "jnz 2b", inout(reg) turns => _, options(nomem, nostack)) };
 }
 
 /// Reads the 8254 or the kernel's counter, whichever is the clock, on the CPU whose block this is.

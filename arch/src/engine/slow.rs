@@ -74,6 +74,9 @@ unsafe extern "sysv64" fn by_slow_clock(request: i32, top: u64, tsc: u64, block:
             return slow(request, top, tsc, block, saved);
         }
         let (top, block) = (read_and_handle(request, top, tsc, block, saved), Part::trusted(block).block());
+        if !initialised_kernel().arena.is_on_counter() {
+            clock::dither();
+        }
         clock::read_slow_clock(block);
         block.slow_clock.resume(&block.ledger.clock);
         top
@@ -200,7 +203,10 @@ unsafe fn take(shortcut: Shortcut<'static>, event: Event, part: Part, at: Snapsh
 /// Calibration's event. It comes deep in the stack, where `record` has no room.
 unsafe extern "sysv64" fn probe(_: i32, top: u64, now: u64, block: u64, _: *mut Saved) -> u64 {
     // SAFETY: the gate took the block from the CPU's word.
-    unsafe { initialised_kernel().arena.cpu_of(Part::trusted(block)) }.probe(now);
+    let cpu = unsafe { initialised_kernel().arena.cpu_of(Part::trusted(block)) };
+    // A turn is shorter than the 8254's tick, and may keep step with it. So the TSC times it.
+    let by_tsc = || cpu.block.ledger.clock.last.get().wrapping_add(clock::WAITED.load(Relaxed));
+    cpu.probe(if cpu.arena.has_slow_clock() && !cpu.arena.is_on_counter() { by_tsc() } else { now });
     top
 }
 
