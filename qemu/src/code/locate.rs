@@ -200,8 +200,10 @@ impl Locator {
     pub fn place(&mut self, library: &mut Library, block: &Declaration) -> Origin {
         let (slot, address) = (&mut self.slots[usize::from(block.slot)], block.pc.wrapping_sub(block.offset.into()));
         slot.bytes.resize(PAGE_BYTES, 0);
-        if std::mem::replace(&mut slot.address, address) != address {
-            (slot.candidates, slot.fits) = Default::default();
+        // A guest that has gone astray may run through the same blank page at very many addresses.
+        if let moved @ 1.. = address.wrapping_sub(std::mem::replace(&mut slot.address, address)) {
+            slot.candidates.iter_mut().flatten().for_each(|(_, bias)| *bias = bias.wrapping_add(moved));
+            slot.fits.clear();
         }
         let privilege = block.context.privilege;
         let is_kernels = self.kernel_privilege == Some(privilege);
