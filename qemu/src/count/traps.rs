@@ -56,6 +56,7 @@ impl Counter {
             space,
             pending,
             is_synchronous,
+            is_stacked: entry.stacked > 0,
             is_signal: false,
             note,
         });

@@ -494,7 +494,11 @@ impl<N: Notes> Step<'_, N> {
             _ if is_program && exit.shape.privilege == USER => PROGRAM_REACH,
             bytes => KERNEL_REACH * i64::from(bytes),
         };
-        let lowest = sp.saturating_sub(reach).min(floor.map_or(sp, |floor| floor.saturating_sub(NEAR as i64)));
+        let lowest = match trap.is_stacked {
+            // Firmware has the smallest stacks. A routine starts under the saved registers, which the floor includes.
+            true => floor.unwrap_or(sp).saturating_sub(16),
+            false => sp.saturating_sub(reach).min(floor.map_or(sp, |floor| floor.saturating_sub(NEAR as i64))),
+        };
         (lowest..=sp.saturating_add(16)).contains(&self.sp) && !self.history.starts.contains(&target.run_time_pc())
     }
 }

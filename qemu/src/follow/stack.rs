@@ -112,6 +112,8 @@ pub(crate) struct Trap<N: Notes> {
     pub space: u64,
     pub pending: Pending<N>,
     pub is_synchronous: bool,
+    /// The CPU itself has stored registers on the stack that it broke into.
+    pub is_stacked: bool,
     /// The handler has returned, into a routine that runs in its place.
     pub is_signal: bool,
     pub note: N::Trap,

@@ -5,8 +5,9 @@
 #define AT(address) (*(volatile unsigned *)(address))
 #define SYSTICK ((volatile unsigned *)0xe000e010)
 #define PAINT 0xa5a5a5a5
+#ifndef STACK_WORDS
 #define STACK_WORDS 256
-#define TOP(stack) ((unsigned)((stack) + STACK_WORDS))
+#endif
 
 typedef __attribute__((aligned(8))) volatile unsigned stack[STACK_WORDS];
 

@@ -1,5 +1,6 @@
 /* Firmware for any Cortex-M: nested and chained handlers, masks, a timer, and two threads that PendSV changes. */
 
+#define STACK_WORDS 64
 #include "common.h"
 
 #define ENABLE AT(0xe000e100)
@@ -8,7 +9,10 @@
 #define SETTLE() __asm__ volatile("dsb\n isb" ::: "memory")
 #define ROUNDS 20
 
-stack handler_stack, main_stack, first_stack, second_stack;
+/* Each thread starts just under the small stack of the one before. */
+stack handler_stack, stacks[3];
+#define first_stack stacks[1]
+#define second_stack stacks[0]
 volatile unsigned ticks, polls, repeats, finished, running, saved[3];
 
 NOINLINE void pend(unsigned irq) {
@@ -113,7 +117,7 @@ NOINLINE void run(void) {
 }
 
 NAKED void reset(void) {
-    __asm__("ldr r0, =main_stack + 1024\n msr psp, r0\n movs r0, #2\n msr control, r0\n isb\n bl run\n .ltorg");
+    __asm__("ldr r0, =stacks + 3 * 256\n msr psp, r0\n movs r0, #2\n msr control, r0\n isb\n bl run\n .ltorg");
 }
 
 __attribute__((section(".vectors"), used)) void *const vectors[32] = {
