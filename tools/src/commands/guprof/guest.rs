@@ -19,7 +19,7 @@ pub struct Guest {
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..=255))]
     #[arg(help_heading = "Machine")]
     cpus: u32,
-    /// Run on the host's own CPU, for real cycles
+    /// Run on the host's own CPU, by its clock. This has never been tried on real hardware
     #[arg(long, help_heading = "Machine")]
     kvm: bool,
     /// Boot this ISO or raw disk image, which holds the kernel; the image is not changed

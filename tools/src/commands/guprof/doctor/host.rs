@@ -15,7 +15,7 @@ pub fn checks() -> Checks {
     }
     checks.push(("QEMU", guprof_qemu::version().map_err(Into::into).and_then(qemu)));
     let kvm = match guprof_qemu::check_kvm() {
-        Ok(()) => Fine("--kvm gives this CPU's real cycles".into()),
+        Ok(()) => Fine("this CPU has what --kvm needs".into()),
         Err(lack) => Note(lack.to_string()),
     };
     checks.push(("KVM", Ok(kvm)));
