@@ -97,7 +97,8 @@ impl<N: Notes> Step<'_, N> {
         let below = below?;
         let others = || self.history.parked.around(below, self.space);
         // A CPU that stacks registers itself takes them from any stack, with no instruction to show it.
-        let is_elsewhere = self.leaves_by_another_stack(below) || self.entry.is_some_and(|entry| entry.stacked > 0);
+        let is_stacked = self.stack.traps.last().is_some_and(|trap| trap.is_stacked);
+        let is_elsewhere = is_stacked || self.leaves_by_another_stack(below);
         let mut parked = others().filter(|(_, stack)| is_elsewhere || has_left_handler(stack));
         if let Some((ticket, (depth, _))) =
             parked.find_map(|(ticket, stack)| Some((ticket, ended(stack).filter(|it| it.1)?)))

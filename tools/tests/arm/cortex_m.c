@@ -13,7 +13,7 @@
 stack handler_stack, stacks[3];
 #define first_stack stacks[1]
 #define second_stack stacks[0]
-volatile unsigned ticks, polls, repeats, finished, running, saved[3];
+volatile unsigned ticks, polls, changes, repeats, finished, running, saved[3];
 
 NOINLINE void pend(unsigned irq) {
     PEND = 1 << irq;
@@ -33,7 +33,11 @@ NAKED void on_patience(void) {
     __asm__("1: ldr r0, =ticks\n ldr r1, [r0]\n cmp r1, #8\n blo 1b\n bx lr\n .ltorg");
 }
 
+NOINLINE void on_change(void) { changes++; }
+
+/* IRQ 3 follows each change, even before a thread's first instruction. */
 NOINLINE unsigned next_thread(unsigned sp) {
+    PEND = 1 << 3;
     saved[running] = sp;
     running = running == 2 ? 0 : running + 1;
     return saved[running];
@@ -100,7 +104,7 @@ NOINLINE void run(void) {
 #endif
     paint(handler_stack);
     AT(0xe000e404) = 0xc0 << 24 | 0x40 << 16 | 0x80 << 8 | 0xc0, AT(0xe000ed20) = 0xc0 << 16;
-    ENABLE = 15 << 4;
+    AT(0xe000e400) = 0xc0 << 24, ENABLE = 31 << 3;
     for (int round = 0; round < ROUNDS; round++) pend(5);
     hold_all();
 #if __ARM_ARCH > 6
@@ -122,5 +126,5 @@ NAKED void reset(void) {
 
 __attribute__((section(".vectors"), used)) void *const vectors[32] = {
     (void *)(handler_stack + STACK_WORDS), reset, [14] = change_threads, on_tick,
-    [16 + 4] = on_patience, on_usual, on_urgent, on_late,
+    [16 + 3] = on_change, on_patience, on_usual, on_urgent, on_late,
 };

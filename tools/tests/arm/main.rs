@@ -24,6 +24,7 @@ fn assert_cortex_m(board: &Board) {
     run.assert_calls("reset > run > pend", ROUNDS + 1);
 
     run.assert_calls("PendSV > change_threads > next_thread", 3 * (ROUNDS + 1));
+    run.assert_calls("IRQ 3 > on_change", 3 * (ROUNDS + 1));
     run.assert_calls("first > yield", ROUNDS + 1);
     run.assert_calls("first > descend > leaf", ROUNDS);
     run.assert_calls("second > descend > yield", ROUNDS);
