@@ -90,7 +90,7 @@ impl Counter {
             cpu: Cpu::new(0, notes::unstarted(threads.unnamed(), &mut tree), 0),
             idle: tree.root(NodeKind::Idle, 0, 0),
             tree,
-            spots: Spots::new(),
+            spots: Spots::new(room),
             room,
             others: Vec::new(),
             clock: Default::default(),

@@ -1,11 +1,10 @@
 //! The counts. A *spot* is one block on one call path, and remembers the spots that came after it, so that most
 //! blocks cost a comparison and an addition.
 
-use super::tree::{NodeId, TOP};
+use super::tree::{NodeId, TOP, hash_beside};
 use crate::code::{Block, BlockId};
 use crate::isa::{Flow, Stack};
-use hashbrown::{DefaultHashBuilder, HashMap, HashTable};
-use std::hash::BuildHasher;
+use hashbrown::{HashMap, HashTable};
 
 /// A spot's place in [`Spots`].
 pub(crate) type SpotId = u32;
@@ -69,8 +68,8 @@ impl Spot {
         self.block & IS_ENTRY != 0
     }
 
-    fn key(&self) -> u64 {
-        u64::from(self.node) << 32 | u64::from(self.block)
+    fn hash(&self) -> u64 {
+        hash_beside(self.node, self.block())
     }
 }
 
@@ -119,7 +118,6 @@ pub(crate) struct Spots {
     pub put_by: PutBy,
     pub spare: SpareEdges,
     index: HashTable<SpotId>,
-    hasher: DefaultHashBuilder,
 }
 
 impl std::ops::Index<SpotId> for Spots {
@@ -144,14 +142,17 @@ const BLANK: Spot = Spot {
 };
 
 impl Spots {
-    pub fn new() -> Self {
+    pub fn new(room: usize) -> Self {
         let spare = SpareEdges(vec![(NOWHERE, NOWHERE); SPARE_EDGES].try_into().expect("it has that length"));
-        Self { all: vec![BLANK], put_by: PutBy::default(), spare, index: HashTable::new(), hasher: Default::default() }
+        // To grow, memory of this alignment is copied. What is never written costs nothing.
+        let mut all = vec![BLANK];
+        _ = all.try_reserve_exact(room);
+        Self { all, put_by: PutBy::default(), spare, index: HashTable::new() }
     }
 
     pub fn find(&self, node: NodeId, block: BlockId, is_entry: bool) -> Option<SpotId> {
-        let key = Spot { node, block: if is_entry { block | IS_ENTRY } else { block }, ..BLANK }.key();
-        self.index.find(self.hasher.hash_one(key), |&id| self[id].key() == key).copied()
+        let key = (node, if is_entry { block | IS_ENTRY } else { block });
+        self.index.find(hash_beside(node, block), |&id| (self[id].node, self[id].block) == key).copied()
     }
 
     pub fn insert(&mut self, node: NodeId, id: BlockId, block: &Block, is_entry: bool) -> SpotId {
@@ -174,8 +175,7 @@ impl Spots {
         let (instructions, (delta, dip)) = (block.parts.len() as u16, small.unwrap_or_default());
         let block = if is_entry { id | IS_ENTRY } else { id };
         self.all.push(Spot { node, block, instructions, delta, dip, ending, ..BLANK });
-        let (id, hash) =
-            (self.all.len() as SpotId - 1, |&id: &SpotId| self.hasher.hash_one(self.all[id as usize].key()));
+        let (id, hash) = (self.all.len() as SpotId - 1, |&id: &SpotId| self.all[id as usize].hash());
         self.index.insert_unique(hash(&id), id, hash);
         id
     }

@@ -5,8 +5,7 @@
 
 use crate::code::{FunctionId, USER_CODE};
 use guprof::dump::NodeKind;
-use hashbrown::{DefaultHashBuilder, HashMap, HashTable};
-use std::hash::BuildHasher;
+use hashbrown::{HashMap, HashTable};
 
 /// A node's place in the [`Tree`].
 pub(crate) type NodeId = u32;
@@ -34,15 +33,26 @@ impl Node {
         self.parent == NO_NODE && !self.kind.is_root()
     }
 
-    fn key(&self) -> (u64, u64) {
-        (u64::from(self.parent) << 32 | u64::from(self.function), self.site ^ (self.kind as u64) << 59)
+    fn key(&self) -> (NodeId, FunctionId, u64, NodeKind) {
+        (self.parent, self.function, self.site, self.kind)
     }
+
+    fn hash(&self) -> u64 {
+        hash_beside(self.parent, self.function.wrapping_add(self.site as u32))
+    }
+}
+
+/// A hash that puts what belongs to one node side by side in a table. A large kernel's tables outgrow the cache.
+pub(super) fn hash_beside(node: NodeId, member: u32) -> u64 {
+    let mix = |number: u64| number.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    let place = mix(mix(node.into()) >> 29) >> 32;
+    // The table takes the place from the low bits, and a tag from the highest.
+    mix(place ^ u64::from(member)) & 0xff << 56 | (place + u64::from(member))
 }
 
 pub(crate) struct Tree {
     nodes: Vec<Node>,
     children: HashTable<NodeId>,
-    hasher: DefaultHashBuilder,
     roots: HashMap<(u8, u64, u64), NodeId>,
     root_pcs: HashMap<NodeId, u64>,
     /// No more paths are made.
@@ -59,8 +69,8 @@ impl std::ops::Index<NodeId> for Tree {
 
 impl Tree {
     pub fn new() -> Self {
-        let (nodes, children, hasher, roots, root_pcs) = Default::default();
-        let mut tree = Self { nodes, children, hasher, roots, root_pcs, is_full: false };
+        let (nodes, children, roots, root_pcs) = Default::default();
+        let mut tree = Self { nodes, children, roots, root_pcs, is_full: false };
         tree.root(NodeKind::Top, 0, 0);
         tree
     }
@@ -136,14 +146,13 @@ impl Tree {
     }
 
     fn find(&self, node: &Node) -> Option<NodeId> {
-        let is_same = |&id: &NodeId| self[id].key() == node.key() && self[id].kind == node.kind;
-        self.children.find(self.hasher.hash_one(node.key()), is_same).copied()
+        self.children.find(node.hash(), |&id| self[id].key() == node.key()).copied()
     }
 
     fn insert(&mut self, node: Node) -> NodeId {
         let id = self.nodes.len() as NodeId;
         self.nodes.push(Node { context: node.context.min(id), ..node });
-        let hash = |&id: &NodeId| self.hasher.hash_one(self.nodes[id as usize].key());
+        let hash = |&id: &NodeId| self.nodes[id as usize].hash();
         self.children.insert_unique(hash(&id), id, hash);
         id
     }

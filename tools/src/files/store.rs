@@ -38,18 +38,18 @@ fn waiting_path(gmon: &Path) -> PathBuf {
 ///
 /// `slide` is the kernel's run-time addresses less those in its ELF file, or zero if that is unknown.
 pub fn save(path: &Path, dump: &[u8], slide: u64) -> Result<Profile> {
-    let (profile, [gmon, companion]) = encode(dump, slide)?;
+    let profile = Profile::decode(dump)?;
+    let [gmon, companion] = encode(&profile, dump, slide)?;
     replace_pair(path, &gmon, &companion).with_context(|| cannot_write(path))?;
     Ok(profile)
 }
 
-/// The dump as it will be read, and the contents of both files.
-fn encode(dump: &[u8], slide: u64) -> Result<(Profile, [Vec<u8>; 2])> {
+/// The contents of both files.
+fn encode(profile: &Profile, dump: &[u8], slide: u64) -> Result<[Vec<u8>; 2]> {
     ensure!(dump.len() <= companion::MAX_SAVED_BYTES, "the dump is over the limit of 2 GiB; use a smaller trace ring");
-    let profile = Profile::decode(dump)?;
-    let gmon = gmon::encode(&profile, slide);
+    let gmon = gmon::encode(profile, slide);
     let companion = companion::encode(&gmon, dump);
-    Ok((profile, [gmon, companion]))
+    Ok([gmon, companion])
 }
 
 /// Where a recording is to go, settled before the run: that may remove any folder, the current one too.
@@ -89,8 +89,8 @@ impl Place {
 
     /// Like [`save`], for what cannot be had again. A folder that has gone is made anew. If that does not help, the
     /// dump goes to another disk, and the error says where.
-    pub fn keep(&self, dump: &[u8], slide: u64) -> Result<()> {
-        let [gmon, companion] = encode(dump, slide)?.1;
+    pub fn keep(&self, profile: &Profile, slide: u64) -> Result<()> {
+        let [gmon, companion] = encode(profile, &profile.encode(), slide)?;
         let write = |path: &Path| {
             fs::create_dir_all(folder_of(path))?;
             replace_pair(path, &gmon, &companion)

@@ -188,13 +188,13 @@ pub fn save(mut profile: Profile, executable: &Executable, place: &Place) -> Res
         Ok(placed) => placed.slide,
         Err(mismatch) => {
             let aside = place.with_extension("doubtful");
-            aside.keep(&profile.encode(), 0)?;
+            aside.keep(&profile, 0)?;
             bail!("{mismatch}\nThe profile is saved as {}, to be read with that file", aside.path.display())
         }
     };
     halts::settle(&mut profile, executable);
     profile.images = executable.as_image().into_iter().collect();
-    place.keep(&profile.encode(), slide).inspect(|()| kgmon::remark_on(&profile.header))
+    place.keep(&profile, slide).inspect(|()| kgmon::remark_on(&profile.header))
 }
 
 /// One of guprof's functions, as a kernel in this language calls it.

@@ -170,10 +170,8 @@ impl Session<'_> {
             self.report(Err(error));
             place = place.with_extension("rescued");
         }
-        let (whole, dump) = (crop.check(), crop.runs.profile.encode());
-        // Saving decodes another.
-        drop(crop.runs);
-        let saved = place.keep(&dump, 0).and_then(|()| {
+        let whole = crop.check();
+        let saved = place.keep(&crop.runs.profile, 0).and_then(|()| {
             let [kernel, path] = [&crop.kernel, &place.path].map(|path| quoted(&path.to_string_lossy()));
             tell(format_args!("saved {}; read it with `gprof4 {kernel} {path}`", place.path.display()));
             if whole.is_ok() { self.repeat.tell_spread(&crop.kernel, &place.absolute()) } else { Ok(()) }
