@@ -151,7 +151,10 @@ impl Conventions for X86 {
             let has_stack = mode == 8 || selector & 3 != 0;
             let pushed = (codes + if has_stack { 5 } else { 3 }) * bytes;
             let below = if has_stack { word(codes + 3) } else { Some(sp + pushed) };
-            Some(Entry {
+            // What a thread has left on its stack may look like the first three words.
+            let is_sound =
+                below.is_some_and(|below| below >= 0x1000) && word(codes + 4).is_some_and(|ss| ss < 0x1_0000);
+            (is_sound || mode != 8 || after_gate).then_some(Entry {
                 is_synchronous: codes > 0,
                 is_doubtful: !after_gate,
                 pushed: pushed as u8,

@@ -96,7 +96,7 @@ impl Verdict {
         }
         // Threads that share their first function may be named after the next.
         let (all, mut observed) = (sample.report(&["--per-thread"]), BTreeMap::<_, Counts>::new());
-        let is_candidate = |named: &str| named == name || named.starts_with("kernel_") || named == "leave";
+        let is_candidate = |named: &str| named == name || !(named.starts_with("thread_") || named.len() == 1);
         for thread in
             all.json["threads"].as_array().unwrap().iter().filter(|it| is_candidate(it["name"].as_str().unwrap()))
         {
