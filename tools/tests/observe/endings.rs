@@ -151,6 +151,8 @@ fn a_failing_guest_is_saved_and_gives_its_status() {
     let lab = Lab::new();
     lab.observe(&format!("kernel -- {QEMU} {FAIL}")).assert(3, &["saved gmon.out"]);
     assert_eq!(lab.report(&[]).row("fib").calls, FIB_CALLS);
+    // It has failed before the observer has caught up, but after the run's end.
+    lab.observe(&format!("kernel --until finish -- {QEMU} {FAIL}")).assert(0, &["saved gmon.out"]);
 }
 
 #[test]

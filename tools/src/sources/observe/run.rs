@@ -42,6 +42,8 @@ struct Run<'a> {
     /// Something was recorded, and something that fits the kernel.
     has_recorded: bool,
     has_fitted: bool,
+    /// A guest came to the end that was asked for.
+    has_arrived: bool,
     /// Why a QEMU that runs the kernel gave no profile.
     failure: Option<Error>,
     /// Why some other QEMU gave none.
@@ -80,6 +82,7 @@ impl Plan {
             guests: Vec::new(),
             has_recorded: false,
             has_fitted: false,
+            has_arrived: false,
             failure: None,
             excuse: None,
         };
@@ -152,6 +155,7 @@ impl Run<'_> {
             dialogue.type_line();
         }
         for guest in ended {
+            self.has_arrived |= guest.arrived().is_some();
             let is_ours = guest.boots_the_kernel() && self.plan.observing.from.is_none();
             match guest.finish() {
                 Ok(observed) => {
@@ -251,7 +255,10 @@ impl Run<'_> {
             self.interruption.get_or_insert_default();
         }
 
-        let status = self.status.filter(|_| self.interruption.is_none());
+        // The guest runs ahead of us, so it is chance whether it ends itself before we do.
+        let is_moot = |status: ExitStatus| self.is_qemu && self.has_arrived && status.code().is_some();
+        let status = self.status.map(|status| if is_moot(status) { ExitStatus::default() } else { status });
+        let status = status.filter(|_| self.interruption.is_none());
         let cut_short = self.interruption.filter(|_| !signals::is_ctrl_c());
         let unanswered = self.expected.values().next();
         let absence = || {
