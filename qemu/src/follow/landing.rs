@@ -45,6 +45,10 @@ impl<N: Notes> Step<'_, N> {
             && self.blocks.is_at(self.blocks[call].shape.function, self.blocks[call].shape.end, self.target)
     }
 
+    pub(super) fn lands_exactly(&self) -> bool {
+        self.landing().is_some_and(|landing| landing.is_exact)
+    }
+
     pub(super) fn landing(&self) -> Option<Landing> {
         let own = self.best_frame(self.stack, true);
         if let Some((PERFECT, depth)) = own {

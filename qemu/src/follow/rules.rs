@@ -227,8 +227,10 @@ impl<N: Notes> Step<'_, N> {
             // Firmware may start the next stage just where its traps are to enter.
             _ if !self.has_started && (is_main || target.shape.privilege < exit.shape.privilege) => return None,
             _ if target.shape.privilege > exit.shape.privilege => "the privilege rose",
+            // A hypervisor may go back to its guest through a gate.
+            _ if !exit.is_on_path() && exit.shape.flow == Flow::Gate(false) && self.lands_exactly() => return None,
             Some(Entry { is_doubtful: false, .. }) => "the registers show a trap",
-            Some(_) if is_returning && self.landing().is_some_and(|landing| landing.is_exact) => return None,
+            Some(_) if is_returning && self.lands_exactly() => return None,
             Some(_)
                 if leads.is_some() || is_returning || self.is_disturbed || !exit.is_on_path() && self.has_started =>
             {

@@ -5,6 +5,7 @@ mod support;
 
 mod code;
 mod debug;
+mod levels;
 mod moved;
 mod several;
 mod shop;

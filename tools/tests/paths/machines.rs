@@ -63,7 +63,7 @@ const AARCH64: Machine = Machine {
     fixed: "",
     movable: "",
     optional: &["-mbranch-protection=standard"],
-    qemu: "qemu-system-aarch64 -M virt -cpu cortex-a53",
+    qemu: "qemu-system-aarch64 -M virt,highmem=off -device i6300esb,addr=1 -cpu cortex-a53",
     megabytes: 64,
     is_microcontroller: false,
     linked: 0x4020_0000,
@@ -101,7 +101,7 @@ const ARM: Machine = Machine {
     fixed: "-fno-pic",
     movable: "-fpie",
     optional: &[],
-    qemu: "qemu-system-arm -M virt -cpu cortex-a15",
+    qemu: "qemu-system-arm -M virt,highmem=off -device i6300esb,addr=1 -cpu cortex-a15",
     ..AARCH64
 };
 

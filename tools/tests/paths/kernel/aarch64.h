@@ -30,6 +30,7 @@ INLINE void fault(word path) {
 #define DISTRIBUTOR ((volatile unsigned *)0x8000000)
 #define CPU_INTERFACE ((volatile unsigned *)0x8010000)
 #define UART ((volatile unsigned *)0x9000000)
+#define WATCHDOG ((volatile char *)0x3f008068)
 #define VIRTUAL_TIMER 27
 #define EL1_MASKED 0x3c5
 /* A table for each of the first two GiB, in blocks of 2 MiB. */
@@ -87,6 +88,7 @@ INLINE void machine_init(void) {
     for (word block = 512; block < 512 + 16; block++) BLOCKS[block] = block << 21 | KERNEL_BLOCK;
     BLOCKS[(word)DISTRIBUTOR >> 21] = (word)DISTRIBUTOR | KERNEL_BLOCK;
     BLOCKS[(word)UART >> 21] = (word)UART | KERNEL_BLOCK;
+    BLOCKS[(word)WATCHDOG >> 21] = (word)WATCHDOG >> 21 << 21 | KERNEL_BLOCK;
     BLOCKS[SHARED >> 21] = SHARED | USER_BLOCK;
     /* Addresses have 32 bits, and the upper half has no tables. */
     __asm__ volatile("msr mair_el1, %0; msr tcr_el1, %1; msr ttbr0_el1, %2; isb; msr sctlr_el1, %3; isb"
@@ -132,5 +134,10 @@ INLINE void interrupts_off(void) { __asm__ volatile("msr daifset, #2" ::: "memor
 INLINE void halt(void) { __asm__ volatile("wfi" ::: "memory"); }
 INLINE void put(unsigned char byte) { UART[0] = byte; }
 INLINE void power_off(void) { call_psci(0x84000008); }
-INLINE void reset(void) { call_psci(0x84000009); }
+
+/* After a reset by PSCI, QEMU 7.2 may leave the CPU off. */
+INLINE void reset(void) {
+    __asm__ volatile("msr cntv_ctl_el0, xzr");
+    *WATCHDOG = 2;
+}
 #endif

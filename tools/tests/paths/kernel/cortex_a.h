@@ -6,6 +6,7 @@
 #define DISTRIBUTOR ((volatile unsigned *)0x8000000)
 #define CPU_INTERFACE ((volatile unsigned *)0x8010000)
 #define UART ((volatile unsigned *)0x9000000)
+#define WATCHDOG ((volatile char *)0x3f008068)
 #define VIRTUAL_TIMER 27
 #define SECTIONS ((volatile word *)TABLES)
 #define KERNEL_SECTION 0x40e
@@ -59,6 +60,7 @@ INLINE void machine_init(void) {
         SECTIONS[section] = section << 20 | (section - (SHARED >> 20) < 2 ? USER_SECTION : KERNEL_SECTION);
     SECTIONS[(word)DISTRIBUTOR >> 20] = (word)DISTRIBUTOR | KERNEL_SECTION;
     SECTIONS[(word)UART >> 20] = (word)UART | KERNEL_SECTION;
+    SECTIONS[(word)WATCHDOG >> 20] = (word)WATCHDOG >> 20 << 20 | KERNEL_SECTION;
     /* The table; then the first domain's checks; then the MMU. */
     __asm__ volatile("mcr p15, 0, %0, c2, c0, 0; mcr p15, 0, %1, c3, c0, 0; mcr p15, 0, %2, c1, c0, 0; isb"
                      :
@@ -101,5 +103,10 @@ INLINE void interrupts_on(void) { __asm__ volatile("cpsie i" ::: "memory"); }
 INLINE void interrupts_off(void) { __asm__ volatile("cpsid i" ::: "memory"); }
 INLINE void put(unsigned char byte) { UART[0] = byte; }
 INLINE void power_off(void) { call_psci(0x84000008); }
-INLINE void reset(void) { call_psci(0x84000009); }
+
+/* After a reset by PSCI, QEMU 7.2 may leave the CPU off. */
+INLINE void reset(void) {
+    control_timer(0);
+    *WATCHDOG = 2;
+}
 #endif
