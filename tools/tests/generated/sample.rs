@@ -43,6 +43,8 @@ impl Sample {
         let image = WORKSHOP.build(scratch, &self.recipe, &self.files);
         for function in image.functions.values().filter(|function| !function.has_entry_sled) {
             let has_none = ["unhooked", "__x86_", "__llvm_"].iter().any(|part| function.name.contains(part));
+            // A Rust kernel's C has no sleds, and nor have the functions nested in it.
+            let has_none = has_none || self.language == "Rust" && function.name.starts_with("nested");
             assert!(has_none, "{} has no entry sled", function.name);
         }
         image

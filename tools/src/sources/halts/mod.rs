@@ -41,6 +41,11 @@ pub(crate) fn settle(profile: &mut Profile, executable: &Executable) -> bool {
         let mut moved = HashMap::new();
         for number in 0..cpu.spans.len() {
             let (span, end) = (cpu.spans[number], cpu.spans[number].lock.wrapping_sub(slide));
+            // Where `idle!` wraps a function that halts, the wait has been counted.
+            let path = std::iter::successors(span.node, |&node| cpu.nodes[node as usize].parent);
+            if path.last().is_some_and(|root| cpu.nodes[root as usize].kind == NodeKind::Idle) {
+                continue;
+            }
             // A sample holds nothing of what came before it.
             let is_wait = || if is_sampled { code.halt_before(end).is_some() } else { code.is_plain_halt(end) };
             if is_open(&span) && *verdicts.entry(end).or_insert_with(is_wait) && take(cpu, &span, is_sampled).is_some()
