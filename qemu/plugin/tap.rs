@@ -258,7 +258,10 @@ impl Tap {
         if is_likely || wanted & wants::LEFT != 0 {
             machine.cpu = self.cpu;
             let after = if wanted & wants::GATE == 0 { Flow::Next } else { Flow::Gate(wanted & wants::FRAME != 0) };
-            let shown = isa.entry(self.blocks.pc(block), after, machine);
+            let through = self.blocks.outlines.get(stream::block(self.last) as usize).and_then(|last| last.through);
+            let (pc, led_to) = (self.blocks.pc(block), through.and_then(|through| machine.register(through.into())));
+            // A return or a jump may lead to a vector too.
+            let shown = isa.entry(pc, after, machine).filter(|_| is_announced || led_to != Some(pc));
             let left = machine.follow_handlers(isa, shown, wanted & wants::LEFT != 0);
             left.into_iter().for_each(|stored| ring.push(word(LEFT, stored)));
             wanted |= if is_likely || left.is_some() || shown.is_some() { wants::ALL } else { 0 };
@@ -267,9 +270,7 @@ impl Tap {
                 entry.is_synchronous |= wanted & wants::SYNCHRONOUS != 0;
                 ring.push(stream::entry_word(&entry));
                 entry.below.or(gate).into_iter().for_each(|below| ring.push(word(BELOW, below)));
-                let through = self.blocks.outlines.get(stream::block(self.last) as usize).and_then(|last| last.through);
-                let from = entry.from.or_else(|| machine.register(through?.into()));
-                from.into_iter().for_each(|from| ring.push(word(FROM, from)));
+                entry.from.or(led_to).into_iter().for_each(|from| ring.push(word(FROM, from)));
             }
         }
         let mut send = |tag, what, read: &dyn Fn(&mut Registers) -> Option<u64>| {

@@ -170,7 +170,8 @@ impl Conventions for Aarch64 {
             (0, _) | (2, 1) => machine.register(SP_EL0),
             _ => None,
         };
-        Some(Entry { cause, is_synchronous, below, from, ..Entry::default() })
+        // Other code may lie in a vector that is not used, and a trap may return to it.
+        (from != Some(pc)).then_some(Entry { cause, is_synchronous, below, from, ..Entry::default() })
     }
 
     fn habit(&self, bytes: &[u8], _: u8) -> Habit {

@@ -92,11 +92,12 @@ impl Observer {
         {
             (exit.shape.flow, *sp) = (Flow::Next, sp.wrapping_sub(freed.into()));
         }
-        // A handler may come to its own first instruction again, with the registers as they were.
+        // A handler may come to its own first instruction again, with the registers as they were. So may other code.
+        let is_led = facts.entry.is_some() && exit.leads_to(target, blocks) == Some(true);
         let open = stack.traps.iter().rev().nth(facts.left_trap.is_some().into()).filter(|trap| !trap.is_signal);
         facts.entry.take_if(|entry| {
             let is_its = |trap: &Trap<_>| (trap.from, trap.sp) == (entry.from, entry.below.map(|below| below as i64));
-            entry.stacked > 0 && open.is_some_and(is_its)
+            is_led || entry.stacked > 0 && open.is_some_and(is_its)
         });
         if let (Some(stored @ 1..), Some(&Trap { sp: Some(sp), exit, .. })) = (facts.left_trap, stack.traps.last()) {
             let outer = stack.traps.len() - 1;
