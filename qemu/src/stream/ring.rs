@@ -80,7 +80,9 @@ impl Ring {
                 FILLED => self.finish_chunk(take)?,
                 THREADS => return Err(Error::SeveralThreads),
                 OVERFLOW => return Err(Error::TooMuchToObserve),
-                NO_REGISTERS => return Err(Error::Stripped("read registers", "use QEMU 9.0 or later")),
+                NO_REGISTERS => {
+                    return Err(Error::Stripped("read registers", "use QEMU 9.0 or later, unless for Cortex-A or -R"));
+                }
                 NO_TURNS => return Err(Error::Stripped("follow several CPUs", "give it one CPU")),
                 NO_CLOCK => return Err(Error::Stripped("time a halt that it skips", "drop --exact and -icount")),
                 // The first cause holds.

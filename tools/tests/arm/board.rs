@@ -22,6 +22,29 @@ pub const M33: Board = Board { cpu: "cortex-m33", machine: "mps2-an505", code: 0
 pub const A15: Board = Board { cpu: "cortex-a15", machine: "virt", code: 0x4020_0000, data: 0x4030_0000, ..M0 };
 pub const R5: Board = Board { cpu: "cortex-r5", target: "aarch64", machine: "integratorcp", data: 0x10_0000, ..M0 };
 
+impl Board {
+    /// Leaves `firmware` in a folder, and returns the start of a command that observes there.
+    pub fn build(&self, source: &str, flags: &str) -> (Scratch, Command) {
+        let (scratch, folder) = (Scratch::new(), root().join("tools/tests/arm"));
+        let Self { cpu, floats, code, data, .. } = self;
+        let run = |line: &str, file: &str| {
+            let words: Vec<_> = line.split_whitespace().collect();
+            succeed(Command::new(words[0]).args(&words[1..]).arg(folder.join(file)).current_dir(scratch.folder()))
+        };
+        let compile = "clang-14 --target=arm-none-eabi -O1 -g -ffreestanding -fno-optimize-sibling-calls -c -o object";
+        run(&format!("{compile} -mcpu={cpu} -mfloat-abi={floats} {flags}"), source);
+        run(&format!("ld.lld-14 -n -o firmware --defsym=CODE={code} --defsym=DATA={data} object -T"), "link.ld");
+        let mut observe = scratch.tool("guprof");
+        observe.args(["observe", "--timeout", "120"]);
+        (scratch, observe)
+    }
+
+    pub fn qemu(&self) -> String {
+        let Self { cpu, target, machine, .. } = self;
+        format!("qemu-system-{target} -M {machine} -cpu {cpu} -kernel firmware -semihosting -display none -nic none")
+    }
+}
+
 pub struct Run {
     scratch: Scratch,
     /// The board and the compiler's flags.
@@ -37,21 +60,10 @@ impl Run {
 
     /// Nothing may be guessed in it. `flags` are the compiler's, and `options` those of `observe`.
     pub fn observed(board: &Board, source: &str, flags: &str, options: &[&str]) -> Self {
-        let (scratch, folder) = (Scratch::new(), root().join("tools/tests/arm"));
-        let Board { cpu, floats, target, machine, code, data } = board;
-        let run = |line: &str, file: &str| {
-            let words: Vec<_> = line.split_whitespace().collect();
-            succeed(Command::new(words[0]).args(&words[1..]).arg(folder.join(file)).current_dir(scratch.folder()))
-        };
-        let compile = "clang-14 --target=arm-none-eabi -O1 -g -ffreestanding -fno-optimize-sibling-calls -c -o object";
-        run(&format!("{compile} -mcpu={cpu} -mfloat-abi={floats} {flags}"), source);
-        run(&format!("ld.lld-14 -n -o firmware --defsym=CODE={code} --defsym=DATA={data} object -T"), "link.ld");
-
-        let qemu = format!("qemu-system-{target} -M {machine} -cpu {cpu} -kernel firmware -semihosting");
-        let mut observe = scratch.tool("guprof");
-        observe.args(["observe", "--exact", "--explain", "--timeout", "120"]).args(options).arg("--");
-        let output = observe.args(qemu.split(' ')).args(["-display", "none", "-nic", "none"]).output().unwrap();
-        let (what, printed) = (format!("{cpu} {flags}"), text(&output.stderr));
+        let (scratch, mut observe) = board.build(source, flags);
+        observe.args(["--exact", "--explain"]).args(options).arg("--");
+        let output = observe.args(board.qemu().split(' ')).output().unwrap();
+        let (what, printed) = (format!("{} {flags}", board.cpu), text(&output.stderr));
         assert!(
             output.status.success() && printed.contains("a certain rule explained every step"),
             "{what}: {printed}"

@@ -93,6 +93,19 @@ fn cortex_a_and_r_have_their_conditional_calls_veneers_and_modes_in_both_kinds_o
 }
 
 #[test]
+fn a_qemu_that_hides_the_other_modes_registers_is_refused_for_cortex_a_and_not_for_cortex_m() {
+    let hide = "sed s/vmstate_arm_cpu/vmstate_arm_xxx/ /usr/bin/qemu-system-arm >qemu-system-arm; chmod +x qemu-*";
+    let [cortex_a, cortex_m] = [(A15, "cortex_a.c"), (M0, "cortex_m.c")].map(|(board, source)| {
+        let (scratch, mut observe) = board.build(source, "");
+        support::succeed(std::process::Command::new("sh").args(["-ec", hide]).current_dir(scratch.folder()));
+        let output = observe.args(["--exact", "--"]).args(format!("./{}", board.qemu()).split(' ')).output().unwrap();
+        (output.status.success(), scratch.path("gmon.out").exists(), support::text(&output.stderr))
+    });
+    assert!(!cortex_a.0 && !cortex_a.1 && cortex_a.2.contains("use a QEMU that was not stripped"), "{cortex_a:?}");
+    assert!(cortex_m.0 && cortex_m.1, "{cortex_m:?}");
+}
+
+#[test]
 fn every_report_reads_thumb_code_with_its_lines_and_inlined_functions() {
     let run = Run::observed(&M3, "cortex_m.c", "", &["--trace"]);
     let formats = "text tree source folded callgrind html chrome replay latency stacks";

@@ -42,14 +42,16 @@ fn below(mode: u32, machine: &mut dyn Machine) -> Option<u64> {
     machine.register(if earlier == mode { STACK_POINTER } else { SPSR + 1 + bank })
 }
 
-pub(super) fn context(status: u32) -> Context {
+/// `None` if the other modes' registers cannot be read, without which two threads may be taken for one.
+pub(super) fn context(status: u32, machine: &mut dyn Machine) -> Option<Context> {
+    machine.register(SPSR)?;
     let privilege = match field(status, 0, 5) {
         USR => USER,
         HYP => 2,
         MON => 3,
         _ => 1,
     };
-    Context { privilege, mode: if status & 0x20 != 0 { THUMB } else { 0 } }
+    Some(Context { privilege, mode: if status & 0x20 != 0 { THUMB } else { 0 } })
 }
 
 pub(super) fn entry(pc: u64, status: u32, machine: &mut dyn Machine) -> Option<Entry> {

@@ -122,7 +122,7 @@ impl Conventions for Arm {
 
     fn context(&self, machine: &mut dyn Machine) -> Option<Context> {
         let (status, is_m) = status(machine)?;
-        let context = if is_m { cortex_m::context(status, machine) } else { cortex_a::context(status) };
+        let context = if is_m { cortex_m::context(status, machine) } else { cortex_a::context(status, machine)? };
         Some(Context { mode: context.mode + held_by(field(status, 10, 2) << 2 | field(status, 25, 2)), ..context })
     }
 
