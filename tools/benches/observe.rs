@@ -3,6 +3,10 @@
 #[path = "../tests/support/mod.rs"]
 mod support;
 
+#[allow(dead_code, reason = "one board is enough")]
+#[path = "../tests/arm/board.rs"]
+mod board;
+
 use std::io::{BufRead, BufReader, Write};
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -39,6 +43,10 @@ fn main() {
         compare(line, kernel, &[], &qemu, Some(line));
     }
     compare("four CPUs", kernel, &[], &[&qemu[..], &["-smp", "4"]].concat(), Some(SHARED_LINE));
+    let firmware = board::M3.build("busy.c", "").0;
+    let (firmware, qemu) = (firmware.path("firmware"), board::M3.qemu());
+    let qemu = qemu.split(' ').map(|word| if word == "firmware" { firmware.to_str().unwrap() } else { word });
+    compare("Cortex-M", &firmware, &[], &qemu.collect::<Vec<_>>(), None);
     for architecture in ["amd64", "arm64"] {
         let (folder, name) = (support::debian_linux(architecture), format!("Linux, {architecture}"));
         let (kernel, boot, init) = (folder.join("vmlinux"), folder.join("boot"), folder.join("init"));
