@@ -184,8 +184,10 @@ impl<'a> Encoder<'a> {
 
     #[inline(never)]
     fn numbers(&mut self, numbers: &[u64]) {
-        let mut buffer = unsigned_varint::encode::u64_buffer();
-        numbers.iter().for_each(|&number| self.bytes(unsigned_varint::encode::u64(number, &mut buffer)));
+        for &number in numbers {
+            let room = self.fields[self.len..].first_chunk_mut().expect("no item has so many numbers");
+            self.len += unsigned_varint::encode::u64(number, room).len();
+        }
     }
 
     fn bytes(&mut self, bytes: &[u8]) {

@@ -32,7 +32,7 @@ pub(crate) use cpu::{Cpu, Running};
 pub use doubts::Guess;
 pub use latency::Watched;
 pub(crate) use notes::{Counted, FrameNote, Place};
-pub(crate) use spots::{Ending, NOBODY, NOWHERE, SpotId};
+pub(crate) use spots::{Ending, NOBODY, NOWHERE, Spot, SpotId};
 pub(crate) use tree::{NO_NODE, NodeId};
 
 use crate::code::{BlockId, Blocks, FunctionId, Image};
@@ -220,6 +220,6 @@ impl Counter {
                 return spot;
             }
         }
-        self.spots.insert(node, block, &self.blocks[block], is_entry)
+        self.spots.insert(node, block, &self.blocks, is_entry)
     }
 }

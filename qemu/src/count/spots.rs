@@ -1,8 +1,8 @@
 //! The counts. A *spot* is one block on one call path, and remembers the spots that came after it, so that most
 //! blocks cost a comparison and an addition.
 
-use super::tree::{NodeId, TOP, hash_beside};
-use crate::code::{Block, BlockId};
+use super::tree::{NodeId, TOP, hash_beside, index_last};
+use crate::code::{Block, BlockId, Blocks, NO_BLOCK};
 use crate::isa::{Flow, Stack};
 use hashbrown::{HashMap, HashTable};
 
@@ -26,7 +26,7 @@ pub(crate) enum Ending {
     Leap,
     /// Likewise, and opens a frame. The second edge is for the return.
     Call,
-    /// Closes a frame, and takes the caller's second edge.
+    /// Closes a frame, and takes the caller's second edge. If the frame's own return is still to come, it is a `Leap`.
     Return,
     /// Likewise, having freed the frame through the frame pointer.
     Restore,
@@ -57,6 +57,28 @@ pub(crate) struct Spot {
 }
 
 impl Spot {
+    /// What all spots of a block have in common.
+    fn pattern(block: &Block) -> Self {
+        let motion = block.motion();
+        let small = i16::try_from(motion.delta).ok().zip(u16::try_from(motion.dip).ok());
+        let either = |sure, conditional| if block.shape.skips.is_some() { conditional } else { sure };
+        let ending = match (block.shape.flow, motion.then) {
+            _ if small.is_none() || block.rest.is_some() || block.parts.iter().any(|part| part.mask.is_some()) => {
+                Ending::Special
+            }
+            (Flow::Return, Some(Stack::Restored)) => Ending::Restore,
+            (Flow::Halt | Flow::TrapReturn | Flow::Gate(_), _) | (_, Some(_)) => Ending::Special,
+            // One that leads back may begin a retpoline.
+            (Flow::Call(Some(to)), _) if block.hops && to < block.shape.end => Ending::Special,
+            (Flow::Call(_), _) if !block.hops => either(Ending::Call, Ending::MayCall),
+            (Flow::Return, _) => either(Ending::Return, Ending::MayReturn),
+            (Flow::Jump(None), _) => either(Ending::Leap, Ending::MayLeap),
+            _ => Ending::Plain,
+        };
+        let (instructions, (delta, dip)) = (block.parts.len() as u16, small.unwrap_or_default());
+        Self { edges: [NO_BLOCK; 2], instructions, delta, dip, ending, ..BLANK }
+    }
+
     #[inline(always)]
     pub fn block(&self) -> BlockId {
         self.block & !IS_ENTRY
@@ -118,6 +140,8 @@ pub(crate) struct Spots {
     pub put_by: PutBy,
     pub spare: SpareEdges,
     index: HashTable<SpotId>,
+    /// One for each block. Its edges are *precedents*: the blocks that they would lead to on any path.
+    patterns: Vec<Spot>,
 }
 
 impl std::ops::Index<SpotId> for Spots {
@@ -147,7 +171,13 @@ impl Spots {
         // To grow, memory of this alignment is copied. What is never written costs nothing.
         let mut all = vec![BLANK];
         _ = all.try_reserve_exact(room);
-        Self { all, put_by: PutBy::default(), spare, index: HashTable::new() }
+        Self {
+            all,
+            put_by: PutBy::default(),
+            spare,
+            index: HashTable::new(),
+            patterns: vec![Spot::pattern(&Block::default())],
+        }
     }
 
     pub fn find(&self, node: NodeId, block: BlockId, is_entry: bool) -> Option<SpotId> {
@@ -155,29 +185,12 @@ impl Spots {
         self.index.find(hash_beside(node, block), |&id| (self[id].node, self[id].block) == key).copied()
     }
 
-    pub fn insert(&mut self, node: NodeId, id: BlockId, block: &Block, is_entry: bool) -> SpotId {
-        let motion = block.motion();
-        let small = i16::try_from(motion.delta).ok().zip(u16::try_from(motion.dip).ok());
-        let either = |sure, conditional| if block.shape.skips.is_some() { conditional } else { sure };
-        let ending = match (block.shape.flow, motion.then) {
-            _ if small.is_none() || block.rest.is_some() || block.parts.iter().any(|part| part.mask.is_some()) => {
-                Ending::Special
-            }
-            (Flow::Return, Some(Stack::Restored)) => Ending::Restore,
-            (Flow::Halt | Flow::TrapReturn | Flow::Gate(_), _) | (_, Some(_)) => Ending::Special,
-            // One that leads back may begin a retpoline.
-            (Flow::Call(Some(to)), _) if block.hops && to < block.shape.end => Ending::Special,
-            (Flow::Call(_), _) if !block.hops => either(Ending::Call, Ending::MayCall),
-            (Flow::Return, _) => either(Ending::Return, Ending::MayReturn),
-            (Flow::Jump(None), _) => either(Ending::Leap, Ending::MayLeap),
-            _ => Ending::Plain,
-        };
-        let (instructions, (delta, dip)) = (block.parts.len() as u16, small.unwrap_or_default());
+    pub fn insert(&mut self, node: NodeId, id: BlockId, blocks: &Blocks, is_entry: bool) -> SpotId {
+        let unseen = self.patterns.len() as BlockId..=id;
+        self.patterns.extend(unseen.map(|id| Spot::pattern(&blocks[id])));
         let block = if is_entry { id | IS_ENTRY } else { id };
-        self.all.push(Spot { node, block, instructions, delta, dip, ending, ..BLANK });
-        let (id, hash) = (self.all.len() as SpotId - 1, |&id: &SpotId| self.all[id as usize].hash());
-        self.index.insert_unique(hash(&id), id, hash);
-        id
+        self.all.push(Spot { node, block, edges: [NOWHERE; 2], ..self.patterns[id as usize] });
+        index_last(&mut self.index, &self.all, Spot::hash, |_| true)
     }
 
     pub fn count(&mut self, id: SpotId, owner: u8) {
@@ -200,10 +213,23 @@ impl Spots {
         }
     }
 
+    /// Notes that this edge of a spot's block leads to that block, whatever the path.
+    pub fn set_precedent(&mut self, from: SpotId, edge: usize, to: BlockId) {
+        let block = self[from].block() as usize;
+        self.patterns[block].edges[edge] = to;
+    }
+
+    /// Whether this edge of a spot does not lead to a block yet, and has a precedent that does.
+    pub fn lacks_link(&self, from: SpotId, edge: usize, to: BlockId) -> bool {
+        let Some(from) = self.all.get(from as usize) else { return false };
+        self.patterns[from.block() as usize].edges[edge] == to && self[from.edges[edge]].block() != to
+    }
+
     /// Has every step go by the rules again, for when they have changed.
     pub fn unlink(&mut self) {
         self.all.iter_mut().for_each(|spot| spot.edges = [NOWHERE; 2]);
         self.spare.0.fill((NOWHERE, NOWHERE));
+        self.patterns.iter_mut().for_each(|pattern| pattern.edges = [NO_BLOCK; 2]);
     }
 
     pub fn clear_counts(&mut self) {

@@ -50,6 +50,26 @@ pub(super) fn hash_beside(node: NodeId, member: u32) -> u64 {
     mix(place ^ u64::from(member)) & 0xff << 56 | (place + u64::from(member))
 }
 
+/// Adds the last of some items to the table of those that `belong` in it, and returns its place.
+pub(super) fn index_last<T>(
+    table: &mut HashTable<u32>,
+    items: &[T],
+    hash: impl Fn(&T) -> u64,
+    belongs: impl Fn(&T) -> bool,
+) -> u32 {
+    let (last, is_full) = (items.len() as u32 - 1, table.len() == table.capacity());
+    if is_full {
+        // If it grew by itself, it would read the items at random, and miss the cache for each.
+        drop(std::mem::take(table));
+        *table = HashTable::with_capacity(3 * items.len());
+    }
+    let hash = |&place: &u32| hash(&items[place as usize]);
+    for place in (if is_full { 0 } else { last }..=last).filter(|&place| belongs(&items[place as usize])) {
+        table.insert_unique(hash(&place), place, hash);
+    }
+    last
+}
+
 pub(crate) struct Tree {
     nodes: Vec<Node>,
     children: HashTable<NodeId>,
@@ -152,8 +172,6 @@ impl Tree {
     fn insert(&mut self, node: Node) -> NodeId {
         let id = self.nodes.len() as NodeId;
         self.nodes.push(Node { context: node.context.min(id), ..node });
-        let hash = |&id: &NodeId| self.nodes[id as usize].hash();
-        self.children.insert_unique(hash(&id), id, hash);
-        id
+        index_last(&mut self.children, &self.nodes, Node::hash, |node| !node.kind.is_root())
     }
 }

@@ -332,6 +332,9 @@ impl<N: Notes> Step<'_, N> {
         if target.starts_function && stack.pending.hop.as_ref().is_some_and(is_hop) {
             return certain(Move::FinishHop, "a retpoline within its caller");
         }
+        if link_bytes > 0 && stack.top().sp.wrapping_sub(self.sp) == link_bytes && target.starts_function {
+            return certain(Move::Jump, "a retpoline");
+        }
         let has_used_frame = link_bytes > 0 && self.sp == stack.top().sp;
         // In its own function a return of its own making is a jump, though a caller may be in that function too.
         let is_inner = target.shape.function == stack.exit.shape.function

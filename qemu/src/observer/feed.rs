@@ -30,7 +30,9 @@ impl Observer {
             if words.is_empty() {
                 break;
             }
-            result = self.take(words).map(|used| words = &words[used..]);
+            if !self.follow_precedent(words[0]) {
+                result = self.take(words).map(|used| words = &words[used..]);
+            }
         }
         self.0.settle();
         self.0.settle_depth();
@@ -51,7 +53,10 @@ impl Observer {
                 return self.0.blocks.declare(words).ok_or(Error::Damaged);
             }
             stream::PAGE => return self.0.blocks.keep_page(words).ok_or(Error::Damaged),
-            stream::CUT => self.end_block(value.min(u16::MAX.into()) as usize),
+            stream::CUT => {
+                self.cut(value.min(u16::MAX.into()) as usize);
+                return Ok(1);
+            }
             stream::CPU if value == u64::from(cpu.number) => {}
             stream::CPU if value < stream::MAX_CPUS as u64 => {
                 self.end_block(0);
@@ -122,6 +127,12 @@ impl Observer {
                     let node = if spots[to as usize].is_entry() { spots[to as usize].node } else { NO_NODE };
                     let note = FrameNote { marked_caller: at, first: node, latest: node };
                     frames.push(Frame { sp: sp.wrapping_add(link_bytes), call: from.block(), note });
+                    to
+                }
+                Ending::Return
+                    if link_bytes > 0 && frames.last().is_some_and(|top| top.sp.wrapping_sub(sp) == link_bytes) =>
+                {
+                    let Some(to) = through_register().filter(|_| !is_wary) else { break };
                     to
                 }
                 ending @ (Ending::Return | Ending::MayReturn | Ending::Restore) => {

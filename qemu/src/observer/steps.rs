@@ -2,11 +2,12 @@
 //! was, and begins the other.
 
 use super::{Error, Observer};
-use crate::code::{BlockId, MAIN, MAX_BLOCKS, Motion, NO_BLOCK, OUTSIDE, Target};
-use crate::count::{Counted, Cpu, Ending, NOWHERE, NodeId, Outcome, Place, Running, SpotId};
+use crate::code::{BlockId, MAIN, MAX_BLOCKS, Motion, NO_BLOCK, OUTSIDE, Target, is_foreign};
+use crate::count::{Counted, Cpu, Ending, NOWHERE, NodeId, Outcome, Place, Running, Spot, SpotId};
 use crate::follow::{Exit, Move, Step, Transition, Trap};
 use crate::isa::{Entry, Flow, Stack, USER};
-use crate::stream::Cost;
+use crate::stream::{self, Cost};
+use guprof::dump::NodeKind;
 
 /// The most calls that one thread can have open.
 pub(super) const MAX_FRAMES: usize = 1 << 17;
@@ -225,7 +226,7 @@ impl Observer {
             (Move::Jump, Ending::MayLeap | Ending::MayCall | Ending::MayReturn) if exit.shape.flow == Flow::Next => {
                 (from, 1)
             }
-            (Move::Jump, Ending::Leap | Ending::MayLeap) if !counter.cpu.stack.is_wary() => (from, 0),
+            (Move::Jump, Ending::Leap | Ending::MayLeap | Ending::Return) if !counter.cpu.stack.is_wary() => (from, 0),
             (Move::Call, Ending::Call | Ending::MayCall) => (from, 0),
             (Move::Return, _) if counter.spots[caller].ending != Ending::Plain => (caller, 1),
             _ => return,
@@ -236,7 +237,36 @@ impl Observer {
         let is_awaited = is_entry && counter.is_awaited(target.shape.function) || target.starts_image;
         if from != NOWHERE && !is_awaited && (is_silent || !counter.is_tracing()) {
             counter.spots.link(from, edge, to);
+            let stays =
+                !is_entry && counter.blocks[counter.spots[from].block()].shape.function == target.shape.function;
+            if (stays || what == Move::Call) && !target.is_foreign() && !is_foreign(exit.shape.function) {
+                counter.spots.set_precedent(from, edge, counter.spots[to].block());
+            }
         }
+    }
+
+    /// Gives the running spot, or its caller, the edge that the rules have given to its block on another path. Returns
+    /// false if there is none to give.
+    pub(super) fn follow_precedent(&mut self, word: u64) -> bool {
+        let counter = &mut self.0;
+        let block = counter.blocks.summaries.get(stream::block(word) as usize).map(|summary| summary.block);
+        let block = block.filter(|&block| block != NO_BLOCK && stream::tag(word) == stream::RUN);
+        let (Running::Spot(at), Some(block)) = (counter.cpu.running, block) else { return false };
+        let edges = [(at, 0), (at, 1), (counter.cpu.stack.top().note.marked_caller, 1)];
+        let Some((from, edge)) = edges.into_iter().find(|&(from, edge)| counter.spots.lacks_link(from, edge, block))
+        else {
+            return false;
+        };
+        let (spot, mut node) = (counter.spots[from], counter.context(from));
+        let is_call = edge == 0 && matches!(spot.ending, Ending::Call | Ending::MayCall);
+        if is_call {
+            let (call, callee) = (&counter.blocks[spot.block()].shape, counter.blocks[block].shape.function);
+            let site = counter.blocks.library.word(call.function, call.end);
+            node = counter.tree.child(node, NodeKind::Call, site, callee);
+        }
+        let to = counter.spot(node, block, is_call);
+        counter.spots.link(from, edge, to);
+        true
     }
 
     fn begin_block(&mut self, block: BlockId, entered: Option<NodeId>) -> SpotId {
@@ -281,6 +311,18 @@ impl Observer {
         }
         if self.0.cpu.stack.exit.shape.flow == Flow::Halt {
             self.0.begin_idle();
+        }
+    }
+
+    /// Ends the running block early. One that has been cut so and gone on before is left to the fast loop, as QEMU 7.2
+    /// cuts each that comes to a page's end within an instruction.
+    pub(super) fn cut(&mut self, unbegun: usize) {
+        let was_running = matches!(self.0.cpu.running, Running::Spot(_));
+        self.end_block(unbegun);
+        let exit = &self.0.cpu.stack.exit;
+        let Spot { ending, edges: [next, _], .. } = self.0.spots[exit.place.spot];
+        if was_running && exit.shape.is_cut && ending == Ending::Plain && next != NOWHERE {
+            self.0.cpu.running = Running::Spot(exit.place.spot);
         }
     }
 
