@@ -8,7 +8,7 @@ use crate::code::{BlockId, MAIN, OUTSIDE, is_foreign};
 use crate::isa::Flow;
 use guprof::dump::*;
 use guprof::profile::{self, Profile, Trace};
-use hashbrown::{HashMap, HashSet};
+use hashbrown::HashSet;
 use std::collections::BTreeMap;
 
 /// A tick is an instruction, and a nanosecond where none runs.
@@ -49,10 +49,10 @@ impl Counter {
         let mut profile = Profile::default();
         let mut sums = Sums { nodes: vec![(0, 0); self.tree.len()], blocks: vec![[0; 3]; self.blocks.len()] };
         profile.cpus = cpus.iter().map(|cpu| self.export(cpu, &mut sums)).collect();
-        let mut numbers = HashMap::new();
+        let mut numbers = vec![None; self.blocks.len()];
         for runs in profile.cpus.iter_mut().flat_map(|cpu| &mut cpu.block_runs) {
-            let block = &self.blocks[runs.block];
-            runs.block = *numbers.entry(runs.block).or_insert_with(|| {
+            runs.block = *numbers[runs.block as usize].get_or_insert_with(|| {
+                let block = &self.blocks[runs.block];
                 let pc = self.blocks.library.word(block.shape.function, block.shape.pc);
                 profile
                     .blocks
@@ -105,6 +105,8 @@ impl Counter {
         let mut out = profile::Cpu { totals: Totals { cpu: cpu.number.into(), ..record.totals }, ..Default::default() };
         let mut sums = vec![(0, 0); self.tree.len()];
         record.rows.iter().for_each(|(&node, &sum)| sums[node as usize] = sum);
+        // What is never written costs nothing.
+        out.block_runs.reserve(self.spots.all.len());
         for (spot, [count, taken]) in self.spots.counts(cpu.number) {
             let (context, block) = (self.tree[spot.node].context, &mut all.blocks[spot.block() as usize]);
             sums[spot.node as usize].0 += if spot.is_entry() { count } else { 0 };

@@ -39,15 +39,19 @@ fn waiting_path(gmon: &Path) -> PathBuf {
 /// `slide` is the kernel's run-time addresses less those in its ELF file, or zero if that is unknown.
 pub fn save(path: &Path, dump: &[u8], slide: u64) -> Result<Profile> {
     let profile = Profile::decode(dump)?;
-    let [gmon, companion] = encode(&profile, dump, slide)?;
+    let [gmon, companion] = encode(&profile, || dump, slide)?;
     replace_pair(path, &gmon, &companion).with_context(|| cannot_write(path))?;
     Ok(profile)
 }
 
 /// The contents of both files.
-fn encode(profile: &Profile, dump: &[u8], slide: u64) -> Result<[Vec<u8>; 2]> {
+fn encode<Dump: AsRef<[u8]>>(profile: &Profile, dump: impl FnOnce() -> Dump, slide: u64) -> Result<[Vec<u8>; 2]> {
+    let (gmon, dump) = std::thread::scope(|scope| {
+        let (gmon, dump) = (scope.spawn(|| gmon::encode(profile, slide)), dump());
+        (gmon.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), dump)
+    });
+    let dump = dump.as_ref();
     ensure!(dump.len() <= companion::MAX_SAVED_BYTES, "the dump is over the limit of 2 GiB; use a smaller trace ring");
-    let gmon = gmon::encode(profile, slide);
     let companion = companion::encode(&gmon, dump);
     Ok([gmon, companion])
 }
@@ -90,7 +94,7 @@ impl Place {
     /// Like [`save`], for what cannot be had again. A folder that has gone is made anew. If that does not help, the
     /// dump goes to another disk, and the error says where.
     pub fn keep(&self, profile: &Profile, slide: u64) -> Result<()> {
-        let [gmon, companion] = encode(profile, &profile.encode(), slide)?;
+        let [gmon, companion] = encode(profile, || profile.encode(), slide)?;
         let write = |path: &Path| {
             fs::create_dir_all(folder_of(path))?;
             replace_pair(path, &gmon, &companion)

@@ -2,7 +2,7 @@
 
 use super::Plan;
 use super::contents::{Contents, Holds};
-use super::follower::targets;
+use super::follower::{Reading, targets};
 use crate::sources::kgmon::is_same_file;
 use crate::symbols::Executable;
 use anyhow::{Context, Result, bail, ensure};
@@ -14,6 +14,8 @@ use std::path::{Path, PathBuf};
 /// A QEMU that may run a kernel that is to be observed.
 pub(super) struct Claim {
     pub kernel: PathBuf,
+    /// That of a kernel that was named begins at once.
+    pub reading: Option<Reading>,
     /// What the files that it boots hold of that kernel.
     pub holds: Holds,
     pub launch: Option<Launch>,
@@ -43,12 +45,13 @@ impl Claim {
 
     fn if_possible(plan: &Plan, launch: Option<Launch>, target: Option<&str>) -> Result<Self> {
         let Some(kernel) = plan.kernel.clone() else {
-            return Ok(Self { kernel: own_kernel(launch.as_ref())?, holds: Holds::Same, launch, is_rewritten: false });
+            let kernel = own_kernel(launch.as_ref())?;
+            return Ok(Self { kernel, reading: None, holds: Holds::Same, launch, is_rewritten: false });
         };
         let name = kernel.display();
         // Another QEMU may run before the command has built the kernel.
         std::fs::metadata(&kernel).with_context(|| format!("cannot read {name}"))?;
-        let contents = Contents::read(&kernel);
+        let (reading, contents) = (Some(Reading::begin(kernel.clone())), Contents::read(&kernel));
         if let Some((targets, target)) =
             contents.as_ref().and_then(|it| instruction_set(it.architecture)).map(targets).zip(target)
         {
@@ -62,7 +65,7 @@ impl Claim {
         let holds = contents
             .zip(launch.as_ref())
             .map_or(Holds::Unknown, |(contents, launch)| booted(&contents, &kernel, launch));
-        Ok(Self { kernel, holds, launch, is_rewritten: false })
+        Ok(Self { kernel, reading, holds, launch, is_rewritten: false })
     }
 }
 

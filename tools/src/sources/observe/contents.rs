@@ -5,6 +5,7 @@
 use memchr::memmem;
 use object::{Architecture, File, Object, ObjectKind, ObjectSection, ReadCache, SectionFlags, elf};
 use std::collections::BTreeMap;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 /// A larger file is not searched. The observer still compares the code that runs.
@@ -63,7 +64,8 @@ struct Section {
 impl Contents {
     /// Leaves the debug information on the disk.
     pub fn read(path: &Path) -> Option<Self> {
-        let cache = ReadCache::new(std::fs::File::open(path).ok()?);
+        let opened = std::fs::File::open(path).ok()?;
+        let (cache, length) = (ReadCache::new(&opened), opened.metadata().ok()?.len());
         let file = File::parse(&cache).ok()?;
         let mut sections = Vec::new();
         for section in file.sections() {
@@ -71,8 +73,9 @@ impl Contents {
             let has = |flag| sh_flags as u32 & flag != 0;
             // A build may apply the relocations of a movable kernel's data when it makes the image.
             let is_fixed = has(elf::SHF_EXECINSTR) || file.kind() != ObjectKind::Dynamic;
-            if let Some((offset, 1..)) = section.file_range().filter(|_| has(elf::SHF_ALLOC) && is_fixed) {
-                let (name, bytes) = (section.name().ok()?.into(), section.data().ok()?.into());
+            if let Some((offset, size @ 1..)) = section.file_range().filter(|_| has(elf::SHF_ALLOC) && is_fixed) {
+                let (name, mut bytes) = (section.name().ok()?.into(), vec![0; size.min(length) as usize]);
+                opened.read_exact_at(&mut bytes, offset).ok()?;
                 sections.push(Section {
                     name,
                     address: section.address(),

@@ -11,10 +11,12 @@ use guprof::dump::{BuildId, InstructionSet};
 use guprof::kgmon::flags::Flags;
 use guprof::profile::{Image, Profile};
 use guprof_qemu::code::isa_of;
-use guprof_qemu::observer::{Observer, Watched};
+use guprof_qemu::observer::{self, Observer, Watched};
 use guprof_qemu::stream::{Cache, Unit};
 use std::os::unix::ffi::OsStringExt;
+use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
+use std::thread::JoinHandle;
 
 /// What the observer is to record.
 #[derive(clap::Args, Clone, Debug)]
@@ -88,13 +90,25 @@ pub(super) struct Follower {
     pub is_unrepeatable: bool,
 }
 
+/// A kernel's file, which a thread reads while QEMU starts.
+pub(super) struct Reading(JoinHandle<Result<(Executable, (observer::Image, BuildId), PathBuf)>>);
+
+impl Reading {
+    pub fn begin(kernel: PathBuf) -> Self {
+        Self(std::thread::spawn(move || {
+            let executable = Executable::open_code(&kernel)?;
+            executable.check_main()?;
+            let observed = executable.observed()?;
+            Ok((executable, observed, std::path::absolute(kernel)?))
+        }))
+    }
+}
+
 impl Follower {
     /// `target` is what QEMU emulates.
-    pub fn new(kernel: &Path, observing: &Observing, target: &str) -> Result<Self> {
-        let executable = Executable::open_code(kernel)?;
-        executable.check_main()?;
-        let path = std::path::absolute(kernel)?.into_os_string().into_vec();
-        let (kernel, build) = executable.observed()?;
+    pub fn new(Reading(reading): Reading, observing: &Observing, target: &str) -> Result<Self> {
+        let (executable, (kernel, build), path) = reading.join().unwrap_or_else(|panic| resume_unwind(panic))?;
+        let path = path.into_os_string().into_vec();
         let targets = targets(kernel.instruction_set);
         ensure!(
             targets.contains(&target),

@@ -3,7 +3,7 @@
 use super::claim::Claim;
 use super::contents::Holds;
 use super::dialogue::Cue;
-use super::follower::Follower;
+use super::follower::{Follower, Reading};
 use super::kgmon::Port;
 use super::{Fit, Observed, Plan, explain};
 use crate::files::facts;
@@ -40,8 +40,8 @@ pub(super) struct Guest<'a> {
 
 impl<'a> Guest<'a> {
     /// Reads the kernel's file while QEMU waits. A refused QEMU that `is_ours` ends before its first instruction.
-    pub fn admit(plan: &'a Plan, tap: &Tap, hello: Hello, claim: Claim, is_ours: bool) -> Result<Self> {
-        let prepare = || anyhow::Ok((follower(plan, &hello, &claim)?, Port::open(tap, &claim.kernel)?));
+    pub fn admit(plan: &'a Plan, tap: &Tap, hello: Hello, mut claim: Claim, is_ours: bool) -> Result<Self> {
+        let mut prepare = || anyhow::Ok((follower(plan, &hello, &mut claim)?, Port::open(tap, &claim.kernel)?));
         let (follower, port) = match prepare() {
             Ok(prepared) => prepared,
             Err(refusal) => {
@@ -133,7 +133,9 @@ impl<'a> Guest<'a> {
         if self.plan.observing.explain {
             explain::list_guesses(&self.follower);
         }
-        let mut profile = self.follower.profile();
+        let qemu = self.claim.launch.as_ref().map(|launch| launch.program.clone());
+        let release = std::thread::spawn(move || guprof_qemu::release(Some(&qemu?)));
+        let (mut profile, release) = (self.follower.profile(), release.join().ok().flatten());
         match &self.plan.observing.from {
             _ if profile.header.starts > 0 => {}
             _ if self.port.was_dumped => return Ok(None),
@@ -158,7 +160,7 @@ impl<'a> Guest<'a> {
             None if !self.boots_the_kernel() && profile.doubts.iter().any(differs) => Fit::Suspect,
             None => Fit::Whole,
         };
-        self.note_facts(&mut profile);
+        self.note_facts(&mut profile, release.as_deref());
         let has_arrived = self.arrived.is_some();
         Ok(Some(Observed { kernel: self.claim.kernel, profile, fit, has_arrived, dumped: self.dumped }))
     }
@@ -193,10 +195,9 @@ impl<'a> Guest<'a> {
         })
     }
 
-    fn note_facts(&self, profile: &mut Profile) {
+    fn note_facts(&self, profile: &mut Profile, release: Option<&str>) {
         let launch = self.claim.launch.as_ref();
-        let release = launch.and_then(|launch| guprof_qemu::release(Some(&launch.program)));
-        facts::note_machine(profile, release.as_deref(), self.cpus, has_exact_timers(self.plan, &self.claim));
+        facts::note_machine(profile, release, self.cpus, has_exact_timers(self.plan, &self.claim));
         launch.iter().for_each(|launch| facts::note(profile, facts::BOARD, launch.arguments.board()));
         facts::note(profile, facts::BOOTS, 1);
         match self.ending() {
@@ -244,7 +245,7 @@ fn has_exact_timers(plan: &Plan, claim: &Claim) -> bool {
     plan.is_exact && claim.is_rewritten || claim.launch.as_ref().is_some_and(|it| it.arguments.has_exact_timers())
 }
 
-fn follower(plan: &Plan, hello: &Hello, claim: &Claim) -> Result<Follower> {
+fn follower(plan: &Plan, hello: &Hello, claim: &mut Claim) -> Result<Follower> {
     ensure!(
         VERSIONS.contains(&hello.version),
         "this QEMU has version {} of the plugin interface, and guprof knows versions {} to {}; use a QEMU from 7.2 to \
@@ -254,7 +255,8 @@ fn follower(plan: &Plan, hello: &Hello, claim: &Claim) -> Result<Follower> {
         VERSIONS.end()
     );
     ensure!(hello.cpus <= MAX_CPUS, "QEMU has {} CPUs, and the observer follows {MAX_CPUS}; lower -smp", hello.cpus);
-    let mut follower = Follower::new(&claim.kernel, &plan.observing, &hello.target)?;
+    let reading = claim.reading.take().unwrap_or_else(|| Reading::begin(claim.kernel.clone()));
+    let mut follower = Follower::new(reading, &plan.observing, &hello.target)?;
     let has_device = claim.launch.as_ref().is_none_or(|launch| launch.arguments.has_host_timed_device());
     // Keys, kgmon and --seconds come at the host's pace.
     let is_timed_by_host =
