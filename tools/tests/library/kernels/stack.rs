@@ -99,7 +99,13 @@ extern "C" fn kernel_main() -> ! {
     for line in LINES {
         measure!(port, line, guprof_x86::kgmon(line, &mut port.0));
     }
-    for mode in ["-rB", "-rB --spans", "-rB --trace --spans --precise", "-rB --clock 8254", "-rB --clock counter --trace --spans"] {
+    for mode in [
+        "-rB",
+        "-rB --spans",
+        "-rB --trace --spans --precise",
+        "-rB --clock 8254",
+        "-rB --clock counter --trace --spans",
+    ] {
         assert_eq!(guprof_x86::kgmon(mode, &mut port.0), 0);
         measure_events(&mut port);
         guprof_x86::halt().unwrap();
