@@ -7,7 +7,7 @@
 //! | The time for which the guest has run | The host's stands in, which goes on while QEMU is paused |
 //! | The guest's power-off | What runs until QEMU has ended counts, and a reset or a signal passes for a power-off |
 //! | Registers, before 9.0 | QEMU is refused |
-//! | Cortex-A's other stack pointers | That of a program is known at its system calls, and not at its other traps |
+//! | Cortex-A's other stack pointers | It is refused |
 //! | The guest's memory, before 9.2 | x86's traps are told by where they lead alone |
 //! | What lies at an address or a port | Devices have the interface's names, and ports their numbers |
 

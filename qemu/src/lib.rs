@@ -2,7 +2,7 @@
 //!
 //! This crate exists for guprof's commands and their tests, and may change in any release.
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 pub mod code;
 mod count;

@@ -9,7 +9,7 @@ use crate::isa::Number;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 
-/// The first field of an Arm CPU's list.
+/// The first field of a CPU's list.
 const FIRST: &str = "env.regs";
 const LARGEST_CPU: u64 = 1 << 20;
 
@@ -34,14 +34,16 @@ impl Words {
         };
         let from = |start: u64, count| (start..).step_by(8).take(count);
         // SAFETY: any symbol's address is a `Handle`.
-        let saved = unsafe { symbol::<Handle>(c"vmstate_arm_cpu")? }.addr() as u64;
+        let saved =
+            unsafe { symbol::<Handle>(c"vmstate_arm_cpu").or_else(|| symbol(c"vmstate_x86_cpu"))? }.addr() as u64;
         let fields = from(saved, 32).filter_map(word).find(|&list| names(list, FIRST))?;
         let offset = |number: &Number| {
             let &Number::Word(name, index) = number else { return None };
-            // The first small number after a field's name is its offset.
+            // The first small number after a field's name is its offset, and the next the size of an element.
             let field = from(fields, 512).find(|&at| names(at, name))?;
-            let offset = from(field, 4).filter_map(word).find(|offset| (1..LARGEST_CPU).contains(offset))?;
-            Some(offset as usize + 4 * index)
+            let mut numbers = from(field, 5).filter_map(word).skip_while(|offset| !(1..LARGEST_CPU).contains(offset));
+            let (offset, size @ (4 | 8)) = numbers.next().zip(numbers.next())? else { return None };
+            Some(offset as usize + size as usize * index)
         };
         Some(Self { current: Current::find()?, offsets: numbers.iter().map(offset).collect() })
     }

@@ -196,7 +196,7 @@ pub enum Number {
     Field(&'static str),
     /// As an element of such a field that is an array of 64-bit words.
     Element(&'static str, usize),
-    /// Likewise of 32-bit words, in any QEMU.
+    /// As the low 32 bits of an element of any such array, or of an x86's, in any QEMU.
     Word(&'static str, usize),
     /// Either, once it has been found so far into the CPU, with its size.
     Offset(usize, usize),

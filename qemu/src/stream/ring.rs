@@ -1,19 +1,15 @@
 //! The reading end of the ring that [`super::link`] describes.
-//!
-//! It reads the file rather than map it. That keeps this crate free of `unsafe`, and costs little: the words have to
-//! cross to this core's cache anyway.
 
 use super::link::{
     self, BATCH, CHUNK_WORDS, CHUNKS, FILLED, FREED, NO_CLOCK, NO_REGISTERS, NO_TURNS, OVERFLOW, QUIT, THREADS,
 };
 use super::{CLOCK, Cache, SLEEP, Unit, tag, word};
 use crate::Error;
-use crate::error::cannot;
+use memmap2::MmapRaw;
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd};
-use std::os::unix::fs::FileExt;
 use std::os::unix::net::UnixStream;
-use std::sync::atomic::{Ordering, fence};
+use std::sync::atomic::{AtomicU64, Ordering};
 use tempfile::NamedTempFile;
 
 const WORD_BYTES: usize = size_of::<u64>();
@@ -37,13 +33,14 @@ pub enum Ending {
 
 /// The stream from one QEMU. Its descriptor becomes readable when there is much to read, or QEMU has ended.
 pub struct Ring {
-    file: NamedTempFile,
+    /// The plugin removes it, unless QEMU ends before that.
+    _file: NamedTempFile,
+    shared: Shared,
     plugin: UnixStream,
     /// How many chunks have been read to their end.
     chunks: usize,
     /// The first word of the next chunk that has not been read.
     next: usize,
-    words: Vec<u64>,
     /// The last word may have been a `SLEEP`.
     is_asleep: bool,
     /// It holds once [`Self::read`] has said that QEMU has ended.
@@ -60,16 +57,16 @@ impl Ring {
             io::Result::Ok(file)
         };
         let file = create("/dev/shm".into()).or_else(|_| create(std::env::temp_dir()))?;
+        let shared = Shared(MmapRaw::map_raw(&file)?);
         plugin.write_all(format!("{} {cache} {}\n", unit.name(), file.path().display()).as_bytes())?;
         plugin.set_nonblocking(true)?;
-        let words = vec![0; CHUNK_WORDS];
-        Ok(Self { file, plugin, chunks: 0, next: 1, words, is_asleep: false, ending: Ending::Died })
+        Ok(Self { _file: file, shared, plugin, chunks: 0, next: 1, is_asleep: false, ending: Ending::Died })
     }
 
     /// Hands over what the guest has run since the last call, in whole records. Returns whether QEMU still runs.
     pub fn read(&mut self, take: &mut dyn FnMut(&[u64])) -> Result<bool, Error> {
         // This comes first: if no word follows it, the guest was still halted then.
-        let clock = self.steady_word(CLOCK_WORD).map_err(cannot("read the plugin's ring"))?;
+        let clock = self.shared.word(CLOCK_WORD);
         let mut news = [0; 2 * CHUNKS];
         let (news, is_running) = match self.plugin.read(&mut news) {
             Ok(count) => (&news[..count], count > 0),
@@ -77,7 +74,7 @@ impl Ring {
         };
         for &byte in news {
             match byte {
-                FILLED => self.finish_chunk(take)?,
+                FILLED => self.finish_chunk(take),
                 THREADS => return Err(Error::SeveralThreads),
                 OVERFLOW => return Err(Error::TooMuchToObserve),
                 NO_REGISTERS => {
@@ -94,8 +91,8 @@ impl Ring {
                 _ => {}
             }
         }
-        let is_drained = self.read_chunk(take).map_err(cannot("read the plugin's ring"))?;
-        if let Some(clock @ 1..) = clock.filter(|_| is_drained && self.is_asleep) {
+        self.read_chunk(take);
+        if clock > 0 && self.is_asleep {
             take(&[word(CLOCK, clock)]);
         }
         Ok(is_running)
@@ -106,41 +103,40 @@ impl Ring {
         _ = self.plugin.write_all(&[QUIT]);
     }
 
-    fn finish_chunk(&mut self, take: &mut dyn FnMut(&[u64])) -> Result<(), Error> {
-        self.read_chunk(take).map_err(cannot("read the plugin's ring"))?;
+    fn finish_chunk(&mut self, take: &mut dyn FnMut(&[u64])) {
+        self.read_chunk(take);
         (self.chunks, self.next) = (self.chunks + 1, 1);
         if self.chunks.is_multiple_of(BATCH) {
             // A QEMU that has ended shows at the next read.
             _ = self.plugin.write_all(&[FREED]);
         }
-        Ok(())
     }
 
-    /// `None` if the read may have been torn by the plugin's write.
-    fn steady_word(&self, place: usize) -> io::Result<Option<u64>> {
-        let read = || {
-            let mut bytes = [0; WORD_BYTES];
-            self.file
-                .as_file()
-                .read_exact_at(&mut bytes, (place * WORD_BYTES) as u64)
-                .map(|()| u64::from_ne_bytes(bytes))
-        };
-        let first = read()?;
-        Ok((first == read()?).then_some(first))
-    }
-
-    /// Returns false if the guest is too busy. It will then soon have filled the chunk.
-    fn read_chunk(&mut self, take: &mut dyn FnMut(&[u64])) -> io::Result<bool> {
-        let start = self.chunks % CHUNKS * CHUNK_WORDS;
-        let Some(end) = self.steady_word(start)? else { return Ok(false) };
-        if let Some(words) = self.words.get_mut(self.next..end as usize).filter(|words| !words.is_empty()) {
-            fence(Ordering::Acquire);
-            let offset = ((start + self.next) * WORD_BYTES) as u64;
-            self.file.as_file().read_exact_at(bytemuck::cast_slice_mut(words), offset)?;
+    fn read_chunk(&mut self, take: &mut dyn FnMut(&[u64])) {
+        if let words @ &[.., last] = self.shared.written(self.chunks % CHUNKS, self.next) {
             take(words);
-            (self.next, self.is_asleep) = (end as usize, words.last().is_some_and(|&last| tag(last) == SLEEP));
+            (self.next, self.is_asleep) = (self.next + words.len(), tag(last) == SLEEP);
         }
-        Ok(true)
+    }
+}
+
+/// The ring's memory. To copy the words out of it would take half as long as to count them.
+struct Shared(MmapRaw);
+
+#[expect(unsafe_code, reason = "another process writes it")]
+impl Shared {
+    fn word(&self, place: usize) -> u64 {
+        assert!(place < self.0.len() / WORD_BYTES);
+        // SAFETY: it lies in the mapping, and both ends use such a word only atomically.
+        unsafe { AtomicU64::from_ptr(self.0.as_mut_ptr().cast::<u64>().add(place)) }.load(Ordering::Acquire)
+    }
+
+    /// The words of a chunk from this one on, as far as the plugin has written them.
+    fn written(&self, chunk: usize, from: usize) -> &[u64] {
+        let start = chunk * CHUNK_WORDS;
+        let end = self.word(start).min(CHUNK_WORDS as u64) as usize;
+        // SAFETY: they lie in the chunk, and the plugin leaves them alone until the ring has handed that back.
+        unsafe { std::slice::from_raw_parts(self.0.as_ptr().cast::<u64>().add(start + from), end.saturating_sub(from)) }
     }
 }
 
