@@ -5,6 +5,9 @@
 /// QEMU makes no more repetitions in one run of a block.
 const MOST_IN_A_RUN: u64 = (1 << 16) + 1;
 
+/// Before this version of the interface, it makes one.
+const FIRST_TO_LOOP: i32 = 4;
+
 /// An instruction that a CPU is repeating.
 #[derive(Clone, Copy)]
 pub struct Repeat {
@@ -13,15 +16,15 @@ pub struct Repeat {
     /// The count register when it was last read, and how often QEMU has begun the instruction since.
     left: u32,
     pub runs: u64,
-    /// QEMU has been seen to make one repetition in each.
+    /// QEMU is known to make one repetition in each.
     pub is_stepwise: bool,
     /// The block that led to it has counted the first repetition.
     counted: u64,
 }
 
 impl Repeat {
-    pub fn new(block: u32, left: u32) -> Self {
-        Self { block, left, runs: 1, is_stepwise: false, counted: 1 }
+    pub fn new(block: u32, left: u32, version: i32) -> Self {
+        Self { block, left, runs: 1, is_stepwise: version < FIRST_TO_LOOP, counted: 1 }
     }
 
     /// How many repetitions have been made and not counted.

@@ -213,8 +213,8 @@ impl Tap {
 
     /// Makes the CPU that runs the present one.
     fn turn(&mut self) {
-        let cpu = self.running();
         let Some(turns) = &mut self.turns else { return };
+        let cpu = turns.cpus.running().unwrap_or_else(|| abort(OVERFLOW));
         turns.cpus.note();
         if cpu != self.cpu {
             if turns.begin() {
@@ -368,9 +368,12 @@ pub extern "C" fn on_repeat(_: c_uint, block: u64) {
     let tap = unsafe { get() };
     if tap.repeats[tap.cpu].is_none() && !tap.is_muted {
         // The repetitions are blocks to the observer, so what this one hides must come before them.
-        tap.tell(tap.owed[tap.cpu] & wants::ALL, 0);
+        if let hidden @ 1.. = tap.owed[tap.cpu] & wants::ALL {
+            tap.tell(hidden, 0);
+        }
         let left = tap.registers.as_mut().and_then(|machine| tap.isa.repetitions_left(machine));
-        (tap.repeats[tap.cpu], tap.is_unusual) = (left.map(|left| Repeat::new(block as u32, left)), true);
+        (tap.repeats[tap.cpu], tap.is_unusual) =
+            (left.map(|left| Repeat::new(block as u32, left, tap.api.version)), true);
     }
 }
 
