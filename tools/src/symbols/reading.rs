@@ -7,6 +7,9 @@ use std::io::Read;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
+/// How the names of the sections begin that only a debugger or an unwinder reads.
+const DEBUG: [&str; 3] = [".debug_", ".BTF", ".orc_unwind"];
+
 /// How much of a file is read.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Extent {
@@ -47,7 +50,7 @@ fn without_debug_sections(path: &Path) -> Option<Vec<u8>> {
     let file = std::fs::File::open(path).ok()?;
     let cache = ReadCache::new(&file);
     let parsed = File::parse(&cache).ok()?;
-    let is_debug = |name: &str| name.starts_with(".debug_") || name.starts_with(".rela.debug_");
+    let is_debug = |name: &str| DEBUG.iter().any(|start| name.trim_start_matches(".rela").starts_with(start));
     let debug = parsed.sections().filter(|section| section.name().is_ok_and(is_debug));
     let mut holes: Vec<(u64, u64)> = debug.filter_map(|section| section.file_range()).chain([(length, 0)]).collect();
     holes.sort_unstable();

@@ -17,6 +17,7 @@ use guprof_qemu::launch::{Ending, Hello, Ring, Tap, VERSIONS};
 use guprof_qemu::observer::Sighting;
 use guprof_qemu::stream::MAX_CPUS;
 use std::os::fd::{AsFd, BorrowedFd};
+use std::thread::JoinHandle;
 use std::time::Instant;
 
 pub(super) struct Guest<'a> {
@@ -26,6 +27,8 @@ pub(super) struct Guest<'a> {
     port: Port,
     follower: Follower,
     cpus: usize,
+    /// The thread that asks QEMU for its release.
+    release: Option<JoinHandle<Option<String>>>,
     began: Option<Instant>,
     /// When the end that was asked for came.
     arrived: Option<Instant>,
@@ -50,8 +53,24 @@ impl<'a> Guest<'a> {
             }
         };
         let (cpus, ring) = (hello.cpus, hello.accept(plan.observing.count, plan.observing.cache.unwrap_or_default())?);
+        let qemu = claim.launch.as_ref().map(|launch| launch.program.clone());
+        let release = qemu.map(|qemu| std::thread::spawn(move || guprof_qemu::release(Some(&qemu))));
         let (began, arrived, interruption, was_ended, dumped, failure) = Default::default();
-        Ok(Self { plan, claim, ring, port, follower, cpus, began, arrived, interruption, was_ended, dumped, failure })
+        Ok(Self {
+            plan,
+            claim,
+            ring,
+            port,
+            follower,
+            cpus,
+            release,
+            began,
+            arrived,
+            interruption,
+            was_ended,
+            dumped,
+            failure,
+        })
     }
 
     pub fn descriptors(&self) -> [BorrowedFd<'_>; 2] {
@@ -133,9 +152,7 @@ impl<'a> Guest<'a> {
         if self.plan.observing.explain {
             explain::list_guesses(&self.follower);
         }
-        let qemu = self.claim.launch.as_ref().map(|launch| launch.program.clone());
-        let release = std::thread::spawn(move || guprof_qemu::release(Some(&qemu?)));
-        let (mut profile, release) = (self.follower.profile(), release.join().ok().flatten());
+        let mut profile = self.follower.profile();
         match &self.plan.observing.from {
             _ if profile.header.starts > 0 => {}
             _ if self.port.was_dumped => return Ok(None),
@@ -160,7 +177,7 @@ impl<'a> Guest<'a> {
             None if !self.boots_the_kernel() && profile.doubts.iter().any(differs) => Fit::Suspect,
             None => Fit::Whole,
         };
-        self.note_facts(&mut profile, release.as_deref());
+        self.note_facts(&mut profile);
         let has_arrived = self.arrived.is_some();
         Ok(Some(Observed { kernel: self.claim.kernel, profile, fit, has_arrived, dumped: self.dumped }))
     }
@@ -195,9 +212,10 @@ impl<'a> Guest<'a> {
         })
     }
 
-    fn note_facts(&self, profile: &mut Profile, release: Option<&str>) {
+    fn note_facts(&mut self, profile: &mut Profile) {
+        let release = self.release.take().and_then(|asking| asking.join().ok()?);
         let launch = self.claim.launch.as_ref();
-        facts::note_machine(profile, release, self.cpus, has_exact_timers(self.plan, &self.claim));
+        facts::note_machine(profile, release.as_deref(), self.cpus, has_exact_timers(self.plan, &self.claim));
         launch.iter().for_each(|launch| facts::note(profile, facts::BOARD, launch.arguments.board()));
         facts::note(profile, facts::BOOTS, 1);
         match self.ending() {
