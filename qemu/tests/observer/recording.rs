@@ -90,3 +90,17 @@ fn a_span_ends_at_popf_if_that_turns_interrupts_on() {
         assert_eq!(report.spans(SpanKind::InterruptsOff)["main"], spans);
     }
 }
+
+#[test]
+fn a_call_that_was_followed_on_another_path_still_halts_recording_once_it_is_awaited() {
+    let mut script = Script::new("main shared last");
+    script.call("main", "shared").call("shared", "last").ret("last").ret("shared+5");
+    let before = script.words.len();
+    script.call("main+5", "shared").call("shared", "last").ret("last");
+    let mut observer = script.observer(ROOMY);
+    record(&mut observer);
+    observer.feed(&script.words[..before]).unwrap();
+    observer.halt_at(script.at("last")).unwrap();
+    observer.feed(&script.words[before..]).unwrap();
+    assert!(observer.has_arrived());
+}

@@ -178,3 +178,28 @@ fn a_scheduler_that_begins_anew_on_its_own_stack_is_one_thread() {
     script.expect(&[("main", 1, 6), ("main suspend", 3, 6), ("schedule", 3, 6)], 0);
     assert_eq!(script.report().threads()["schedule"].0, 1);
 }
+
+#[test]
+fn a_retpoline_passes_each_call_on_to_its_own_callee() {
+    const REPLACE_RETURN: &[u8] = &[0x48, 0x89, 0x04, 0x24];
+    let mut script = Script::new("main __x86_indirect_thunk f g");
+    for callee in ["f", "g", "f", "f", "g", "f"] {
+        script.call("main", "__x86_indirect_thunk").call("__x86_indirect_thunk", "__x86_indirect_thunk+12");
+        script.run("__x86_indirect_thunk+12", &[REPLACE_RETURN, RET]).ret(callee).jump("main+5", "main");
+    }
+    script.expect(&[("main", 1, 12), ("main __x86_indirect_thunk", 6, 18), ("main f", 4, 4), ("main g", 2, 2)], 0);
+}
+
+#[test]
+fn a_block_that_is_cut_each_time_counts_what_began_whether_or_not_a_trap_follows() {
+    let mut script = Script::new("main handler");
+    for is_trapped in [false, false, false, true, false] {
+        script.run("main", &[LOAD, NOP]).send(CUT, 1);
+        if is_trapped {
+            script.trap().iret("handler");
+        }
+        script.jump("main+2", "main");
+    }
+    let report = script.report();
+    assert_eq!((report.paths()["main"], report.paths().len(), report.lost_paths()), ((1, 10), 3, 0));
+}
