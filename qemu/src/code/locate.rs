@@ -149,7 +149,9 @@ fn is_copy(image: &Image, block: &Declaration, page: &[u8], bias: u64) -> bool {
     let (file, page) = (code.bytes.split_at((address - code.address) as usize), page.split_at(block.offset.into()));
     let behind = file.0.iter().rev().zip(page.0.iter().rev()).take_while(|(filed, seen)| filed == seen).count();
     let ahead = file.1.iter().zip(page.1).take_while(|(filed, seen)| filed == seen).count();
-    ahead >= block.bytes.len().min(page.1.len()) && behind + ahead >= TELLING as usize * CHUNK
+    // A section's last page may have only a few of its bytes.
+    let is_all = (behind, ahead) == (page.0.len(), file.1.len());
+    ahead >= block.bytes.len().min(page.1.len()) && (is_all || behind + ahead >= TELLING as usize * CHUNK)
 }
 
 impl Locator {
