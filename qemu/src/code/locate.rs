@@ -286,12 +286,14 @@ impl Locator {
         let in_place =
             self.found.iter().rev().filter(is_main).find(|&&place| section(library, place, block.pc).is_some());
         let copied = || {
-            likely
-                .iter()
-                .filter(is_main)
-                .find(|place| !is_firmware && is_copy(library.image(MAIN), block, page, place.1))
+            // The index may have no sample of a section's last page.
+            let main = library.image(MAIN);
+            let last_pages =
+                main.code.iter().map(|code| (MAIN, address.wrapping_sub((code.range().end - 1) / PAGE * PAGE)));
+            let mut places = likely.iter().filter(is_main).copied().chain(last_pages);
+            places.find(|place| !is_firmware && is_copy(main, block, page, place.1))
         };
-        in_place.or_else(copied).copied().or_else(|| {
+        in_place.copied().or_else(copied).or_else(|| {
             let modules = (0..).zip(library.images()).filter(|&(image, _)| library.image(image).is_module);
             let places =
                 modules.flat_map(|(image, file)| library.extents(image).map(move |extent| (image, file, extent)));

@@ -45,6 +45,11 @@ impl Segments {
         self.0.iter().rev().find(|segment| segment.contains(sp))
     }
 
+    /// The stack of this address is another thread's.
+    pub(super) fn disown(&mut self, sp: i64) {
+        self.0.retain(|segment| !segment.contains(sp));
+    }
+
     /// The lowest that the stack of this address has been.
     pub fn floor(&self, sp: i64) -> Option<i64> {
         self.around(sp).map(|segment| segment.low)

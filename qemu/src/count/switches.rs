@@ -190,6 +190,9 @@ impl Counter {
         match ticket {
             Some(ticket) => {
                 self.switch_to(ticket);
+                // Its trap stays open, and with that the stack by which it left.
+                let stack = &mut self.cpu.stack;
+                stack.departure().and_then(|it| it.to).into_iter().for_each(|to| stack.note.segments.disown(to));
                 self.return_to_stack();
             }
             None => {
