@@ -169,6 +169,9 @@ impl Counter {
         let path =
             left.top_trap().filter(|trap| trap.exit.is_on_path()).map_or(&left.exit, |trap| &trap.exit).place.node;
         left.note.stay = if waits { Stay::Waiting(self.cpu.now, path) } else { Stay::Spare };
+        if let Some(to) = left.departure().filter(|it| waits && it.is_recent).and_then(|it| it.to) {
+            left.note.segments.disown(to);
+        }
         self.history.parked.park(left);
         self.blocks.prefer(new.program.unwrap_or_default());
         self.watch_depth();
@@ -190,9 +193,6 @@ impl Counter {
         match ticket {
             Some(ticket) => {
                 self.switch_to(ticket);
-                // Its trap stays open, and with that the stack by which it left.
-                let stack = &mut self.cpu.stack;
-                stack.departure().and_then(|it| it.to).into_iter().for_each(|to| stack.note.segments.disown(to));
                 self.return_to_stack();
             }
             None => {
