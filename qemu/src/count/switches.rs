@@ -169,7 +169,7 @@ impl Counter {
         let path =
             left.top_trap().filter(|trap| trap.exit.is_on_path()).map_or(&left.exit, |trap| &trap.exit).place.node;
         left.note.stay = if waits { Stay::Waiting(self.cpu.now, path) } else { Stay::Spare };
-        if let Some(to) = left.departure().filter(|it| waits && it.is_recent).and_then(|it| it.to) {
+        if let Some(to) = left.way_out().filter(|_| waits) {
             left.note.segments.disown(to);
         }
         self.history.parked.park(left);

@@ -121,8 +121,7 @@ impl<N: Notes> Step<'_, N> {
 
     /// Whether a trap's return, which leaves this stack pointer, took its registers from another thread's stack.
     pub(super) fn leaves_by_another_stack(&self, sp: i64) -> bool {
-        let to = self.stack.departure().filter(|departure| departure.is_recent).and_then(|departure| departure.to);
-        self.stack.depth() > 0 && to.is_some_and(|to| to != sp && !self.history.is_staging(to))
+        self.stack.depth() > 0 && self.stack.way_out().is_some_and(|to| to != sp && !self.history.is_staging(to))
     }
 
     /// Where address spaces are not known, a parked thread that is blocked in the kernel is not taken for its child.

@@ -123,11 +123,7 @@ impl<N: Notes> History<N> {
 
     /// A trap returns to the thread that it broke into.
     pub fn note_way_back(&mut self, stack: &Stack<N>) {
-        stack
-            .departure()
-            .and_then(|departure| departure.to)
-            .into_iter()
-            .for_each(|to| remember(&mut self.staging, to as u64));
+        stack.way_out().into_iter().for_each(|to| remember(&mut self.staging, to as u64));
     }
 
     pub(super) fn is_staging(&self, sp: i64) -> bool {

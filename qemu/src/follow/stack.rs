@@ -159,6 +159,11 @@ impl<N: Notes> Stack<N> {
         self.pending.departure.filter(|departure| departure.depth == self.depth())
     }
 
+    /// The stack pointer that it has set since its last call, if that is on a stack which is new to it.
+    pub fn way_out(&self) -> Option<i64> {
+        self.departure().filter(|departure| departure.is_recent)?.to
+    }
+
     /// Whether the next call or jump through a register may mean more than it did before.
     pub fn is_wary(&self) -> bool {
         self.pending.is_fresh || self.pending.departure.is_some_and(|departure| departure.is_recent)

@@ -72,7 +72,8 @@ mod long {
     use super::*;
 
     fn seeds() -> Vec<u64> {
-        let list = env::var("SEEDS").unwrap_or("0..50".into());
+        // The last have a moved kernel's short last page, and signals for a thread that another's trap returns to.
+        let list = env::var("SEEDS").unwrap_or("0..50,813,842,1102".into());
         let number = |text: &str| text.parse::<u64>().expect("SEEDS has numbers and ranges, as in 7,20..30");
         let range = |text: &str| match text.split_once("..") {
             Some((first, end)) => number(first)..number(end),
