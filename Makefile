@@ -47,7 +47,7 @@ test-linux: ## Observe Debian's own Linux, on x86-64 and arm64, which is a downl
 
 test-qemus: ## Test the observer on two later QEMUs, which are unpacked in target/qemu
 	@scripts/setup.sh run test
-	scripts/newer-qemus.sh $(TARGET)/qemu $(CARGO) test --locked --no-fail-fast --test observe --test observer --test paths --test time --test units
+	scripts/newer-qemus.sh $(TARGET)/qemu $(CARGO) test --locked --no-fail-fast --test arm --test images --test observe --test observer --test paths --test time --test units
 
 test-plain-qemu: ## Build a QEMU without modules in target/plain-qemu, and test the observer on it
 	@scripts/setup.sh run test plain-qemu

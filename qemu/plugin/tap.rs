@@ -254,6 +254,7 @@ impl Tap {
         let gate = self.gates[self.cpu].take();
         let is_announced = wanted & wants::TRAP != 0;
         let is_likely = is_announced || !self.api.announces_traps && wanted & (wants::ENTRY | wants::GATE) != 0;
+        wanted |= if wanted & wants::ENTRY != 0 { wants::ALL } else { 0 };
         // No QEMU announces a trap that begins as another ends.
         if is_likely || wanted & wants::LEFT != 0 {
             machine.cpu = self.cpu;

@@ -98,7 +98,7 @@ pub extern "C" fn on_translation(first: Handle, second: Handle) {
         (matches!(plan.flow, Flow::Gate(_)), wants::ALL | wants::GATE),
         (plan.flow == Flow::Gate(true), wants::FRAME),
         (plan.may_end_trap, wants::LEFT),
-        (!tap.api.announces_traps && may_begin_a_handler(tap, pc, context.mode), wants::ENTRY),
+        (may_begin_a_handler(tap, pc, context.mode), wants::ENTRY),
     ] {
         wanted |= if is_wanted { what } else { 0 };
     }
@@ -187,10 +187,12 @@ unsafe fn declare(tap: &mut Tap, block: &mut Declaration, head: Handle, offset: 
     number
 }
 
-/// Where QEMU announces no traps, the registers are looked at each time that such a block runs.
+/// The registers are looked at each time that such a block runs. Even a QEMU that announces traps leaves out a
+/// guest's exit to an x86 hypervisor.
 fn may_begin_a_handler(tap: &mut Tap, pc: u64, mode: u8) -> bool {
+    let is_needed = !tap.api.announces_traps;
     if let Some(is_vector) = tap.registers.as_mut().and_then(|registers| tap.isa.is_vector(pc, mode, registers)) {
-        return is_vector;
+        return is_vector && is_needed;
     }
     // Which CPU translates is not known, so the last block of each counts.
     let lasts: Vec<_> = tap.last_blocks().filter_map(|number| tap.blocks.outlines.get(number as usize)).collect();
@@ -205,7 +207,7 @@ fn may_begin_a_handler(tap: &mut Tap, pc: u64, mode: u8) -> bool {
         registers.may_read_memory = true;
         entry.is_some()
     };
-    !is_expected && !is_indirect || tap.registers.as_mut().is_some_and(is_shown)
+    !is_expected && !is_indirect || is_needed && tap.registers.as_mut().is_some_and(is_shown)
 }
 
 pub extern "C" fn on_flush() {
