@@ -29,10 +29,10 @@ clang-14 --target="$target-linux-gnu" -O1 -nostdlib -static --ld-path="$(command
 echo init | cpio --quiet --create --format=newc >initrd
 
 mkdir -p reader/lib
-cp root/lib/$target-linux-gnu/{libc.so.6,ld-linux-*} reader/lib
+cp root/lib/"$target"-linux-gnu/{libc.so.6,ld-linux-*} reader/lib
 cp root/lib/modules/*/kernel/drivers/block/brd.ko reader
 clang-14 --target="$target-linux-gnu" --sysroot=root -g -O1 -fpie -pie -nostdlib --ld-path="$(command -v ld.lld-14)" -o reader/init \
-    -Wl,--dynamic-linker=/lib/"$(basename reader/lib/ld-linux-*)" root/usr/lib/$target-linux-gnu/Scrt1.o "$top/tools/tests/linux/reader.c" reader/lib/libc.so.6
+    -Wl,--dynamic-linker=/lib/"$(basename reader/lib/ld-linux-*)" root/usr/lib/"$target"-linux-gnu/Scrt1.o "$top/tools/tests/linux/reader.c" reader/lib/libc.so.6
 (cd reader && find . | cpio --quiet --create --format=newc) >reader.cpio
 
 cat >boot <<SCRIPT
