@@ -91,15 +91,15 @@ pub(super) struct Follower {
 }
 
 /// A kernel's file, which a thread reads while QEMU starts.
-pub(super) struct Reading(JoinHandle<Result<(Executable, (observer::Image, BuildId), PathBuf)>>);
+pub(super) struct Reading(JoinHandle<Result<(Executable, observer::Image, Image)>>);
 
 impl Reading {
     pub fn begin(kernel: PathBuf) -> Self {
         Self(std::thread::spawn(move || {
             let executable = Executable::open_code(&kernel)?;
             executable.check_main()?;
-            let observed = executable.observed()?;
-            Ok((executable, observed, std::path::absolute(kernel)?))
+            let (code, build) = executable.observed()?;
+            Ok((executable, code, Image { build, path: std::path::absolute(kernel)?.into_os_string().into_vec() }))
         }))
     }
 }
@@ -107,8 +107,7 @@ impl Reading {
 impl Follower {
     /// `target` is what QEMU emulates.
     pub fn new(Reading(reading): Reading, observing: &Observing, target: &str) -> Result<Self> {
-        let (executable, (kernel, build), path) = reading.join().unwrap_or_else(|panic| resume_unwind(panic))?;
-        let path = path.into_os_string().into_vec();
+        let (executable, kernel, file) = reading.join().unwrap_or_else(|panic| resume_unwind(panic))?;
         let targets = targets(kernel.instruction_set);
         ensure!(
             targets.contains(&target),
@@ -120,8 +119,8 @@ impl Follower {
         let names = Names { symbols: &executable.symbols, slide: 0 };
         let flags = Flags { high: true, ..Flags::default() };
         let options = observing.recording().options(flags, Some(names))?.unwrap_or_default();
-        let set = kernel.instruction_set;
-        let (mut observer, mut files) = (Observer::new(kernel), vec![Image { build, path }]);
+        let (set, build) = (kernel.instruction_set, file.build);
+        let (mut observer, mut files) = (Observer::new(kernel), vec![file]);
         observer.count(observing.count);
         offer(&mut observer, &observing.with, target, &mut files)?;
         observing.trace_events.into_iter().for_each(|events| observer.keep_events(events as usize));
