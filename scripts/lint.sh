@@ -17,6 +17,8 @@ cargo clippy --locked --all-targets -- -D warnings
 cargo clippy --locked --test soak --test linux -- -D warnings
 cargo clippy --locked --package guprof-hosted -- -D warnings
 cargo clippy --locked --package guprof-fuzz --no-default-features -- -D warnings
+# The build script compiles the plugin, so cargo has no target for it.
+clippy-driver qemu/plugin/lib.rs --crate-type=cdylib --edition=2024 --emit=metadata --out-dir "${guprof%/*}" -D warnings
 "$guprof" clippy --locked -- -D warnings
 # The same code as --profiling none, without a second `core` to check.
 "$guprof" clippy --locked --features guprof-x86/off -- -D warnings
