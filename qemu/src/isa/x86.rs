@@ -20,7 +20,7 @@ const CR3: usize = 4;
 const EFER: usize = 5;
 const DX: u8 = 6;
 const COUNT: usize = 7;
-/// The same register, read in a tenth of the time where QEMU allows that.
+/// The same register, read straight from the CPU where QEMU allows that, which is quicker.
 const QUICK_COUNT: usize = 8;
 
 pub(super) struct X86 {
